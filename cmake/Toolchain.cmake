@@ -1,0 +1,43 @@
+# Finds CUDA and ccache, and gathers the compiler options in the target `backlit_options`.
+
+find_program(BACKLIT_CCACHE ccache)
+if(BACKLIT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${BACKLIT_CCACHE})
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${BACKLIT_CCACHE})
+endif()
+
+set(BACKLIT_WITH_CUDA ${BACKLIT_CUDA})
+if(BACKLIT_CUDA STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+  set(BACKLIT_WITH_CUDA ${CMAKE_CUDA_COMPILER})
+endif()
+
+if(BACKLIT_WITH_CUDA)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "The GPUs to compile for")
+  endif()
+  set(CMAKE_CUDA_STANDARD 20)
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+  enable_language(CUDA)
+  string(REPLACE ";" "," architecture_list "${CMAKE_CUDA_ARCHITECTURES}")
+  message(STATUS "backlit: building for the CPU and for CUDA architectures ${architecture_list}")
+else()
+  message(STATUS "backlit: building for the CPU only")
+endif()
+
+add_library(backlit_options INTERFACE)
+# Fused multiply-adds would make coverage and ties differ between processors.
+target_compile_options(backlit_options INTERFACE
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:-Wall;-Wextra;-Wno-missing-field-initializers>"
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:-ffp-contract=off;-fno-math-errno;-fno-trapping-math>"
+  # GCC 12 reports an overlap in every `"text" + std::string`.
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-psabi;-Wno-restrict>"
+  "$<$<COMPILE_LANG_AND_ID:CXX,MSVC>:/fp:precise;/permissive->"
+  # Diagnostic 128 is for the general code that follows a special case's `if constexpr ... return`.
+  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;--diag-suppress=128>")
+if(BACKLIT_WERROR)
+  target_compile_options(backlit_options INTERFACE
+    "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:-Werror>"
+    "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
+endif()

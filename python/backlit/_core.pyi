@@ -1,0 +1,21 @@
+from collections.abc import Callable
+
+VERSION: str
+CPU_INSTRUCTIONS: str
+CUDA_VERSION: str
+CUDA_ARCHITECTURES: str
+DTYPES: dict[str, int]
+
+class ArgumentError(ValueError, RuntimeError): ...
+
+def why_no_cuda() -> str: ...
+def run(
+    name: str,
+    arrays: list[tuple[str, int, int, tuple[int, ...]]],
+    options: dict[str, float],
+    cuda_device: int,
+    stream: int,
+    threads: int,
+    deterministic: bool,
+    allocate: Callable[[int], int] | None,
+) -> None: ...

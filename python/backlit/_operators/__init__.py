@@ -1,0 +1,73 @@
+"""What a front end must know of each operator, stated once and free of any framework.
+
+An operator takes named arrays and named numbers (its options), and fills named output arrays. The
+core checks them all; a front end only allocates the outputs and links the call into its framework's
+differentiation. The adjoint of operator `f` is the entry point `f_backward`. It takes the same
+options, the inputs, the `saved` outputs and `grad_<output>` for each gradient that arrives, and it
+fills `grad_<input>` for each gradient that is wanted. A list of arrays goes by the names `name.0`,
+`name.1` and so on.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from backlit import _core
+
+#: A framework's arrays by name. Rules read only their `shape` and `dtype`.
+Arrays = Mapping[str, Any]
+
+#: Options by name. The front end adds "differentiating": whether an adjoint may follow.
+Options = dict[str, Any]
+
+
+class Spec(NamedTuple):
+    """An output to allocate. Its dtype is a name such as "int32", or that of one of the inputs."""
+
+    shape: tuple[Any, ...]
+    dtype: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    name: str
+    #: The outputs, given the inputs and options. Sizes may be symbolic.
+    rule: Callable[[Arrays, Options], dict[str, Spec]]
+    #: The inputs and outputs that carry gradients.
+    differentiable: tuple[str, ...] = ()
+    #: The outputs that the adjoint reads.
+    saved: tuple[str, ...] = ()
+    #: The inputs that are read in 16 bits as they are. Any other is widened to float32 first.
+    half_precision: tuple[str, ...] = ()
+
+    def outputs(self, inputs: Arrays, options: Options) -> dict[str, Spec]:
+        try:
+            return self.rule(inputs, options)
+        except IndexError:
+            # An input has too few axes. The core says which, before it would touch any data.
+            arrays = [
+                (name, 0, _core.DTYPES[dtype_name(array.dtype)], tuple(map(int, array.shape)))
+                for name, array in inputs.items()
+            ]
+            _core.run(self.name, arrays, options, -1, 0, 1, False, None)
+            raise
+
+    def carries_gradient(self, name: str) -> bool:
+        return name.partition(".")[0] in self.differentiable
+
+    def reads_half(self, name: str) -> bool:
+        return name.partition(".")[0] in self.half_precision
+
+
+def dtype_name(dtype: Any) -> str:
+    """Such as "float32", for a dtype of any framework."""
+    return str(dtype).rpartition(".")[2]
+
+
+def choice(operation: str, argument: str, value: str, choices: tuple[str, ...]) -> int:
+    """The core's number for a mode that is given by name."""
+    if value not in choices:
+        expected = ", ".join(map(repr, choices))
+        message = f"{operation}: `{argument}` must be one of {expected}, but is {value!r}"
+        raise _core.ArgumentError(message)
+    return choices.index(value)

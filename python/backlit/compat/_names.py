@@ -1,0 +1,20 @@
+"""The import names that `install` takes over."""
+
+#: A peer's module, and the drop-in whose `__all__` stands in for it.
+PEER_MODULES = {
+    # nvdiffrast
+    "nvdiffrast.torch": "backlit.compat.nvdiffrast",
+    "nvdiffrast.torch.ops": "backlit.compat.nvdiffrast",
+    # MVP
+    "extensions.mvpraymarch.mvpraymarch": "backlit.compat.mvp",
+    "extensions.utils.utils": "backlit.compat.mvp",
+    "dva.mvp.extensions.mvpraymarch.mvpraymarch": "backlit.compat.mvp",
+    "dva.mvp.extensions.utils.utils": "backlit.compat.mvp",
+    "mvpraymarchlib": "backlit.compat.mvpraymarchlib",
+    # EVER
+    "ever.eval_sh": "backlit.compat.ever",
+    "ever.splinetracers.fast_ellipsoid_splinetracer": "backlit.compat.ever",
+}
+
+#: Packages that are replaced whole, and the release that they answer to.
+PEER_VERSIONS = {"nvdiffrast": "0.4.0"}

@@ -1,0 +1,49 @@
+#include <algorithm>
+#include <cstring>
+#include <new>
+#include <thread>
+
+#include "core/parallel.h"
+
+namespace backlit {
+namespace {
+
+constexpr std::align_val_t kCacheLine{64};
+
+// Below this, waking another thread takes longer than moving the bytes.
+constexpr int64_t kBytesPerTask = int64_t{1} << 19;
+
+int core_count() {
+  static const int count = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  return count;
+}
+
+}  // namespace
+
+Cpu::Cpu(const Context& context)
+    : Backend(context), threads_(context.threads > 0 ? context.threads : core_count()) {}
+
+Cpu::~Cpu() {
+  for (void* memory : owned_) ::operator delete(memory, kCacheLine);
+}
+
+void* Cpu::allocate(std::size_t bytes) {
+  if (context().allocate) return context().allocate(bytes);
+  owned_.push_back(nullptr);
+  return owned_.back() = ::operator new(bytes, kCacheLine);
+}
+
+void Cpu::fill_bytes(void* to, uint8_t byte, std::size_t bytes) {
+  parallel_for(*this, static_cast<int64_t>(bytes), kBytesPerTask, [&](int64_t begin, int64_t end) {
+    std::memset(static_cast<char*>(to) + begin, byte, end - begin);
+  });
+}
+
+void Cpu::copy_bytes(void* to, const void* from, std::size_t bytes) {
+  parallel_for(*this, static_cast<int64_t>(bytes), kBytesPerTask, [&](int64_t begin, int64_t end) {
+    std::memcpy(static_cast<char*>(to) + begin, static_cast<const char*>(from) + begin,
+                end - begin);
+  });
+}
+
+}  // namespace backlit

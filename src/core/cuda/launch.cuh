@@ -1,0 +1,66 @@
+// Starting kernels on the context's stream.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "core/backend.h"
+#include "core/scalar.h"
+
+namespace backlit {
+
+/// Throws unless `status` is success.
+void check_cuda(cudaError_t status);
+
+inline cudaStream_t stream_of(const Cuda& cuda) {
+  return static_cast<cudaStream_t>(cuda.context().stream);
+}
+
+/// Grids are one-dimensional, since CUDA limits the other two dimensions to 65,535.
+struct Grid {
+  int64_t blocks;
+  int threads;
+  std::size_t shared_bytes = 0;
+};
+
+/// An empty grid is valid, and does nothing.
+template <class... Parameters, class... Arguments>
+void launch(const Cuda& cuda, void (*kernel)(Parameters...), const Grid& grid,
+            const Arguments&... arguments) {
+  if (grid.blocks == 0) return;
+  if (grid.blocks > std::numeric_limits<int32_t>::max()) {
+    throw Error("the work needs more than 2^31 thread blocks; split the batch");
+  }
+  if (grid.shared_bytes > 48 * 1024) {
+    check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                    static_cast<int>(grid.shared_bytes)));
+  }
+  kernel<<<static_cast<unsigned>(grid.blocks), grid.threads, grid.shared_bytes, stream_of(cuda)>>>(
+      arguments...);
+  check_cuda(cudaGetLastError());
+}
+
+/// The block's `Grid::shared_bytes` of shared memory.
+template <class T>
+BACKLIT_DEVICE T* dynamic_shared() {
+  extern __shared__ __align__(16) unsigned char block_memory[];
+  return reinterpret_cast<T*>(block_memory);
+}
+
+BACKLIT_DEVICE int64_t global_thread() {
+  return static_cast<int64_t>(blockIdx.x) * blockDim.x + threadIdx.x;
+}
+
+template <class Body>
+__global__ void for_each_kernel(int64_t count, const Body body) {
+  const int64_t i = global_thread();
+  if (i < count) body(i);
+}
+
+/// Calls `body(i)` for each i in [0, count), a thread each. The CPU has the same function.
+template <class Body>
+void for_each(const Cuda& cuda, int64_t count, const Body& body) {
+  constexpr int kThreads = 256;
+  launch(cuda, for_each_kernel<Body>, {divide_up(count, kThreads), kThreads}, count, body);
+}
+
+}  // namespace backlit

@@ -1,0 +1,108 @@
+// Warp-wide operations. All 32 lanes must make each call together.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "core/vec.h"
+
+namespace backlit::warp {
+
+inline constexpr int kSize = 32;
+inline constexpr uint32_t kAllLanes = 0xffffffffU;
+
+BACKLIT_DEVICE int lane() { return static_cast<int>(threadIdx.x % kSize); }
+
+/// A bit for each lane below the caller's.
+BACKLIT_DEVICE uint32_t lanes_below() { return (1U << lane()) - 1; }
+
+BACKLIT_DEVICE void sync() { __syncwarp(); }
+BACKLIT_DEVICE uint32_t ballot(bool vote) { return __ballot_sync(kAllLanes, vote); }
+BACKLIT_DEVICE bool any(bool vote) { return __any_sync(kAllLanes, vote) != 0; }
+BACKLIT_DEVICE bool all(bool vote) { return __all_sync(kAllLanes, vote) != 0; }
+
+/// The `value` of lane `source`, for any type made of 32-bit words.
+template <class T>
+BACKLIT_DEVICE T read(const T& value, int source) {
+  constexpr int kWords = sizeof(T) / 4;
+  auto words = bit_cast<Vec<uint32_t, kWords>>(value);
+  BACKLIT_UNROLL
+  for (int i = 0; i < kWords; ++i) words[i] = __shfl_sync(kAllLanes, words[i], source);
+  return bit_cast<T>(words);
+}
+
+/// Gives every lane all lanes' values, folded by a commutative `combine`.
+template <class T, class Combine>
+BACKLIT_DEVICE T reduce(T value, const Combine& combine) {
+  BACKLIT_UNROLL
+  for (int step = kSize / 2; step > 0; step /= 2)
+    value = combine(value, read(value, lane() ^ step));
+  return value;
+}
+
+template <class T>
+BACKLIT_DEVICE T sum(const T& value) {
+  return reduce(value, [](const T& a, const T& b) { return a + b; });
+}
+
+template <class T>
+BACKLIT_DEVICE T minimum(const T& value) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (std::is_integral_v<T> && sizeof(T) == 4) return __reduce_min_sync(kAllLanes, value);
+#endif
+  return reduce(value, [](const T& a, const T& b) { return backlit::min(a, b); });
+}
+
+template <class T>
+BACKLIT_DEVICE T maximum(const T& value) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (std::is_integral_v<T> && sizeof(T) == 4) return __reduce_max_sync(kAllLanes, value);
+#endif
+  return reduce(value, [](const T& a, const T& b) { return backlit::max(a, b); });
+}
+
+/// The sum of the values of this lane and those below it.
+template <class T>
+BACKLIT_DEVICE T prefix_sum(T value) {
+  BACKLIT_UNROLL
+  for (int step = 1; step < kSize; step *= 2) {
+    const T below = __shfl_up_sync(kAllLanes, value, step);
+    if (lane() >= step) value += below;
+  }
+  return value;
+}
+
+/// The lanes that have terms for the same destination. Summing these in registers first leaves one
+/// atomic per destination instead of one per lane. The order of the sum is fixed by the keys.
+class Peers {
+ public:
+  /// Lanes that are not `active` join nobody.
+  template <class Key>
+  BACKLIT_DEVICE Peers(Key key, bool active) {
+    const uint32_t same = __match_any_sync(kAllLanes, key) & ballot(active);
+    rank_ = count_bits(same & lanes_below());
+    above_ = active ? same & ~lanes_below() & ~(1U << lane()) : 0;
+    leads_ = active && rank_ == 0;
+  }
+
+  /// True in one lane of each group.
+  [[nodiscard]] BACKLIT_DEVICE bool leads() const { return leads_; }
+
+  /// The group's sum, in the lane that leads it. Each round adds the odd ranks to the even ones.
+  template <class T>
+  [[nodiscard]] BACKLIT_DEVICE T sum(T value) const {
+    uint32_t above = above_;
+    for (int rank = rank_; any(above != 0); rank /= 2) {
+      const T next = read(value, above != 0 ? lowest_bit(above) : 0);
+      if (above != 0) value += next;
+      above &= ballot(rank % 2 == 0);
+    }
+    return value;
+  }
+
+ private:
+  uint32_t above_;
+  int rank_;
+  bool leads_;
+};
+
+}  // namespace backlit::warp

@@ -1,0 +1,36 @@
+// What lets one function compile for both the host and a CUDA device.
+#pragma once
+
+#include <cstdint>
+
+#if defined(__CUDACC__)
+#define BACKLIT_HD __host__ __device__ __forceinline__
+#define BACKLIT_HD_COLD __host__ __device__ __noinline__ inline
+#define BACKLIT_DEVICE __device__ __forceinline__
+#elif defined(_MSC_VER)
+#define BACKLIT_HD __forceinline
+#define BACKLIT_HD_COLD __declspec(noinline) inline
+#else
+#define BACKLIT_HD __attribute__((always_inline)) inline
+#define BACKLIT_HD_COLD __attribute__((noinline)) inline
+#endif
+
+// Loops over small arrays must be unrolled for the arrays to stay in registers.
+#if defined(__CUDA_ARCH__)
+#define BACKLIT_UNROLL _Pragma("unroll")
+#elif defined(__GNUC__) && !defined(__CUDACC__)
+#define BACKLIT_UNROLL _Pragma("GCC unroll 16")
+#else
+#define BACKLIT_UNROLL
+#endif
+
+namespace backlit {
+
+using std::int32_t;
+using std::int64_t;
+using std::uint16_t;
+using std::uint32_t;
+using std::uint64_t;
+using std::uint8_t;
+
+}  // namespace backlit

@@ -1,0 +1,55 @@
+// Sets up the accumulators of an adjoint, runs it, and finishes the sums:
+//
+//     Summation<Real> summation(backend, terms);
+//     summation.into(grad_positions, problem.grad_positions);
+//     summation.run([&] { schedule(backend, problem); });
+//
+// In deterministic mode the adjoint runs twice, and must hand in the same terms both times:
+// whatever it sums by itself beforehand, it must sum in a fixed order. Its other writes must bear
+// repeating.
+#pragma once
+
+#include <deque>
+
+#include "core/accumulator.h"
+#include "core/backend.h"
+
+namespace backlit {
+
+enum class Start : uint8_t { FromZero, FromContents };
+
+template <class Real>
+class Summation {
+ public:
+  /// `terms` is roughly how many numbers the adjoint adds to one array.
+  Summation(Backend& backend, int64_t terms) : backend_(backend), terms_(terms) {}
+
+  /// Has `accumulator` sum into `array`, which is of type Real or, summed from zero, of 16 bits. An
+  /// array that is absent or empty leaves the accumulator false.
+  void into(const MutableArray& array, Accumulator<Real>& accumulator,
+            Start start = Start::FromZero);
+
+  template <class Adjoint>
+  void run(const Adjoint& adjoint) {
+    adjoint();
+    if (begin_second_pass()) adjoint();
+    finish();
+  }
+
+ private:
+  struct Destination {
+    MutableArray array;
+    Accumulator<Real>* accumulator;
+    std::vector<Real*> private_sums;
+  };
+
+  void give_threads_private_sums(Destination& destination);
+  bool begin_second_pass();
+  void finish();
+
+  Backend& backend_;
+  int64_t terms_;
+  std::deque<Destination> destinations_;
+};
+
+}  // namespace backlit
