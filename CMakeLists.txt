@@ -35,6 +35,9 @@ set_property(SOURCE src/core/build_info.cpp PROPERTY COMPILE_DEFINITIONS
 find_package(Threads REQUIRED)
 target_link_libraries(backlit PRIVATE Threads::Threads $<BUILD_INTERFACE:backlit_options>)
 
+if(BACKLIT_CUDA STREQUAL "EMULATED")
+  add_subdirectory(tests/emulated_cuda)
+endif()
 if(BACKLIT_PYTHON)
   add_subdirectory(bindings)
 endif()

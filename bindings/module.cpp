@@ -42,6 +42,9 @@ void run(std::string_view name, const nb::list& arrays, const nb::dict& options,
                   .threads = threads,
                   .deterministic = deterministic,
                   .allocate = {}};
+#if defined(BACKLIT_EMULATED_CUDA)
+  context.device = Device::Cuda;  // Its memory is the host's, so it takes every call.
+#endif
   if (!allocate.is_none()) {
     context.allocate = [allocate](std::size_t bytes) {
       const nb::gil_scoped_acquire with_gil;

@@ -34,9 +34,9 @@ void launch(const Cuda& cuda, void (*kernel)(Parameters...), const Grid& grid,
     check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                     static_cast<int>(grid.shared_bytes)));
   }
-  kernel<<<static_cast<unsigned>(grid.blocks), grid.threads, grid.shared_bytes, stream_of(cuda)>>>(
-      arguments...);
-  check_cuda(cudaGetLastError());
+  const cudaLaunchConfig_t config{dim3(grid.blocks), dim3(grid.threads), grid.shared_bytes,
+                                  stream_of(cuda)};
+  check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 
 /// The block's `Grid::shared_bytes` of shared memory.
