@@ -6,6 +6,7 @@
 
 #include "arguments.h"
 #include "backlit/build_info.h"
+#include "xla.h"
 
 namespace nb = nanobind;
 
@@ -55,6 +56,16 @@ void run(std::string_view name, const nb::list& arrays, const nb::dict& options,
   find_entry_point(name).run(context, arguments);
 }
 
+void check(std::string_view name, const nb::list& arrays, const nb::dict& options) {
+  find_entry_point(name).run({.dry_run = true}, to_arguments(arrays, options));
+}
+
+nb::dict capsules_of_xla_handlers() {
+  nb::dict capsules;
+  for (const auto& [platform, handler] : xla_handlers()) capsules[platform] = nb::capsule(handler);
+  return capsules;
+}
+
 }  // namespace
 
 NB_MODULE(_core, module) {  // NOLINT: nanobind's macro
@@ -77,6 +88,8 @@ NB_MODULE(_core, module) {  // NOLINT: nanobind's macro
   module.attr("CUDA_ARCHITECTURES") = info.cuda_architectures;
 
   module.def("why_no_cuda", &why_no_cuda);
+  module.def("xla_handlers", &capsules_of_xla_handlers);
+  module.def("check", &check, nb::arg("name"), nb::arg("arrays"), nb::arg("options"));
   module.def("run", &run, nb::arg("name"), nb::arg("arrays"), nb::arg("options"),
              nb::arg("cuda_device"), nb::arg("stream"), nb::arg("threads"),
              nb::arg("deterministic"), nb::arg("allocate").none());

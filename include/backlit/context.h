@@ -26,6 +26,9 @@ struct Context {
   /// Makes every sum bit-identical from run to run, and independent of `threads`.
   bool deterministic = false;
 
+  /// Has operators check their arguments and return, touching no data.
+  bool dry_run = false;
+
   /// Supplies scratch memory on the device, aligned to 16 bytes. It may be reused once the call's
   /// work is done, which on CUDA means by later work on `stream`. Left empty, the memory comes from
   /// `operator new` or from CUDA's stream-ordered pool.

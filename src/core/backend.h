@@ -84,6 +84,7 @@ class Cuda final : public Backend {
 
 template <class Body>
 void on_backend(const Context& context, Body&& body) {
+  if (context.dry_run) return;
   if (context.device == Device::Cpu) {
     Cpu cpu(context);
     return body(cpu);

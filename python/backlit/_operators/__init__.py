@@ -44,13 +44,16 @@ class Operator:
         try:
             return self.rule(inputs, options)
         except IndexError:
-            # An input has too few axes. The core says which, before it would touch any data.
-            arrays = [
-                (name, 0, _core.DTYPES[dtype_name(array.dtype)], tuple(map(int, array.shape)))
-                for name, array in inputs.items()
-            ]
-            _core.run(self.name, arrays, options, -1, 0, 1, False, None)
+            self.check(inputs, options)  # An input has too few axes, and the core says which.
             raise
+
+    def check(self, arrays: Arrays, options: Options) -> None:
+        """Raises what a call on arrays of these shapes and dtypes would raise."""
+        described = [
+            (name, 0, dtype_code(self.name, name, array.dtype), tuple(map(int, array.shape)))
+            for name, array in arrays.items()
+        ]
+        _core.check(self.name, described, options)
 
     def carries_gradient(self, name: str) -> bool:
         return name.partition(".")[0] in self.differentiable
@@ -62,6 +65,16 @@ class Operator:
 def dtype_name(dtype: Any) -> str:
     """Such as "float32", for a dtype of any framework."""
     return str(dtype).rpartition(".")[2]
+
+
+def dtype_code(operation: str, argument: str, dtype: Any) -> int:
+    """The core's number for a dtype of any framework."""
+    if dtype_name(dtype) not in _core.DTYPES:
+        raise _core.ArgumentError(
+            f"{operation}: `{argument}` must be floating point, or int32 or int64 for indices, "
+            f"but is {dtype}"
+        )
+    return _core.DTYPES[dtype_name(dtype)]
 
 
 def choice(operation: str, argument: str, value: str, choices: tuple[str, ...]) -> int:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from backlit import _core
-from backlit._operators import Operator, Options
+from backlit._operators import Operator, Options, dtype_code
 
 _DTYPE_CODES = {getattr(torch, name): code for name, code in _core.DTYPES.items()}
 
@@ -53,10 +53,7 @@ def common_device(operation: str, tensors: Mapping[str, Tensor]) -> torch.device
                 f"but is on {tensor.device}"
             )
         if tensor.dtype not in _DTYPE_CODES:
-            raise _core.ArgumentError(
-                f"{operation}: `{name}` must be floating point, or int32 or int64 for indices, "
-                f"but is {tensor.dtype}"
-            )
+            dtype_code(operation, name, tensor.dtype)  # Raises.
     return device
 
 
