@@ -36,6 +36,12 @@ BACKLIT_HD T atomic_exchange(T* address, std::type_identity_t<T> value) {
   return atomicExch(reinterpret_cast<AtomicWord<T>*>(address), static_cast<AtomicWord<T>>(value));
 }
 
+BACKLIT_HD uint32_t atomic_or(uint32_t* address, uint32_t bits) { return atomicOr(address, bits); }
+
+BACKLIT_HD uint32_t atomic_compare_exchange(uint32_t* address, uint32_t expected, uint32_t value) {
+  return atomicCAS(address, expected, value);
+}
+
 #else
 
 // Each returns the value that it found.
@@ -66,6 +72,16 @@ BACKLIT_HD T atomic_max(T* address, std::type_identity_t<T> value) {
 template <class T>
 BACKLIT_HD T atomic_exchange(T* address, std::type_identity_t<T> value) {
   return std::atomic_ref<T>(*address).exchange(value, std::memory_order_relaxed);
+}
+
+BACKLIT_HD uint32_t atomic_or(uint32_t* address, uint32_t bits) {
+  return std::atomic_ref<uint32_t>(*address).fetch_or(bits, std::memory_order_relaxed);
+}
+
+BACKLIT_HD uint32_t atomic_compare_exchange(uint32_t* address, uint32_t expected, uint32_t value) {
+  std::atomic_ref<uint32_t>(*address).compare_exchange_strong(expected, value,
+                                                              std::memory_order_relaxed);
+  return expected;
 }
 
 #endif

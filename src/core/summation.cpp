@@ -19,6 +19,16 @@ void merge(const Cpu& cpu, const std::vector<Real*>& sums, int64_t count) {
   });
 }
 
+template <class Pass>
+void run_pass(Backend& backend, int64_t count, const Pass& pass) {
+#if BACKLIT_WITH_CUDA
+  if (backend.context().device == Device::Cuda) {
+    return run_summation_pass(static_cast<Cuda&>(backend), count, pass);
+  }
+#endif
+  for_each(static_cast<Cpu&>(backend), count, pass);
+}
+
 }  // namespace
 
 template <class Real>
@@ -69,16 +79,19 @@ void Summation<Real>::finish() {
   for (const auto& [array, accumulator, private_sums] : destinations_) {
     const int64_t count = array.shape.count();
     if (private_sums.size() > 1) merge(static_cast<Cpu&>(backend_), private_sums, count);
-    if (accumulator->mode != SumMode::Fixed && !is_half(array.dtype)) continue;
+    if (accumulator->mode == SumMode::Fixed) {
+      run_pass(backend_, count, AddFixedPointTotals<Real>{*accumulator});
+    }
+  }
+}
 
-    const FinishSums<Real> pass{*accumulator,
-                                is_half(array.dtype) ? array.template as<uint16_t>() : nullptr,
-                                array.dtype == Dtype::BFloat16};
-    if (backend_.context().device == Device::Cpu)
-      for_each(static_cast<Cpu&>(backend_), count, pass);
-#if BACKLIT_WITH_CUDA
-    else finish_sums(static_cast<Cuda&>(backend_), count, pass);
-#endif
+template <class Real>
+void Summation<Real>::narrow() {
+  for (const auto& [array, accumulator, private_sums] : destinations_) {
+    if (!is_half(array.dtype)) continue;
+    run_pass(backend_, array.shape.count(),
+             NarrowSums<Real>{accumulator->sums, array.template as<uint16_t>(),
+                              array.dtype == Dtype::BFloat16});
   }
 }
 

@@ -31,9 +31,17 @@ class Summation {
 
   template <class Adjoint>
   void run(const Adjoint& adjoint) {
+    run(adjoint, [] {});
+  }
+
+  /// `afterwards` may work on the accumulators' finished `sums`, before any is cut to 16 bits.
+  template <class Adjoint, class Afterwards>
+  void run(const Adjoint& adjoint, const Afterwards& afterwards) {
     adjoint();
     if (begin_second_pass()) adjoint();
     finish();
+    afterwards();
+    narrow();
   }
 
  private:
@@ -46,6 +54,7 @@ class Summation {
   void give_threads_private_sums(Destination& destination);
   bool begin_second_pass();
   void finish();
+  void narrow();
 
   Backend& backend_;
   int64_t terms_;

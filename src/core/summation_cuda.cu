@@ -3,12 +3,14 @@
 
 namespace backlit {
 
-template <class Real>
-void finish_sums(const Cuda& cuda, int64_t count, const FinishSums<Real>& pass) {
+template <class Pass>
+void run_summation_pass(const Cuda& cuda, int64_t count, const Pass& pass) {
   for_each(cuda, count, pass);
 }
 
-template void finish_sums(const Cuda&, int64_t, const FinishSums<float>&);
-template void finish_sums(const Cuda&, int64_t, const FinishSums<double>&);
+template void run_summation_pass(const Cuda&, int64_t, const AddFixedPointTotals<float>&);
+template void run_summation_pass(const Cuda&, int64_t, const AddFixedPointTotals<double>&);
+template void run_summation_pass(const Cuda&, int64_t, const NarrowSums<float>&);
+template void run_summation_pass(const Cuda&, int64_t, const NarrowSums<double>&);
 
 }  // namespace backlit

@@ -8,25 +8,30 @@
 namespace backlit {
 
 template <class Real>
-struct FinishSums {
+struct AddFixedPointTotals {
   Accumulator<Real> accumulator;
-  uint16_t* narrowed;  ///< Where the result goes if it is of 16 bits.
-  bool bfloat;
 
   BACKLIT_HD void operator()(int64_t i) const {
     using Fixed = FixedPoint<Real>;
-    if (accumulator.mode == SumMode::Fixed && accumulator.magnitudes[i] != 0) {
-      accumulator.sums[i] +=
-          Fixed::total(accumulator.limbs + i * Fixed::kLimbs, accumulator.magnitudes[i]);
-    }
-    if (narrowed != nullptr) {
-      const auto sum = static_cast<float>(accumulator.sums[i]);
-      narrowed[i] = bfloat ? to_bfloat16(sum) : to_float16(sum);
-    }
+    const uint32_t magnitude = accumulator.magnitudes[i];
+    if (magnitude == 0) return;
+    accumulator.sums[i] += Fixed::total(accumulator.limbs + i * Fixed::kLimbs, magnitude);
   }
 };
 
 template <class Real>
-void finish_sums(const Cuda& cuda, int64_t count, const FinishSums<Real>& pass);
+struct NarrowSums {
+  const Real* sums;
+  uint16_t* narrowed;
+  bool bfloat;
+
+  BACKLIT_HD void operator()(int64_t i) const {
+    const auto sum = static_cast<float>(sums[i]);
+    narrowed[i] = bfloat ? to_bfloat16(sum) : to_float16(sum);
+  }
+};
+
+template <class Pass>
+void run_summation_pass(const Cuda& cuda, int64_t count, const Pass& pass);
 
 }  // namespace backlit
