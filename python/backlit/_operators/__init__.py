@@ -8,6 +8,8 @@ fills `grad_<input>` for each gradient that is wanted. A list of arrays goes by 
 `name.1` and so on.
 """
 
+import importlib
+import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -60,6 +62,16 @@ class Operator:
 
     def reads_half(self, name: str) -> bool:
         return name.partition(".")[0] in self.half_precision
+
+
+def all_operators() -> list[Operator]:
+    """Those that the modules of this package define."""
+    modules = [
+        importlib.import_module(module.name)
+        for module in pkgutil.iter_modules(__path__, f"{__name__}.")
+    ]
+    values = [value for module in modules for value in vars(module).values()]
+    return list(dict.fromkeys(value for value in values if isinstance(value, Operator)))
 
 
 def dtype_name(dtype: Any) -> str:

@@ -16,14 +16,21 @@ def forward(
 ) -> dict[str, Tensor]:
     """The operator's outputs, for inputs that are `dense`."""
     device = common_device(operator.name, inputs)
-    outputs = {
+    outputs = allocate(operator, inputs, options, device)
+    run(operator.name, {**inputs, **outputs}, options, device)
+    return outputs
+
+
+def allocate(
+    operator: Operator, inputs: Mapping[str, Tensor], options: Options, device: torch.device
+) -> dict[str, Tensor]:
+    """The operator's outputs, not yet filled."""
+    return {
         name: torch.empty(
             shape, dtype=getattr(torch, dtype) if isinstance(dtype, str) else dtype, device=device
         )
         for name, (shape, dtype) in operator.outputs(inputs, options).items()
     }
-    run(operator.name, {**inputs, **outputs}, options, device)
-    return outputs
 
 
 def backward(
@@ -75,9 +82,9 @@ def run(
     # Scratch is freed on return; PyTorch reuses it only for work that comes later on this stream.
     scratch = []
 
-    def allocate(size: int) -> int:
+    def take(size: int) -> int:
         scratch.append(torch.empty(size, dtype=torch.uint8, device=device))
         return scratch[-1].data_ptr()
 
     stream = torch._C._cuda_getCurrentRawStream(device.index)
-    _core.run(entry_point, described, options, device.index, stream, 0, deterministic, allocate)
+    _core.run(entry_point, described, options, device.index, stream, 0, deterministic, take)
