@@ -1,0 +1,81 @@
+"""Runs the core's entry points as XLA custom calls, on XLA's buffers, streams and allocator."""
+
+import os
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NoReturn
+
+import jax
+import numpy as np
+from jax import Array
+
+from backlit import _core
+from backlit._operators import Operator, Options
+
+if not _core.xla_handlers():
+    raise ImportError(
+        "backlit was built where jaxlib was not installed, so it has no JAX front end; "
+        "reinstall it now that jaxlib is there"
+    )
+
+_DETERMINISTIC_FLAG = re.compile(
+    r"--xla_gpu_(deterministic|exclude_nondeterministic)_ops(=[Tt]rue|=1)?(\s|$)"
+)
+
+
+def forward(operator: Operator, inputs: Mapping[str, Array], options: Options) -> dict[str, Array]:
+    outputs = {
+        name: jax.ShapeDtypeStruct(shape, dtype)
+        for name, (shape, dtype) in operator.outputs(inputs, options).items()
+    }
+    operator.check({**inputs, **outputs}, options)
+    return _run(operator, operator.name, inputs, outputs, options)
+
+
+def backward(
+    operator: Operator, arrays: Mapping[str, Array], options: Options, wanted: list[str]
+) -> list[Array]:
+    gradients = {
+        f"grad_{name}": jax.ShapeDtypeStruct(arrays[name].shape, arrays[name].dtype)
+        for name in wanted
+    }
+    return list(_run(operator, f"{operator.name}_backward", arrays, gradients, options).values())
+
+
+def _run(
+    operator: Operator,
+    entry_point: str,
+    inputs: Mapping[str, Array],
+    outputs: Mapping[str, jax.ShapeDtypeStruct],
+    options: Options,
+) -> dict[str, Array]:
+    custom_call = jax.ffi.ffi_call(
+        _target(entry_point), list(outputs.values()), vmap_method="sequential"
+    )
+    attributes = {
+        "entry_point": entry_point,
+        "names": "".join(f"{name} " for name in (*inputs, *outputs, *options)),
+        "options": np.array([float(value) for value in options.values()]),
+        "deterministic": bool(_DETERMINISTIC_FLAG.search(os.environ.get("XLA_FLAGS", ""))),
+    }
+
+    @jax.custom_jvp
+    def call(*arrays: Array) -> list[Array]:
+        return list(custom_call(*arrays, **attributes))
+
+    # First derivatives never get here: they go by `custom_vjp`, around this.
+    @call.defjvp
+    def _(*_: Any) -> NoReturn:
+        raise NotImplementedError(f"{operator.name}: second derivatives are not implemented")
+
+    return dict(zip(outputs, call(*inputs.values()), strict=True))
+
+
+@cache
+def _target(entry_point: str) -> str:
+    """Registers the handlers under a name that tells the entry points apart in a profile."""
+    name = f"backlit_{entry_point}"
+    for platform, handler in _core.xla_handlers().items():
+        jax.ffi.register_ffi_target(name, handler, platform=platform)
+    return name
