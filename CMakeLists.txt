@@ -4,8 +4,11 @@ file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(backlit VERSION ${version} LANGUAGES CXX)
 
-set(BACKLIT_CUDA AUTO CACHE STRING "The CUDA back end: ON, OFF, or AUTO to build it if nvcc is found")
+set(BACKLIT_CUDA AUTO CACHE STRING
+    "The CUDA back end: ON, OFF, AUTO to build it if nvcc is found, or EMULATED for tests")
+set(BACKLIT_SANITIZE "" CACHE STRING "Sanitizers for the host code, such as address,undefined")
 option(BACKLIT_PYTHON "Build the Python module" OFF)
+option(BACKLIT_TESTS "Build the C++ tests" OFF)
 option(BACKLIT_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -26,7 +29,7 @@ set_target_properties(backlit PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
 target_compile_features(backlit PUBLIC cxx_std_20)
 target_include_directories(backlit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
-target_compile_definitions(backlit PRIVATE BACKLIT_WITH_CUDA=$<BOOL:${BACKLIT_WITH_CUDA}>)
+target_compile_definitions(backlit_options INTERFACE BACKLIT_WITH_CUDA=$<BOOL:${BACKLIT_WITH_CUDA}>)
 set_property(SOURCE src/core/build_info.cpp PROPERTY COMPILE_DEFINITIONS
   BACKLIT_VERSION="${PROJECT_VERSION}"
   BACKLIT_CUDA_VERSION="${CMAKE_CUDA_COMPILER_VERSION}"
@@ -37,7 +40,13 @@ target_link_libraries(backlit PRIVATE Threads::Threads $<BUILD_INTERFACE:backlit
 
 if(BACKLIT_CUDA STREQUAL "EMULATED")
   add_subdirectory(tests/emulated_cuda)
+else()
+  include(cmake/Install.cmake)
 endif()
 if(BACKLIT_PYTHON)
   add_subdirectory(bindings)
+endif()
+if(BACKLIT_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
 endif()

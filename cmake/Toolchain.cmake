@@ -43,3 +43,8 @@ if(BACKLIT_WERROR)
     "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:-Werror>"
     "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
 endif()
+if(BACKLIT_SANITIZE)
+  target_compile_options(backlit_options INTERFACE
+    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${BACKLIT_SANITIZE};-fno-sanitize-recover=all;-O1;-g1>")
+  target_link_options(backlit_options INTERFACE -fsanitize=${BACKLIT_SANITIZE})
+endif()
