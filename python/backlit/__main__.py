@@ -1,0 +1,3 @@
+from backlit.cli import main
+
+main()

@@ -1,0 +1,47 @@
+"""The `backlit` command. PyTorch is imported only by the commands that need it."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from backlit._core import ArgumentError
+from backlit.cli.fit import fit
+from backlit.cli.info import info
+from backlit.cli.render import render
+
+__all__ = ["main"]
+
+_app = typer.Typer(
+    help="Render meshes, voxel boxes and ellipsoids, and fit them to pictures.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (info, render, fit):
+    _app.command()(_command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Runs a command and exits. What the user can put right takes one line; a bug keeps its trace."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            _app(arguments, prog_name="backlit")
+        except Exception as error:
+            from torch import OutOfMemoryError
+
+            from backlit.io import FileError
+
+            expected = (ArgumentError, FileError, FloatingPointError, OSError, MemoryError)
+            if not isinstance(error, (*expected, OutOfMemoryError)):
+                raise
+            sys.exit(f"error: {str(error) or 'out of memory'}")
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    if os.environ.get("RANK", "0") == "0":
+        print(f"warning: {message}", file=sys.stderr)

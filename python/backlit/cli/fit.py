@@ -1,0 +1,70 @@
+"""`backlit fit`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from backlit.cli.options import Device
+from backlit.cli.progress import progress_bar
+
+_BY_KIND = "by kind"
+_INTERRUPTED = 130
+
+
+def fit(
+    kind: Annotated[Literal["mesh", "ellipsoids", "volumes"], Argument(help="What to fit.")],
+    source: Annotated[Path, Argument(help="A capture, or a mesh file to take pictures of.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the results.")],
+    steps: Annotated[int | None, Option(help="Steps in all.", show_default=_BY_KIND)] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the folder's checkpoint.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the folder's fit.")] = False,
+    batch: Annotated[
+        int | None, Option(help="Views a step, over all ranks.", show_default=_BY_KIND)
+    ] = None,
+    size: Annotated[
+        int | None, Option(help="The side of a mesh file's pictures.", show_default="512")
+    ] = None,
+    downscale: Annotated[
+        float | None, Option(help="Make the photos this many times smaller.", show_default="1")
+    ] = None,
+    max_primitives: Annotated[
+        int | None, Option(help="The most triangles, ellipsoids or boxes.", show_default=_BY_KIND)
+    ] = None,
+    refine_poses: Annotated[
+        bool, Option("--refine-poses", help="Optimise the training cameras too.")
+    ] = False,
+    device: Device = None,
+    seed: Annotated[int | None, Option(help="Seeds all that is random.", show_default="0")] = None,
+) -> None:
+    """Fit a scene to photographs, or to pictures of a mesh."""
+    import backlit.fit
+
+    try:
+        with progress_bar() as progress:
+            metrics = backlit.fit.fit(
+                kind,
+                source,
+                output,
+                steps=steps,
+                batch=batch,
+                seed=seed,
+                size=size,
+                downscale=downscale,
+                max_primitives=max_primitives,
+                refine_poses=refine_poses or None,
+                device=device,
+                resume=resume,
+                overwrite=overwrite,
+                progress=progress,
+            )
+    except KeyboardInterrupt:
+        print("interrupted; --resume goes on from the last checkpoint", file=sys.stderr)
+        raise typer.Exit(_INTERRUPTED) from None
+    if metrics:
+        summary = (
+            "{psnr:.2f} dB and SSIM {ssim:.3f} held out, {primitives} primitives, {seconds:.0f} s"
+        )
+        print(f"{output}: {summary.format(**metrics)}")

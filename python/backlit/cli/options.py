@@ -1,0 +1,21 @@
+"""Options that several commands share."""
+
+from typing import Annotated, Literal
+
+import typer
+
+Device = Annotated[
+    str | None, typer.Option(help="cpu, cuda or cuda:N.", show_default="CUDA if it can be used")
+]
+PlyConvention = Annotated[
+    Literal["ever", "splat"] | None,
+    typer.Option(help="What a PLY file's fields mean, where the file does not tell."),
+]
+Up = Annotated[
+    Literal["x", "y", "z", "-x", "-y", "-z"], typer.Option(help="The scene's upward axis.")
+]
+
+
+def up_vector(up: str) -> list[float]:
+    sign = -1.0 if up.startswith("-") else 1.0
+    return [sign * (axis == up[-1]) for axis in "xyz"]

@@ -1,0 +1,161 @@
+"""The pictures that a fit learns from and is scored on, held on the device."""
+
+from __future__ import annotations
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn.functional import grid_sample, interpolate
+
+from backlit.io import Capture, FileError, Frame
+from backlit.io.images import to_bytes
+from backlit.scene import Camera, Mesh, render
+from backlit.scene.defaults import bounding_sphere, default_light, framing_distance
+from backlit.scene.mesh import with_opacity
+
+_TRAINING_VIEWS, _HELD_OUT_VIEWS = 32, 8
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    #: A batch of one.
+    camera: Camera
+    #: [H, W, 4] bytes, with straight alpha.
+    image: Tensor
+
+    @staticmethod
+    def of(name: str, camera: Camera, picture: Tensor) -> View:
+        """From a premultiplied picture [H, W, 4]."""
+        color, alpha = picture.split([3, 1], -1)
+        return View(name, camera, to_bytes(torch.cat([color / alpha.clamp(min=1e-6), alpha], -1)))
+
+    def picture(self) -> Tensor:
+        """[H, W, 4], premultiplied."""
+        return premultiplied(self.image / 255)
+
+    def undistorted(self) -> View:
+        """As a pinhole camera with the same intrinsics would have taken it."""
+        camera = self.camera
+        if camera.is_linear:
+            return self
+        pinhole = replace(camera, projection="perspective", distortion=None)
+        origins, directions = pinhole.rays()
+        pixels, _ = camera.project((origins + directions).flatten(1, 2))
+        picture = sample(self.picture(), pixels[0]).view_as(self.image)
+        return View.of(self.name, pinhole, picture)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    train: list[View]
+    test: list[View]
+    #: Whether alpha tells the object from its background.
+    masked: bool
+    #: [P, 3] each, from structure from motion.
+    points: Tensor | None = None
+    point_colors: Tensor | None = None
+    #: The mesh of which the views are pictures, if they were rendered. Only scoring reads it.
+    reference: Mesh | None = None
+
+    @property
+    def background(self) -> float:
+        """What photos and renders are scored in front of: white if they are masked."""
+        return float(self.masked)
+
+    def focus(self) -> tuple[Tensor, float]:
+        """The point [3] nearest to all optical axes, and the radius that a typical view sees there."""
+        cameras = [view.camera.to("cpu") for view in self.train]
+        positions = torch.cat([camera.positions for camera in cameras]).double()
+        forward = torch.cat([camera.world_to_camera[:, 2, :3] for camera in cameras]).double()
+        across = torch.eye(3) - forward[:, :, None] * forward[:, None]
+
+        # Parallel axes meet nowhere, so the point is drawn faintly to a spot ahead of the cameras.
+        spread = float((positions - positions.mean(0)).norm(dim=-1).max()) or 1.0
+        ahead, pull = (positions + 4 * spread * forward).mean(0), 1e-4
+        center = torch.linalg.solve(
+            across.mean(0) + pull * torch.eye(3),
+            (across @ positions[..., None]).mean(0)[:, 0] + pull * ahead,
+        )
+        tangents = [max(c.width, c.height) / 2 / float(c.intrinsics[0, 0]) for c in cameras]
+        radii = (positions - center).norm(dim=-1) * torch.tensor(tangents).atan().sin()
+        return center.float().to(self.train[0].image.device), float(radii.median())
+
+
+def from_capture(path: Path, capture: Capture, device: torch.device, downscale: float) -> Dataset:
+    if capture.frames[0].photo is None:
+        raise FileError(path, f"none of its photos was found, such as {capture.frames[0].name}")
+    if all(frame.held_out for frame in capture.frames):
+        raise FileError(path, "has no photo left to train on once some are held out")
+
+    def load(frame: Frame) -> View:
+        camera, image = frame.camera, with_opacity(frame.read())
+        if downscale == 1:
+            return View(frame.name, camera.to(device), to_bytes(image).to(device))
+        size = [max(1, round(side / downscale)) for side in (camera.width, camera.height)]
+        picture = resize(premultiplied(image)[None], *size)[0]
+        return View.of(frame.name, camera.resized(*size).to(device), picture.to(device))
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        views = list(zip(capture.frames, pool.map(load, capture.frames), strict=True))
+    bare = [view.name for _, view in views if view.image[..., 3].min() == 255]
+    unmasked = [frame.name for frame, _ in views if frame.mask is None and frame.name in bare]
+    if unmasked and any(frame.mask for frame in capture.frames):
+        raise FileError(path, f"has masks for some photos, but none for {unmasked[0]}")
+    has_points = len(capture.points) > 0
+    return Dataset(
+        [view for frame, view in views if not frame.held_out],
+        [view for frame, view in views if frame.held_out],
+        masked=len(bare) < len(views),
+        points=capture.points.to(device) if has_points else None,
+        point_colors=capture.point_colors.to(device) if has_points else None,
+    )
+
+
+@torch.no_grad()
+def from_mesh(mesh: Mesh, size: int) -> Dataset:
+    """Pictures of a mesh from all round, with its bounding sphere filling the frame."""
+    center, radius = bounding_sphere(mesh)
+
+    def views(label: str, count: int, first_azimuth: float) -> list[View]:
+        # A Fibonacci spiral spreads any number of directions evenly over the sphere.
+        index = torch.arange(count, device=center.device)
+        azimuth = first_azimuth + index * 180 * (3 - math.sqrt(5))
+        elevation = (1 - (2 * index + 1) / count).asin().rad2deg()
+        distance = framing_distance(radius, size, size)
+        cameras = Camera.orbit(azimuth, elevation, distance, center, width=size, height=size)
+        result = []
+        for i in range(count):
+            color, alpha, _ = render(mesh, cameras[i], light=default_light(mesh), supersample=2)
+            picture = torch.cat([color, alpha[..., None]], -1)[0]
+            result.append(View.of(f"{label} {i}", cameras[i], picture))
+        return result
+
+    train, test = views("training", _TRAINING_VIEWS, 0), views("held out", _HELD_OUT_VIEWS, 60)
+    return Dataset(train, test, masked=True, reference=mesh)
+
+
+def premultiplied(image: Tensor) -> Tensor:
+    return image * with_opacity(image[..., 3:].expand_as(image[..., :3]))
+
+
+def resize(pictures: Tensor, width: int, height: int) -> Tensor:
+    """Pictures [N, H, W, C] at a smaller size, each pixel the mean of those that it covers."""
+    planes = pictures.movedim(-1, 1)
+    if planes.shape[2] % height or planes.shape[3] % width:
+        planes = interpolate(planes, (height, width), mode="bilinear", antialias=True)
+    else:
+        planes = interpolate(planes, (height, width), mode="area")
+    return planes.movedim(1, -1)
+
+
+def sample(picture: Tensor, pixels: Tensor) -> Tensor:
+    """A picture [H, W, C] at pixel coordinates [P, 2], as [P, C]. Its border goes on for ever."""
+    height, width, _ = picture.shape
+    grid = torch.stack([pixels[:, 0] * (2 / width), pixels[:, 1] * (2 / height)], -1) - 1
+    planes = picture.movedim(-1, 0)[None]
+    return grid_sample(planes, grid[None, None], "bilinear", "border", False)[0, :, 0].T

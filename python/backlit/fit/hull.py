@@ -1,0 +1,69 @@
+"""The visual hull (Laurentini 1994): all of space that no silhouette shows to be empty."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import max_pool2d
+
+from backlit._core import ArgumentError
+from backlit.fit.dataset import Dataset, View, sample
+
+_SEARCH_RESOLUTION = 48
+
+
+class Hull(NamedTuple):
+    #: [R, R, R], indexed by x, y and z: the least alpha that any view has at each cell's centre.
+    occupancy: Tensor
+    #: [3], the corner of the grid. Cell [i, j, k] has its centre (i, j, k) + ½ cells from it.
+    lower: Tensor
+    #: The side of a cell.
+    cell: float
+
+
+@torch.no_grad()
+def visual_hull(views: Sequence[View], resolution: int) -> Hull:
+    """The hull in a cube that fits closely round it. Its surface is where occupancy is ½."""
+    center, radius = Dataset(list(views), [], masked=True).focus()
+    half = 1.5 * radius
+    for _ in range(2):
+        # Widened silhouettes keep thin parts from slipping between the cells of a coarse search.
+        cell = 2 * half / _SEARCH_RESOLUTION
+        points = cell_centers(center - half, cell, (_SEARCH_RESOLUTION,) * 3)
+        points = points[least_alpha(views, points, widen=0.7 * cell) > 0.5]
+        if not len(points):
+            raise ArgumentError(
+                "no point lies inside every mask: a mask is empty or inverted, or the cameras are wrong"
+            )
+        lower, upper = points.aminmax(dim=0)
+        center, half = (lower + upper) / 2, float((upper - lower).max()) / 2 + cell / 2
+    cell = 2 * half / resolution
+    points = cell_centers(center - half, cell, (resolution,) * 3)
+    return Hull(least_alpha(views, points), center - half, cell)
+
+
+def cell_centers(lower: Tensor, cell: float, shape: Sequence[int]) -> Tensor:
+    """[*shape, 3]"""
+    axes = [torch.arange(side, device=lower.device) + 0.5 for side in shape]
+    return lower + cell * torch.stack(torch.meshgrid(*axes, indexing="ij"), -1)
+
+
+def least_alpha(views: Sequence[View], points: Tensor, widen: float = 0) -> Tensor:
+    """For points [..., 3], the least alpha in any view, with silhouettes widened by a distance.
+
+    Beyond its frame a view repeats its border, so an object that it cuts off may go on there.
+    """
+    flat = points.reshape(-1, 3)
+    least = torch.ones_like(flat[:, 0])
+    for view in views:
+        alpha = view.image[..., 3] / 255
+        pixels, depth = view.camera.project(flat)
+        if widen:
+            distance = (view.camera.positions - flat.mean(0)).norm()
+            reach = min(int(widen * view.camera.intrinsics[0, 0] / distance) + 1, max(alpha.shape))
+            for _ in range(2):
+                alpha = max_pool2d(alpha.T[None], (1, 2 * reach + 1), 1, (0, reach))[0]
+        seen = sample(alpha[..., None], pixels[0].nan_to_num())[:, 0]
+        least = torch.minimum(least, seen * (depth[0] > 0))
+    return least.view(points.shape[:-1])

@@ -1,0 +1,60 @@
+"""The processes that share a fit under `torchrun`. Alone, a process is rank 0 of 1."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import torch
+import torch.distributed as distributed
+from torch import Tensor
+
+
+def count() -> int:
+    return distributed.get_world_size() if _is_joined() else 1
+
+
+def rank() -> int:
+    return distributed.get_rank() if _is_joined() else 0
+
+
+def sum_(tensor: Tensor) -> Tensor:
+    """Replaces a tensor by its sum over the ranks."""
+    if count() > 1:
+        distributed.all_reduce(tensor)
+    return tensor
+
+
+def any_(flag: bool, device: torch.device) -> bool:
+    return flag if count() == 1 else bool(sum_(torch.tensor(int(flag), device=device)))
+
+
+def share_(tensors: Iterable[Tensor]) -> None:
+    """Replaces contiguous tensors by those of rank 0."""
+    for tensor in tensors if count() > 1 else ():
+        distributed.broadcast(tensor.detach(), 0)
+
+
+def sum_gradients(parameters: Iterable[Tensor]) -> None:
+    for parameter in parameters if count() > 1 else ():
+        if parameter.grad is not None:
+            parameter.grad = sum_(parameter.grad.contiguous())
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[torch.device]:
+    """Joins the group that `torchrun` describes, if it does, and yields this rank's device."""
+    if _is_joined() or int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield device
+        return
+    if device.type == "cuda":
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield device
+    finally:
+        distributed.destroy_process_group()
+
+
+def _is_joined() -> bool:
+    return distributed.is_available() and distributed.is_initialized()

@@ -1,0 +1,103 @@
+"""What one kind of scene supplies to the common fitting loop, and what it is given."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from backlit.fit.dataset import Dataset, resize
+from backlit.scene import Camera, Scene
+
+
+@dataclass(frozen=True)
+class Settings:
+    steps: int
+    #: Views in each step, over all ranks.
+    batch: int
+    seed: int
+    device: torch.device
+    #: None leaves it to the trainer.
+    max_primitives: int | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Training views of one size."""
+
+    step: int
+    camera: Camera
+    #: [N, H, W, 3], premultiplied.
+    color: Tensor
+    #: [N, H, W]; ones if the photos have no masks.
+    alpha: Tensor
+    #: This batch's share of the step's views, by which the loop multiplies its loss.
+    weight: float
+    #: One for each view, seeded alike however the step is split between ranks or runs.
+    generators: list[torch.Generator]
+
+    def __len__(self) -> int:
+        return len(self.camera)
+
+    def uniform(self, *shape: int) -> Tensor:
+        """Random numbers [N, *shape] from 0 to 1."""
+        draws = [torch.rand(shape, generator=each, device=each.device) for each in self.generators]
+        return draws[0][None] if len(draws) == 1 else torch.stack(draws)
+
+    def reduced(self, factor: float) -> Batch:
+        """The same views with each side `factor` times shorter."""
+        if factor == 1:
+            return self
+        width, height = (max(1, round(s / factor)) for s in (self.camera.width, self.camera.height))
+        color, alpha = (resize(each, width, height) for each in (self.color, self.alpha[..., None]))
+        camera = self.camera.resized(width, height)
+        return replace(self, camera=camera, color=color, alpha=alpha[..., 0])
+
+
+class Trainer(ABC):
+    """Holds a scene's parameters and improves them.
+
+    In each step the loop calls `loss`, back-propagates it and calls `observe`, for one or more
+    batches. It then sums the gradients over the ranks and calls `update`, after which the state
+    must be the same on every rank. None of these should wait for the device in an ordinary step.
+    """
+
+    file_name: ClassVar[str]
+    default_steps: ClassVar[int]
+    default_batch: ClassVar[int] = 1
+    #: Whether the training photos must be resampled to cameras without distortion.
+    needs_linear_cameras: ClassVar[bool] = False
+
+    @abstractmethod
+    def __init__(self, dataset: Dataset, settings: Settings) -> None:
+        """PyTorch's global generators have just been seeded; later, use only those passed in."""
+
+    @abstractmethod
+    def parameters(self) -> Iterable[Tensor]:
+        """The leaves whose gradients `update` reads. The loop clears those afterwards."""
+
+    @abstractmethod
+    def loss(self, batch: Batch) -> Tensor:
+        """The mean over the batch's views."""
+
+    def observe(self, batch: Batch) -> None:  # noqa: B027
+        """Gathers statistics from the backward pass that has just run."""
+
+    @abstractmethod
+    def update(self, step: int, generator: torch.Generator) -> None:
+        """Ends a step. The generator, on the device, is seeded alike on every rank."""
+
+    @abstractmethod
+    def scene(self) -> Scene: ...
+
+    @abstractmethod
+    def state(self) -> dict[str, Tensor]:
+        """All that a new trainer needs in order to go on exactly as this one would."""
+
+    @abstractmethod
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        """Takes over a `state`, whose tensors are on the device."""

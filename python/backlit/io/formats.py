@@ -1,0 +1,136 @@
+"""Which reader or writer a path calls for."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from backlit.io.capture import Capture, matched_to_photos
+from backlit.io.colmap import find_model, read_colmap
+from backlit.io.errors import FileError, blaming
+from backlit.io.files import find, replacing
+from backlit.io.glb import write_glb
+from backlit.io.gltf import read_gltf
+from backlit.io.obj import read_obj
+from backlit.io.ply import read_ply
+from backlit.io.ply_mesh import holds_ellipsoids, ply_mesh
+from backlit.io.stl import read_stl
+from backlit.io.transforms import find_transforms, read_transforms
+from backlit.scene import Ellipsoids, Mesh, Scene, Volumes
+
+PlyConvention = Literal["ever", "splat"]
+
+_MESH_READERS = {
+    ".obj": read_obj,
+    ".ply": lambda path: ply_mesh(path, read_ply(path)),
+    ".stl": read_stl,
+    ".gltf": read_gltf,
+    ".glb": read_gltf,
+}
+_SUFFIXES = {Mesh: ".glb", Ellipsoids: ".ply", Volumes: ".safetensors"}
+
+
+def read_mesh(path: str | PathLike[str]) -> Mesh:
+    """Reads OBJ, PLY, STL, glTF or GLB, with vertices and faces as the file has them."""
+    path = _existing(path)
+    if path.suffix.lower() not in _MESH_READERS:
+        raise FileError(
+            path, f"is not a mesh file: its name must end in {', '.join(_MESH_READERS)}"
+        )
+    return _MESH_READERS[path.suffix.lower()](path)
+
+
+def read_scene(path: str | PathLike[str], *, ply_convention: PlyConvention | None = None) -> Scene:
+    """Reads a mesh, ellipsoids or volumes: from a file, or from the folder of a fit.
+
+    EVER and Gaussian splatting give the same PLY fields other meanings. `ply_convention` says which
+    holds where the file does not.
+    """
+    path = scene_file(path)
+    if path.suffix.lower() == ".safetensors":
+        return read_volumes(path)
+    if path.suffix.lower() != ".ply":
+        return read_mesh(path)
+    ply = read_ply(path)
+    return read_ellipsoids(path, ply_convention) if holds_ellipsoids(ply) else ply_mesh(path, ply)
+
+
+def write_scene(path: str | PathLike[str], scene: Scene) -> None:
+    """Writes a mesh as `.glb`, ellipsoids as `.ply` or volumes as `.safetensors`, atomically."""
+    path, suffix = Path(path), _SUFFIXES[type(scene)]
+    if path.suffix.lower() != suffix:
+        raise FileError(path, f"must end in {suffix} to hold {type(scene).__name__}")
+    with blaming(path), replacing(path) as partial:
+        if isinstance(scene, Mesh):
+            write_glb(partial, scene)
+        elif isinstance(scene, Ellipsoids):
+            write_ellipsoids(partial, scene)
+        else:
+            write_volumes(partial, scene)
+
+
+def read_capture(path: str | PathLike[str]) -> Capture:
+    """Reads the cameras of a folder with a COLMAP model or a `transforms.json`, or of such a file."""
+    path = _existing(path)
+    if path.is_file():
+        colmap = path.suffix.lower() in (".bin", ".txt") and find(
+            path.parent, f"cameras{path.suffix}"
+        )
+        capture = read_colmap(colmap) if colmap else read_transforms(path)
+    elif files := find_transforms(path):
+        capture = read_transforms(*files)
+    elif model := find_model(path):
+        capture = read_colmap(model)
+    else:
+        raise FileError(path, "holds neither a transforms.json nor a COLMAP model")
+    return matched_to_photos(path, capture)
+
+
+def is_capture(path: str | PathLike[str]) -> bool:
+    path = _existing(path)
+    if path.is_file():
+        return path.suffix.lower() in (".json", ".bin", ".txt")
+    return bool(find_transforms(path) or find_model(path)) or _fitted_scene(path) is None
+
+
+def scene_file(path: str | PathLike[str]) -> Path:
+    """The path itself, or the scene in a fit's folder."""
+    path = _existing(path)
+    if (file := _fitted_scene(path) if path.is_dir() else path) is None:
+        raise FileError(path, "is a folder with no fitted scene in it")
+    return file
+
+
+def describe(path: str | PathLike[str]) -> dict[str, Any]:
+    """The kind of a file or folder, and what it holds in numbers."""
+    if is_capture(path):
+        capture = read_capture(path)
+        return {
+            "kind": "capture",
+            "cameras": capture.cameras,
+            "images": len(capture.frames),
+            "points": len(capture.points),
+            "missing_photos": len(capture.missing) + sum(not each.photo for each in capture.frames),
+        }
+    path = scene_file(path)
+    if path.suffix.lower() == ".ply" and holds_ellipsoids(ply := read_ply(path)):
+        count = len(ply.elements["vertex"]["f_dc_0"])
+        return {"kind": "ellipsoids", "primitives": count, "vertices": count}
+    scene = read_scene(path)
+    if not isinstance(scene, Mesh):
+        return {"kind": "volumes", "primitives": len(scene)}
+    vertices = len(scene.vertices)
+    counts = {"kind": "mesh", "triangles": len(scene), "vertices": vertices}
+    if not len(scene):
+        counts |= {"kind": "points", "points": vertices}
+    return counts | ({"bounds": scene.bounds().tolist()} if vertices else {})
+
+
+def _existing(path: str | PathLike[str]) -> Path:
+    with blaming(path):
+        Path(path).stat()
+    return Path(path)
+
+
+def _fitted_scene(folder: Path) -> Path | None:
+    files = [folder / f"scene{suffix}" for suffix in _SUFFIXES.values()]
+    return max(filter(Path.is_file, files), key=lambda file: file.stat().st_mtime, default=None)

@@ -1,0 +1,49 @@
+"""Cameras, the three kinds of scene, one `render` for them all, and the glue round it."""
+
+from backlit.scene.camera import Camera
+from backlit.scene.color import linear_to_srgb, srgb_to_linear
+from backlit.scene.ellipsoids import Ellipsoids
+from backlit.scene.geometry import (
+    Adjacency,
+    face_normals,
+    laplacian_loss,
+    normal_loss,
+    vertex_normals,
+)
+from backlit.scene.lighting import (
+    Light,
+    environment_harmonics,
+    harmonic_light,
+    lambert,
+    sample_environment,
+)
+from backlit.scene.mesh import Material, Mesh
+from backlit.scene.rendering import Rendering, Scene, render
+from backlit.scene.shading import face_attributes, surface_color, surface_normals
+from backlit.scene.volumes import Volumes
+
+__all__ = [
+    "Adjacency",
+    "Camera",
+    "Ellipsoids",
+    "Light",
+    "Material",
+    "Mesh",
+    "Rendering",
+    "Scene",
+    "Volumes",
+    "face_attributes",
+    "face_normals",
+    "laplacian_loss",
+    "linear_to_srgb",
+    "normal_loss",
+    "render",
+    "environment_harmonics",
+    "harmonic_light",
+    "lambert",
+    "sample_environment",
+    "srgb_to_linear",
+    "surface_color",
+    "surface_normals",
+    "vertex_normals",
+]

@@ -1,0 +1,321 @@
+"""One camera model for meshes, volumes and ellipsoids."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import get_args
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from backlit._core import ArgumentError
+from backlit.scene import _lens
+from backlit.scene._lens import Projection
+from backlit.scene._record import Record
+
+#: A tensor, or plain numbers from which one is made.
+Numbers = Tensor | float | Sequence[float] | Sequence[Sequence[float]]
+
+# How close the near plane may come, as a share of the far one, before depth order suffers.
+_NEAREST = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Camera(Record):
+    """A batch of N cameras that take pictures of one size. Every tensor is differentiable.
+
+    The axes are OpenCV's: x right, y down, z forward. Pixel [i, j] has its centre at
+    (j + ½, i + ½), and row 0 is the top of the picture.
+
+    Attributes:
+        world_to_camera: [N, 4, 4], rigid.
+        intrinsics: [N, 4], as fx, fy, cx, cy in pixels. For an orthographic camera, fx and fy are
+            pixels per world unit.
+        distortion: [N, 4] as k1, k2, p1, p2, or [N, 8] with k3 to k6 appended, as in OpenCV. For a
+            fisheye, [N, 4] as k1 to k4.
+    """
+
+    world_to_camera: Tensor
+    intrinsics: Tensor
+    width: int
+    height: int
+    _: KW_ONLY
+    projection: Projection = "perspective"
+    distortion: Tensor | None = None
+
+    def __post_init__(self) -> None:
+        self._expect("world_to_camera", "N", 4, 4)
+        self._expect("intrinsics", len(self), 4)
+        self._expect("distortion", len(self), 4 if self.projection == "fisheye" else (4, 8))
+        if self.projection not in get_args(Projection):
+            self._refuse("projection", f"one of {get_args(Projection)}", repr(self.projection))
+        for name in ("width", "height"):
+            if getattr(self, name) < 1:
+                self._refuse(name, "positive", getattr(self, name))
+
+    @staticmethod
+    def from_opencv(
+        matrix: Tensor,
+        world_to_camera: Tensor,
+        width: int,
+        height: int,
+        *,
+        projection: Projection = "perspective",
+        distortion: Tensor | None = None,
+    ) -> Camera:
+        """From a calibration matrix K [3, 3] and a pose [4, 4], either of which may be batched.
+
+        K is taken as COLMAP has it. OpenCV's own calibration puts the first pixel's centre at 0:
+        add ½ to its cx and cy.
+        """
+        if matrix[..., 0, 1].any():
+            raise ArgumentError("Camera: `matrix` must have no skew, but K[0, 1] is not zero")
+        intrinsics = matrix[..., [0, 1, 0, 1], [0, 1, 2, 2]]
+        return _batched(world_to_camera, intrinsics, width, height, projection, distortion)
+
+    @staticmethod
+    def from_opengl(view: Tensor, projection: Tensor, width: int, height: int) -> Camera:
+        """From OpenGL's view and projection matrices [4, 4] or [N, 4, 4], for column vectors."""
+        orthographic = not projection[..., 3, 2].any()
+        shift = projection[..., :2, 3] if orthographic else -projection[..., :2, 2]
+        half = view.new_tensor([width / 2, height / 2])
+        focal = half * projection[..., [0, 1], [0, 1]]
+        center = half * (1 + shift * view.new_tensor([1, -1]))
+        pose = view * view.new_tensor([1, -1, -1, 1])[:, None]
+        kind: Projection = "orthographic" if orthographic else "perspective"
+        return _batched(pose, torch.cat([focal, center], -1), width, height, kind)
+
+    @staticmethod
+    def look_at(
+        eye: Numbers,
+        target: Numbers = (0, 0, 0),
+        up: Numbers = (0, 1, 0),
+        *,
+        width: int,
+        height: int,
+        fov: Numbers = 40,
+        projection: Projection = "perspective",
+    ) -> Camera:
+        """From points [3] or [N, 3] and the vertical field of view in degrees.
+
+        An orthographic camera frames the plane of the target as a perspective one would.
+        """
+        eye, target, up, fov = _tensors(eye, target, up, fov)
+        eye, target, up = torch.broadcast_tensors(eye, target, up)
+        forward = normalize(target - eye, dim=-1)
+        right = torch.linalg.cross(forward, normalize(up, dim=-1))
+        if (right.norm(dim=-1) < 1e-6).any():
+            raise ArgumentError("Camera: `target - eye` must be neither zero nor parallel to `up`")
+        right = normalize(right, dim=-1)
+        rotation = torch.stack([right, torch.linalg.cross(forward, right), forward], -2)
+
+        half_angle = fov.deg2rad() / 2
+        focal = height / 2 / (half_angle if projection == "fisheye" else half_angle.tan())
+        if projection == "orthographic":
+            focal = focal / (target - eye).norm(dim=-1)
+        center = (torch.full_like(focal, side / 2) for side in (width, height))
+        intrinsics = torch.stack([focal, focal, *center], -1)
+        pose = _rigid(rotation, -(rotation @ eye[..., None])[..., 0])
+        return _batched(pose, intrinsics, width, height, projection)
+
+    @staticmethod
+    def orbit(
+        azimuth: Numbers,
+        elevation: Numbers,
+        distance: Numbers,
+        target: Numbers = (0, 0, 0),
+        up: Numbers = (0, 1, 0),
+        *,
+        width: int,
+        height: int,
+        fov: Numbers = 40,
+        projection: Projection = "perspective",
+    ) -> Camera:
+        """Looks at `target` from angles in degrees, each a number or [N].
+
+        Azimuth turns anticlockwise about `up`. At zero the camera is on +z when y is up, and on +x
+        when z is.
+        """
+        azimuth, elevation, distance, target, up = _tensors(
+            azimuth, elevation, distance, target, up
+        )
+        turn, tilt = azimuth.deg2rad()[..., None], elevation.deg2rad()[..., None]
+        up = normalize(up, dim=-1)
+        front = torch.eye(3).to(up)[(up.abs().argmax(-1) + 1) % 3]
+        side = normalize(torch.linalg.cross(up, front), dim=-1)
+        level = turn.cos() * torch.linalg.cross(side, up) + turn.sin() * side
+        eye = target + distance[..., None] * (tilt.cos() * level + tilt.sin() * up)
+        overhead = tilt.cos() * up - tilt.sin() * level  # Well defined at the poles too.
+        return Camera.look_at(
+            eye, target, overhead, width=width, height=height, fov=fov, projection=projection
+        )
+
+    @staticmethod
+    def stack(cameras: Sequence[Camera]) -> Camera:
+        """Joins batches that share their size and kind of lens."""
+        first = cameras[0]
+        if len(cameras) == 1:
+            return first
+        if len(kinds := {camera._kind for camera in cameras}) > 1:
+            raise ArgumentError(
+                "Camera: a batch must share its width, height, projection and number of distortion "
+                f"coefficients, but has {sorted(kinds)}"
+            )
+        distortions = [camera.distortion for camera in cameras if camera.distortion is not None]
+        return replace(
+            first,
+            world_to_camera=torch.cat([camera.world_to_camera for camera in cameras]),
+            intrinsics=torch.cat([camera.intrinsics for camera in cameras]),
+            distortion=torch.cat(distortions) if distortions else None,
+        )
+
+    def __len__(self) -> int:
+        return len(self.world_to_camera)
+
+    def __getitem__(self, index: int | slice | list[int] | Tensor) -> Camera:
+        """Some of the cameras; a number gives a batch of one."""
+        return self._map(lambda tensor: tensor[index].reshape(-1, *tensor.shape[1:]))
+
+    @property
+    def positions(self) -> Tensor:
+        """The cameras' centres in the world, [N, 3]."""
+        return -(self._translation @ self._rotation)[:, 0]
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether straight lines stay straight in the picture, as a rasterizer needs."""
+        return self.distortion is None and self.projection != "fisheye"
+
+    def resized(self, width: int, height: int) -> Camera:
+        """The same view in another number of pixels."""
+        by_axis = self.intrinsics.unflatten(1, (2, 2))
+        x, y = by_axis[..., 0] * (width / self.width), by_axis[..., 1] * (height / self.height)
+        intrinsics = torch.stack([x, y], -1).flatten(1)
+        return replace(self, intrinsics=intrinsics, width=width, height=height)
+
+    def moved(self, rotation: Tensor, translation: Tensor) -> Camera:
+        """Turns the view by a rotation vector, then shifts it. Both are [N, 3] in the camera's axes.
+
+        Optimising the two from zero refines a pose.
+        """
+        identity = torch.eye(3, dtype=rotation.dtype, device=rotation.device)
+        cross = torch.linalg.cross(identity[None], rotation[:, None])
+        half_turns = rotation.norm(dim=-1)[:, None, None] / torch.pi
+        turn = (
+            identity + half_turns.sinc() * cross + (half_turns / 2).sinc() ** 2 / 2 * cross @ cross
+        )
+        return replace(self, world_to_camera=_rigid(turn, translation) @ self.world_to_camera)
+
+    def to_camera(self, points: Tensor) -> Tensor:
+        """World points [P, 3] or [N, P, 3] in each camera's frame, [N, P, 3]."""
+        return points @ self._rotation.mT + self._translation
+
+    def project(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """Pixel coordinates [N, P, 2] as (x, y), and depths [N, P], of points [P, 3] or [N, P, 3]."""
+        local = self.to_camera(points)
+        plane = _lens.project(local, self.projection)
+        if self.distortion is not None:
+            plane = _lens.distort(plane, self.distortion, self.projection)
+        return plane * self._focal + self._center, local[..., 2]
+
+    def rays(self, offsets: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """World origins and unit directions [N, H, W, 3] of the rays through the pixels.
+
+        `offsets` [N, H, W, 2] places each ray within its pixel, from 0 to 1; the default is ½.
+        """
+        like = self.intrinsics
+        x, y = (
+            torch.arange(side, dtype=like.dtype, device=like.device)
+            for side in (self.width, self.height)
+        )
+        pixels = torch.stack(torch.meshgrid(x, y, indexing="xy"), -1)
+        pixels = pixels + (0.5 if offsets is None else offsets)
+        plane = (pixels.flatten(-3, -2) - self._center) / self._focal
+        if self.distortion is not None:
+            plane = _lens.undistort(plane, self.distortion, self.projection)
+        origins, directions = _lens.unproject(plane, self.projection)
+        shape = (len(self), self.height, self.width, 3)
+        origins = (origins - self._translation) @ self._rotation
+        return origins.reshape(shape), (directions @ self._rotation).reshape(shape)
+
+    def clip_positions(self, points: Tensor) -> Tensor:
+        """Points [V, 3] or [N, V, 3] as the clip-space positions [N, V, 4] that `rasterize` takes.
+
+        Pictures come out upright. The near and far planes hug the points in front of the camera,
+        so that there are none to choose and depth order is as exact as it can be.
+        """
+        if not self.is_linear:
+            raise ArgumentError(
+                "Camera: a fisheye or a distorted lens has no clip space; `render` draws meshes "
+                "through either"
+            )
+        xy, z = self.to_camera(points).split([2, 1], -1)
+        near, far = z.detach().aminmax(dim=1, keepdim=True) if z.numel() else (z, z)
+        far = (1.01 * far).clamp(min=1e-20)
+        if self.projection == "orthographic":
+            w = torch.ones_like(z)
+            depth = 2 * z / far - 1
+        else:
+            w = z
+            near = torch.maximum(0.99 * near, _NEAREST * far)
+            depth = (z * (far + near) - 2 * far * near) / (far - near)
+        fx, fy, cx, cy = self.resized(2, 2).intrinsics[:, None, :, None].unbind(2)
+        x, y = xy.split(1, -1)
+        return torch.cat([fx * x + (cx - 1) * w, fy * y + (cy - 1) * w, depth, w], -1)
+
+    @property
+    def _kind(self) -> tuple[int, int, str, int]:
+        """What the cameras of one batch share."""
+        coefficients = 0 if self.distortion is None else self.distortion.shape[1]
+        return self.width, self.height, self.projection, coefficients
+
+    @property
+    def _rotation(self) -> Tensor:
+        return self.world_to_camera[:, :3, :3]
+
+    @property
+    def _translation(self) -> Tensor:
+        return self.world_to_camera[:, None, :3, 3]
+
+    @property
+    def _focal(self) -> Tensor:
+        return self.intrinsics[:, None, :2]
+
+    @property
+    def _center(self) -> Tensor:
+        return self.intrinsics[:, None, 2:]
+
+
+def _tensors(*values: Numbers) -> list[Tensor]:
+    """The values as tensors like the first real tensor among them."""
+    real = (value for value in values if isinstance(value, Tensor) and value.is_floating_point())
+    like = next(real, torch.empty(0))
+    return [torch.as_tensor(value, dtype=like.dtype, device=like.device) for value in values]
+
+
+def _rigid(rotation: Tensor, translation: Tensor) -> Tensor:
+    last_row = torch.eye(4, dtype=rotation.dtype, device=rotation.device)[3:]
+    top = torch.cat([rotation, translation[..., None]], -1)
+    return torch.cat([top, last_row.expand(*top.shape[:-2], 1, 4)], -2)
+
+
+def _batched(
+    pose: Tensor,
+    intrinsics: Tensor,
+    width: int,
+    height: int,
+    projection: Projection,
+    distortion: Tensor | None = None,
+) -> Camera:
+    """A camera from parts of which any may lack the batch axis."""
+    batch = torch.broadcast_shapes((1,), pose.shape[:-2], intrinsics.shape[:-1])
+    return Camera(
+        pose.expand(*batch, -1, -1),
+        intrinsics.expand(*batch, -1),
+        width,
+        height,
+        projection=projection,
+        distortion=None if distortion is None else distortion.expand(*batch, -1),
+    )

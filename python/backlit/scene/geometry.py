@@ -1,0 +1,65 @@
+"""Differentiable quantities of a triangle mesh: normals, and measures of roughness."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+# Small enough to leave the normals of a microscopic mesh alone; only zero stays zero.
+_NO_LENGTH = 1e-30
+
+
+def face_normals(vertices: Tensor, triangles: Tensor) -> Tensor:
+    """Unit normals [..., T, 3] of vertices [..., V, 3]. A triangle without area gets zero."""
+    return normalize(area_vectors(vertices, triangles), dim=-1, eps=_NO_LENGTH)
+
+
+def vertex_normals(vertices: Tensor, triangles: Tensor) -> Tensor:
+    """Unit normals [..., V, 3]: the mean of the triangles round each vertex, weighted by area."""
+    by_corner = area_vectors(vertices, triangles).repeat_interleave(3, dim=-2)
+    sums = torch.zeros_like(vertices).index_add(-2, triangles.flatten(), by_corner)
+    return normalize(sums, dim=-1, eps=_NO_LENGTH)
+
+
+def area_vectors(vertices: Tensor, triangles: Tensor) -> Tensor:
+    """Each triangle's normal times its area, [..., T, 3]."""
+    a, b, c = vertices.index_select(-2, triangles.flatten()).unflatten(-2, (-1, 3)).unbind(-2)
+    return torch.linalg.cross(b - a, c - a) / 2
+
+
+class Adjacency:
+    """Who is next to whom in triangles [T, 3]. Building it waits for the device; using it does not.
+
+    Attributes:
+        edges: [E, 2] vertex indices, each edge once.
+        hinges: [F, 2] indices of triangles that share an edge.
+    """
+
+    def __init__(self, triangles: Tensor, vertex_count: int) -> None:
+        ends = torch.stack([triangles, triangles.roll(-1, 1)], -1).flatten(0, 1).long()
+        keys, order = (ends.amin(1) * vertex_count + ends.amax(1)).sort(stable=True)
+        repeated = keys[1:] == keys[:-1]
+        self.hinges = torch.stack([order[:-1][repeated], order[1:][repeated]], 1) // 3
+        keys = keys.unique_consecutive()
+        self.edges = torch.stack([keys // vertex_count, keys % vertex_count], 1)
+
+        owners, order = self.edges.flatten().sort(stable=True)
+        self._neighbors = self.edges.flip(1).flatten()[order]
+        self._starts = torch.searchsorted(owners, torch.arange(vertex_count, device=owners.device))
+        self._connected = torch.bincount(owners, minlength=vertex_count)[:, None] > 0
+
+    def neighbor_mean(self, values: Tensor) -> Tensor:
+        """For values [V, C], the mean over each vertex's neighbours; zero where it has none."""
+        return torch.nn.functional.embedding_bag(self._neighbors, values, self._starts, mode="mean")
+
+
+def laplacian_loss(values: Tensor, adjacency: Adjacency) -> Tensor:
+    """The mean squared distance of values [V, C] from the mean of their neighbours."""
+    offsets = (values - adjacency.neighbor_mean(values)) * adjacency._connected
+    return offsets.square().sum() / max(len(values), 1)
+
+
+def normal_loss(vertices: Tensor, triangles: Tensor, adjacency: Adjacency) -> Tensor:
+    """The mean of 1 - cos θ, over the angles θ between the normals of neighbouring triangles."""
+    normals = face_normals(vertices, triangles)
+    first, second = (normals.index_select(0, side) for side in adjacency.hinges.T)
+    return (1 - (first * second).sum(-1)).sum() / max(len(first), 1)

@@ -1,0 +1,78 @@
+"""Diffuse lighting from lamps, spherical harmonics and environment maps.
+
+Each gives irradiance over π: the factor by which a matte surface's colour is multiplied.
+"""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+import backlit.torch as ops
+
+#: Takes unit normals [N, H, W, 3] in the world, and gives the factor [N, H, W, 3 or 1] on colour.
+Light = Callable[[Tensor], Tensor]
+
+# What the clamped cosine keeps of each band (Ramamoorthi and Hanrahan 2001), over π.
+_COSINE_LOBE = (1.0, *[2 / 3] * 3, *[1 / 4] * 5)
+
+
+def lambert(normals: Tensor, directions: Tensor, colors: Tensor | None = None) -> Tensor:
+    """Light [..., C] on unit normals [..., 3] from distant lamps.
+
+    Args:
+        directions: [3] or [L, 3], towards the lamps, of any length.
+        colors: [C] or [L, C]; by default one channel of strength 1.
+    """
+    cosines = (normals @ normalize(directions.reshape(-1, 3), dim=-1).T).clamp(min=0)
+    if colors is None:
+        return cosines.sum(-1, keepdim=True)
+    return cosines @ colors.expand(cosines.shape[-1], -1)
+
+
+def harmonic_light(normals: Tensor, coefficients: Tensor) -> Tensor:
+    """Light [..., C] on unit normals [..., 3] from the harmonics [9, C] of the incoming radiance."""
+    return _harmonics(normals) @ (coefficients * coefficients.new_tensor(_COSINE_LOBE)[:, None])
+
+
+def environment_harmonics(environment: Tensor) -> Tensor:
+    """The first nine harmonics [9, C] of an equirectangular map [H, W, C] of linear radiance."""
+    height, width, _ = environment.shape
+    edges = torch.linspace(0, math.pi, height + 1).to(environment)
+    polar = (edges[:-1, None] + edges[1:, None]) / 2
+    azimuth = ((torch.arange(width) + 0.5) / width - 0.5).to(environment) * 2 * math.pi
+    x, y, z = polar.sin() * azimuth.sin(), polar.cos(), -polar.sin() * azimuth.cos()
+    directions = torch.stack([x, y.expand_as(x), z], -1)
+    solid_angles = -edges.cos().diff()[:, None, None] * (2 * math.pi / width)
+    return torch.einsum("hwk,hwc->kc", _harmonics(directions) * solid_angles, environment)
+
+
+def sample_environment(environment: Tensor, directions: Tensor) -> Tensor:
+    """An equirectangular map [H, W, C] in directions [N, H, W, 3], as [N, H, W, C].
+
+    The map's top is +y and its middle -z, with +x to the right of that.
+    """
+    x, y, z = directions.unbind(-1)
+    # The floor keeps gradients finite at the poles and for the zero directions of empty pixels.
+    on_axis = x * x + z * z < 1e-12
+    x, z = x.masked_fill(on_axis, 0), z.masked_fill(on_axis, -1e-6)
+    u = torch.atan2(x, -z) / (2 * math.pi) + 0.5
+    v = torch.atan2(torch.hypot(x, z), y) / math.pi
+    half_row = 0.5 / len(environment)
+    return ops.texture(environment[None], torch.stack([u, v.clamp(half_row, 1 - half_row)], -1))
+
+
+def _harmonics(directions: Tensor) -> Tensor:
+    """The real basis to degree 2, with the order and signs that ellipsoids use."""
+    x, y, z = directions.unbind(-1)
+    terms = (
+        (1 / 4, torch.ones_like(x)),
+        *((3 / 4, each) for each in (-y, z, -x)),
+        *((15 / 4, each) for each in (x * y, -y * z)),
+        (5 / 16, 3 * z * z - 1),
+        (15 / 4, -x * z),
+        (15 / 16, x * x - y * y),
+    )
+    return torch.stack([math.sqrt(weight / math.pi) * term for weight, term in terms], -1)

@@ -1,0 +1,167 @@
+"""Triangle meshes and their materials."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import accumulate
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from backlit.scene._record import Record
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Material(Record):
+    """A surface's colour is the product of `color`, `texture` and the mesh's vertex colours.
+
+    Each of the three has an optional fourth channel, opacity.
+
+    Attributes:
+        color: [3] or [4].
+        texture: [H, W, 3] or [H, W, 4]. Row 0 is at v = 0, as in glTF.
+        boundary: how the texture continues beyond [0, 1].
+        mipmaps: whether distant views read prefiltered levels. An atlas whose charts touch turns
+            this off, as the levels would mix them.
+    """
+
+    color: Tensor | None = None
+    texture: Tensor | None = None
+    boundary: Literal["wrap", "clamp"] = "wrap"
+    mipmaps: bool = True
+
+    def __post_init__(self) -> None:
+        self._expect("color", (3, 4))
+        self._expect("texture", "H", "W", (3, 4))
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh(Record):
+    """Triangles and what colours them. With nothing to colour it, a mesh is white.
+
+    Attributes:
+        vertices: [V, 3].
+        triangles: [T, 3] integers, anticlockwise seen from outside.
+        colors: [V, 3] or [V, 4].
+        uv: [U, 2] texture coordinates.
+        uv_triangles: [T, 3] rows of `uv`; by default `triangles`.
+        materials: more than one needs `material_ids`.
+        material_ids: [T] integers.
+    """
+
+    vertices: Tensor
+    triangles: Tensor
+    _: KW_ONLY
+    colors: Tensor | None = None
+    uv: Tensor | None = None
+    uv_triangles: Tensor | None = None
+    materials: tuple[Material, ...] = (Material(),)
+    material_ids: Tensor | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "materials", tuple(self.materials))
+        self._expect("vertices", "V", 3)
+        self._expect("triangles", "T", 3)
+        self._expect("colors", len(self.vertices), (3, 4))
+        self._expect("uv", len(self.vertices) if self.uv_triangles is None else "U", 2)
+        self._expect("uv_triangles", len(self), 3)
+        self._expect("material_ids", len(self))
+        if not self.materials:
+            self._refuse("materials", "one or more materials", "empty")
+        if self.material_ids is None and len(self.materials) > 1:
+            self._refuse("material_ids", f"given for {len(self.materials)} materials", None)
+        if self.uv is None and self.is_textured:
+            self._refuse("uv", "given for a texture", None)
+
+    def __len__(self) -> int:
+        return len(self.triangles)
+
+    @property
+    def is_textured(self) -> bool:
+        return any(material.texture is not None for material in self.materials)
+
+    @property
+    def is_transparent(self) -> bool:
+        """Whether any opacity is below 1. This waits for the device."""
+        sources = [self.colors, *(t for each in self.materials for t in (each.color, each.texture))]
+        return any(each is not None and bool((each[..., 3:] < 1).any()) for each in sources)
+
+    def bounds(self) -> Tensor:
+        """The lower and upper corner of the box round the vertices, [2, 3]."""
+        return torch.stack(self.vertices.detach().aminmax(dim=0))
+
+    def transformed(self, matrix: Tensor) -> Mesh:
+        """The mesh under an affine map [4, 4] of column vectors."""
+        return replace(self, vertices=self.vertices @ matrix[:3, :3].T + matrix[:3, 3])
+
+    def welded(self) -> Mesh:
+        """The same surface with one vertex wherever several share a position and a colour.
+
+        STL and glTF files repeat vertices, which parts the surface for normals and antialiasing.
+        """
+        rows = self.vertices if self.colors is None else torch.cat([self.vertices, self.colors], 1)
+        ids = torch.zeros(len(rows), dtype=torch.int64, device=rows.device)
+        for column in rows.detach().T:
+            ids = ids * len(rows) + column.unique(return_inverse=True)[1]
+            distinct, ids = ids.unique(return_inverse=True)
+        order = torch.arange(len(rows), device=rows.device)
+        kept = distinct.scatter_reduce(0, ids, order, "amin", include_self=False)
+        return replace(
+            self,
+            vertices=self.vertices[kept],
+            triangles=ids[self.triangles].to(self.triangles.dtype),
+            colors=None if self.colors is None else self.colors[kept],
+            uv_triangles=None if self.uv is None else self._uv_rows,
+        )
+
+    @staticmethod
+    def join(meshes: Sequence[Mesh]) -> Mesh:
+        """One mesh with the triangles and materials of all. Gradients reach each."""
+        if len(meshes) == 1:
+            return meshes[0]
+
+        def indices(parts: list[Tensor], targets: Sequence[Sequence[object] | Tensor]) -> Tensor:
+            starts = accumulate(map(len, targets), initial=0)
+            return torch.cat([part + start for part, start in zip(parts, starts, strict=False)])
+
+        vertices = [mesh.vertices for mesh in meshes]
+        colors = uv = uv_triangles = None
+        if any(mesh.colors is not None for mesh in meshes):
+            colors = torch.cat(
+                [
+                    with_opacity(torch.ones_like(m.vertices) if m.colors is None else m.colors)
+                    for m in meshes
+                ]
+            )
+        if any(mesh.uv is not None for mesh in meshes):
+            charts = [torch.zeros_like(m.vertices[:, :2]) if m.uv is None else m.uv for m in meshes]
+            uv, uv_triangles = torch.cat(charts), indices([m._uv_rows for m in meshes], charts)
+
+        # Instances of one part share its materials, so that each texture is looked up once.
+        materials = list(dict.fromkeys(each for mesh in meshes for each in mesh.materials))
+        material_ids = []
+        for mesh in meshes:
+            ids = mesh.triangles.new_tensor([materials.index(each) for each in mesh.materials])
+            own = mesh.material_ids
+            material_ids.append(ids.expand(len(mesh)) if own is None else ids[own])
+        return Mesh(
+            torch.cat(vertices),
+            indices([mesh.triangles for mesh in meshes], vertices),
+            colors=colors,
+            uv=uv,
+            uv_triangles=uv_triangles,
+            materials=tuple(materials),
+            material_ids=torch.cat(material_ids),
+        )
+
+    @property
+    def _uv_rows(self) -> Tensor:
+        return self.triangles if self.uv_triangles is None else self.uv_triangles
+
+
+def with_opacity(color: Tensor) -> Tensor:
+    """Colours [..., 3] or [..., 4] as [..., 4], opaque by default."""
+    return color if color.shape[-1] == 4 else pad(color, (0, 1), value=1.0)
