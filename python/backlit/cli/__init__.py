@@ -26,7 +26,7 @@ for _command in (info, render, fit):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Runs a command and exits. What the user can put right takes one line; a bug keeps its trace."""
+    """Runs a command and exits. What a user can put right takes one line; a bug gets a trace."""
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

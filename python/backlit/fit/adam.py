@@ -65,7 +65,7 @@ class Adam(Mapping[str, Tensor]):
         }
 
     def gather(self, rows: Tensor, fresh: Tensor | None = None) -> None:
-        """Replaces every tensor by `tensor[rows]`. Rows where `fresh` is true lose their moments."""
+        """Replaces every tensor by `tensor[rows]`. Rows that are `fresh` lose their moments."""
         for slot in self._slots.values():
             slot["value"] = slot["value"].detach()[rows].requires_grad_()
             for moment in ("mean", "square"):

@@ -68,7 +68,7 @@ class Dataset:
         return float(self.masked)
 
     def focus(self) -> tuple[Tensor, float]:
-        """The point [3] nearest to all optical axes, and the radius that a typical view sees there."""
+        """The point [3] nearest to all optical axes, and the radius that a view covers there."""
         cameras = [view.camera.to("cpu") for view in self.train]
         positions = torch.cat([camera.positions for camera in cameras]).double()
         forward = torch.cat([camera.world_to_camera[:, 2, :3] for camera in cameras]).double()

@@ -34,7 +34,7 @@ def visual_hull(views: Sequence[View], resolution: int) -> Hull:
         points = points[least_alpha(views, points, widen=0.7 * cell) > 0.5]
         if not len(points):
             raise ArgumentError(
-                "no point lies inside every mask: a mask is empty or inverted, or the cameras are wrong"
+                "no point lies inside every mask: one is empty or inverted, or a camera is wrong"
             )
         lower, upper = points.aminmax(dim=0)
         center, half = (lower + upper) / 2, float((upper - lower).max()) / 2 + cell / 2

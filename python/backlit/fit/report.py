@@ -68,7 +68,7 @@ def captioned_grid(rows: Sequence[Sequence[tuple[str, Tensor]]]) -> Image.Image:
 
 
 def loss_plot(losses: Tensor) -> Image.Image:
-    """Each step's loss on a logarithmic axis, and over it the mean of every hundredth of the fit."""
+    """Each step's loss on a logarithmic axis, under the mean of each hundredth of the fit."""
     width, height, margin = 800, 400, 56
     values = losses.clamp(min=1e-12).log10().cpu().numpy()
     low, high = values.min() - 0.02, values.max() + 0.02

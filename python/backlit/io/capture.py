@@ -128,5 +128,5 @@ def _check_proportions(path: Path, width: int, height: int, camera: Camera) -> N
     if abs(width * camera.height - height * camera.width) > slack:
         raise FileError(
             path,
-            f"is {width}x{height}, out of proportion to its camera's {camera.width}x{camera.height}",
+            f"is {width}x{height}, unlike in shape to its camera's {camera.width}x{camera.height}",
         )

@@ -69,7 +69,7 @@ def write_scene(path: str | PathLike[str], scene: Scene) -> None:
 
 
 def read_capture(path: str | PathLike[str]) -> Capture:
-    """Reads the cameras of a folder with a COLMAP model or a `transforms.json`, or of such a file."""
+    """Reads a COLMAP model or a `transforms.json`, given its folder or its file."""
     path = _existing(path)
     if path.is_file():
         colmap = path.suffix.lower() in (".bin", ".txt") and find(

@@ -230,5 +230,5 @@ def _local_transform(node: Json) -> NDArray[np.float64]:
 
 
 def _displayed(color: Tensor) -> Tensor:
-    """glTF's factors and vertex colours are linear, whereas its textures and our colours are sRGB."""
+    """glTF's factors and vertex colours are linear, but its textures and our colours are sRGB."""
     return torch.cat([linear_to_srgb(color[..., :3]), color[..., 3:]], -1)

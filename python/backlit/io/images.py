@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
-from os import Path, PureWindowsPathLike
+from os import PathLike
 from pathlib import Path, PureWindowsPath
 
 import numpy as np

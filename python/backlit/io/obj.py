@@ -16,9 +16,9 @@ from backlit.io.polygons import index_tensor, real_tensor, triangulate, unit_col
 from backlit.scene import Material, Mesh
 
 _NO_SURFACE = {"l": "lines", "p": "points", "curv": "curves", "surf": "free-form surfaces"}
-_WITHOUT_EFFECT = frozenset(
-    "vn vp g o s mg cstype deg bmat step curv2 parm trim hole scrv sp end con bevel c_interp "
-    "d_interp lod maplib usemap shadow_obj trace_obj ctech stech".split()
+_WITHOUT_EFFECT = re.compile(
+    "vn|vp|g|o|s|mg|cstype|deg|bmat|step|curv2|parm|trim|hole|scrv|sp|end|con|bevel|c_interp|"
+    "d_interp|lod|maplib|usemap|shadow_obj|trace_obj|ctech|stech"
 )
 _TEXTURE_OPTION = re.compile(
     r"-(?:imfchan\s+\w|type\s+\w+|\w+(?:\s+(?:on|off|[-+.\d]+)(?=\s))+)\s+"
@@ -66,7 +66,7 @@ class _Statements:
             self.libraries.append(rest)
         elif keyword in _NO_SURFACE:
             self.skipped.add(_NO_SURFACE[keyword])
-        elif keyword not in _WITHOUT_EFFECT:
+        elif not _WITHOUT_EFFECT.fullmatch(keyword):
             raise ValueError(f"{keyword[:20]!r} is not a statement of OBJ")
 
 

@@ -22,8 +22,8 @@ def read_stl(path: Path) -> Mesh:
             text = read_text(path).lower()
             if not re.search(r"^\s*endsolid.*\s*\Z", text[-4096:], re.MULTILINE):
                 raise ValueError(
-                    "is truncated or not STL: it neither ends in `endsolid` nor has the size that a "
-                    "binary header declares"
+                    "is truncated or not STL: it neither ends in `endsolid` nor has the size that "
+                    "a binary header declares"
                 ) from None
             # trimesh looks for its keywords in the names of solids too.
             text = re.sub(r"^(\s*(?:end)?solid)\b.*", r"\1", text, flags=re.MULTILINE)

@@ -36,7 +36,7 @@ _USUAL_SIDE = 800
 
 
 def find_transforms(folder: Path) -> list[Path]:
-    """The file that lists a folder's frames, then the one with its held-out frames if it has one."""
+    """The file that lists a folder's frames, then any that lists its held-out frames."""
     if train := find(folder, "transforms_train.json"):
         test = find(folder, "transforms_test.json") or find(folder, "transforms_val.json")
         return [train, test] if test else [train]

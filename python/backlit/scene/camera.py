@@ -196,7 +196,7 @@ class Camera(Record):
         return replace(self, intrinsics=intrinsics, width=width, height=height)
 
     def moved(self, rotation: Tensor, translation: Tensor) -> Camera:
-        """Turns the view by a rotation vector, then shifts it. Both are [N, 3] in the camera's axes.
+        """Turns the world by a rotation vector, then shifts it: [N, 3] each, in the camera's frame.
 
         Optimising the two from zero refines a pose.
         """
@@ -213,7 +213,7 @@ class Camera(Record):
         return points @ self._rotation.mT + self._translation
 
     def project(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """Pixel coordinates [N, P, 2] as (x, y), and depths [N, P], of points [P, 3] or [N, P, 3]."""
+        """Pixels [N, P, 2] as (x, y), and depths [N, P], of points [P, 3] or [N, P, 3]."""
         local = self.to_camera(points)
         plane = _lens.project(local, self.projection)
         if self.distortion is not None:

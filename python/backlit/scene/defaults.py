@@ -8,7 +8,6 @@ from torch import Tensor
 
 from backlit import _core
 from backlit._core import ArgumentError
-
 from backlit.scene.ellipsoids import Ellipsoids
 from backlit.scene.lighting import Light, lambert
 from backlit.scene.mesh import Mesh

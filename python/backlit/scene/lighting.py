@@ -33,7 +33,7 @@ def lambert(normals: Tensor, directions: Tensor, colors: Tensor | None = None) -
 
 
 def harmonic_light(normals: Tensor, coefficients: Tensor) -> Tensor:
-    """Light [..., C] on unit normals [..., 3] from the harmonics [9, C] of the incoming radiance."""
+    """Light [..., C] on unit normals [..., 3] from the harmonics [9, C] of incoming radiance."""
     return _harmonics(normals) @ (coefficients * coefficients.new_tensor(_COSINE_LOBE)[:, None])
 
 

@@ -92,7 +92,7 @@ def _sorted_out(scene: Scene | Sequence[Scene]) -> tuple[Mesh | None, Volumes | 
     if not parts or len(media) > 1 or len(meshes) + len(media) < len(parts):
         found = ", ".join(type(part).__name__ for part in parts)
         raise ArgumentError(
-            f"render: `scene` must be meshes and at most one Volumes or Ellipsoids, but is [{found}]"
+            f"render: `scene` must be meshes and up to one Volumes or Ellipsoids, but is [{found}]"
         )
     return Mesh.join(meshes) if meshes else None, media[0] if media else None
 
@@ -148,7 +148,7 @@ def _composite(
 
 
 def _covering_pinhole(camera: Camera) -> tuple[Camera, Tensor]:
-    """A linear camera that sees all that `camera` does, and where its pixels lie in that picture."""
+    """A linear camera that sees all that `camera` does, and where those pixels lie in it."""
     straight = replace(camera, distortion=None)
     origins, directions = camera.rays()
     local = camera.to_camera((origins + directions).flatten(1, 2))
