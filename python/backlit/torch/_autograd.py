@@ -39,6 +39,7 @@ def apply(
         given[name] = tensor
         requires_grad = requires_grad or tensor.requires_grad
 
+    requires_grad = requires_grad and bool(operator.differentiable)
     if _needs_dispatcher(given.values()):
         # Under a transform, `requires_grad` speaks only for the innermost level.
         requires_grad = requires_grad or torch._C._are_functorch_transforms_active()

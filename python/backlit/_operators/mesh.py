@@ -1,0 +1,182 @@
+"""The operators on meshes: `rasterize`, `interpolate` and `antialias`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from backlit._core import ArgumentError
+from backlit._operators import Arrays, Operator, Options, Spec
+
+#: A front end's way to run an operator.
+Apply = Callable[[Operator, Arrays, Options], dict[str, Any]]
+
+_MAX_BUFFERS = 8
+
+
+def _rasterize_outputs(inputs: Arrays, options: Options) -> dict[str, Spec]:
+    positions = inputs["positions"]
+    if "ranges" in inputs:
+        images = inputs["ranges"].shape[0]
+    else:
+        images = positions.shape[0] if len(positions.shape) == 3 else 1
+    size, real = (images, options["height"], options["width"]), positions.dtype
+
+    if options["pack"]:
+        outputs = {"packed": Spec((*size, 4), real)}
+    else:
+        outputs = {
+            "barycentrics": Spec((*size, 2), real),
+            "depth": Spec(size, real),
+            "mask": Spec(size, "bool"),
+        }
+    # The adjoint has ids of its own, so that a packed raster may be edited in place.
+    if options["differentiating"] or not options["pack"]:
+        outputs["triangle_id"] = Spec(size, "int32")
+    if options["with_derivatives"]:
+        outputs["derivatives"] = Spec((*size, 4), real)
+    if options["peel"]:
+        outputs["layer"] = Spec((*size, 2), "int32")
+    return outputs
+
+
+def _raster_spec(inputs: Arrays, field: str) -> Spec:
+    """[N, H, W] and the precision of a raster that is packed or has this field."""
+    array = inputs["packed" if "packed" in inputs else field]
+    return Spec((array.shape[0], array.shape[1], array.shape[2]), array.dtype)
+
+
+def _interpolate_outputs(inputs: Arrays, options: Options) -> dict[str, Spec]:
+    size, real = _raster_spec(inputs, "barycentrics")
+    outputs = {}
+    for i in range(_MAX_BUFFERS):
+        if f"attributes.{i}" not in inputs:
+            break
+        channels = inputs[f"attributes.{i}"].shape[-1]
+        if i < options["values_until"]:
+            outputs[f"values.{i}"] = Spec((*size, channels), real)
+        if i >= options["slopes_from"]:
+            outputs[f"slopes.{i}"] = Spec((*size, 2 * channels), real)
+    return outputs
+
+
+def _silhouettes_output(inputs: Arrays, _: Options) -> dict[str, Spec]:
+    images, height, width = _raster_spec(inputs, "depth").shape
+    return {"silhouettes": Spec((images, height, (width + 7) // 8), "int32")}
+
+
+RASTERIZE = Operator(
+    "rasterize",
+    _rasterize_outputs,
+    differentiable=("positions", "packed", "barycentrics", "depth", "derivatives"),
+    saved=("triangle_id",),
+)
+INTERPOLATE = Operator(
+    "interpolate",
+    _interpolate_outputs,
+    differentiable=("attributes", "packed", "barycentrics", "derivatives", "values", "slopes"),
+    half_precision=("attributes",),
+)
+BUILD_TOPOLOGY = Operator(
+    "build_topology",
+    lambda inputs, _: {"topology": Spec((inputs["triangles"].shape[0], 3), "int32")},
+)
+FIND_SILHOUETTES = Operator("find_silhouettes", _silhouettes_output)
+ANTIALIAS = Operator(
+    "antialias",
+    lambda inputs, _: {"blended": Spec(tuple(inputs["color"].shape), inputs["color"].dtype)},
+    differentiable=("color", "positions", "blended"),
+)
+
+
+def rasterize_options(
+    resolution: Sequence[int],
+    *,
+    derivatives: bool = False,
+    cull_back_faces: bool = False,
+    peel: bool = False,
+) -> Options:
+    if not hasattr(resolution, "__len__") or len(resolution) != 2:
+        raise ArgumentError(f"rasterize: `resolution` must be (height, width), but is {resolution}")
+    height, width = (size.item() if hasattr(size, "item") else size for size in resolution)
+    if not (1 <= height <= 65536 and 1 <= width <= 65536) or height % 1 != 0 or width % 1 != 0:
+        raise ArgumentError(
+            f"rasterize: `resolution` must be whole numbers from 1 to 65536, but is {resolution}"
+        )
+    return {
+        "height": int(height) if isinstance(height, float) else height,
+        "width": int(width) if isinstance(width, float) else width,
+        "with_derivatives": bool(derivatives),
+        "cull_back_faces": bool(cull_back_faces),
+        "peel": peel,
+        "pack": False,
+        "damped_gradients": False,
+        "differentiate_derivatives": True,
+    }
+
+
+def rasterize_layers(apply: Apply, mesh: Arrays, options: Options, layers: int) -> list[list[Any]]:
+    """The fields of a `Raster` for each layer."""
+    if layers < 1:
+        raise ArgumentError(f"rasterize_layers: `layers` must be at least 1, but is {layers}")
+    fields = ("triangle_id", "barycentrics", "depth", "mask", "derivatives")
+    rasters, behind = [], None
+    for layer in range(layers):
+        peel = layer + 1 < layers
+        outputs = apply(RASTERIZE, {**mesh, "behind": behind}, {**options, "peel": peel})
+        rasters.append([outputs.get(field) for field in fields])
+        behind = outputs.get("layer")
+    return rasters
+
+
+def _fields(operation: str, raster: Any, *names: str) -> dict[str, Any]:
+    if not hasattr(raster, "triangle_id"):
+        kind = type(raster).__name__
+        raise TypeError(f"{operation}: `raster` must be a Raster, but is a {kind}")
+    return {name: getattr(raster, name) for name in ("triangle_id", *names)}
+
+
+def interpolate(
+    apply: Apply, attributes: Any, raster: Any, triangles: Any, derivatives: bool
+) -> Any:
+    inputs = _fields("interpolate", raster, "barycentrics") | {"triangles": triangles}
+    if derivatives:
+        if raster.derivatives is None:
+            raise ArgumentError(
+                "interpolate: `derivatives` needs a raster made with derivatives=True, "
+                "but `raster.derivatives` is None"
+            )
+        inputs["derivatives"] = raster.derivatives
+    options = {"values_until": _MAX_BUFFERS, "slopes_from": 0 if derivatives else _MAX_BUFFERS}
+
+    several = isinstance(attributes, (list, tuple))
+    buffers = attributes if several else [attributes]
+    results = []
+    for first in range(0, len(buffers), _MAX_BUFFERS):
+        batch = buffers[first : first + _MAX_BUFFERS]
+        named = {f"attributes.{i}": buffer for i, buffer in enumerate(batch)}
+        outputs = apply(INTERPOLATE, inputs | named, options)
+        for i in range(len(batch)):
+            values = outputs[f"values.{i}"]
+            results.append((values, outputs[f"slopes.{i}"]) if derivatives else values)
+    return results if several else results[0]
+
+
+def blend_silhouettes(
+    apply: Apply, colors: Sequence[Any], picture: Arrays, topology: Any, options: Options
+) -> list[Any]:
+    """`picture` is the mesh and the raster. They are analysed once, for all the images."""
+    silhouettes = apply(FIND_SILHOUETTES, {**picture, "topology": topology}, {})
+    return [
+        apply(ANTIALIAS, {**picture, **silhouettes, "color": color}, options)["blended"]
+        for color in colors
+    ]
+
+
+def antialias(
+    apply: Apply, color: Any, raster: Any, positions: Any, triangles: Any, topology: Any
+) -> Any:
+    picture = {"positions": positions, "triangles": triangles}
+    picture |= _fields("antialias", raster, "depth")
+    options = {"position_gradient_scale": 1.0, "damped_gradients": False}
+    several = isinstance(color, (list, tuple))
+    results = blend_silhouettes(apply, color if several else [color], picture, topology, options)
+    return results if several else results[0]

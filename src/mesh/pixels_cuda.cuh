@@ -1,0 +1,104 @@
+// CUDA's schedule for per-pixel bodies: a thread per pixel. A warp takes 8 x 4 pixels, compact
+// enough to share triangles and texels and wide enough to fill memory sectors, and a block takes
+// 32 x 8. Both tiles change shape to fit images that are thinner than that.
+#pragma once
+
+#include "core/cuda/launch.cuh"
+#include "core/cuda/warp.cuh"
+#include "mesh/pixels.h"
+
+namespace backlit::mesh {
+
+struct WarpLanes {
+  static BACKLIT_DEVICE bool any(bool vote) { return warp::any(vote); }
+
+  template <class Key>
+  static BACKLIT_DEVICE warp::Peers peers(Key key, bool active) {
+    return {key, active};
+  }
+};
+
+/// Divides numbers below 2^31 by a multiplication and a shift (Granlund and Montgomery 1994).
+class Divisor {
+ public:
+  explicit Divisor(int value)
+      : value_(value),
+        shift_(31 + static_cast<int>(std::bit_width(static_cast<uint32_t>(value - 1)))),
+        multiplier_(static_cast<uint32_t>(divide_up(uint64_t{1} << shift_, value))) {}
+
+  /// Leaves the quotient in `number` and returns the remainder.
+  BACKLIT_DEVICE int split(int& number) const {
+    const int whole = number;
+    number = static_cast<int>((uint64_t{multiplier_} * static_cast<uint32_t>(whole)) >> shift_);
+    return whole - number * value_;
+  }
+
+ private:
+  int value_;
+  int shift_;
+  uint32_t multiplier_;
+};
+
+/// A one-dimensional grid of blocks, laid over a batch of images as tiles.
+struct TileGrid {
+  TileGrid(const Extent& extent, int tile_width, int tile_height)
+      : blocks(int64_t{extent.images} * divide_up(extent.width, tile_width) *
+               divide_up(extent.height, tile_height)),
+        columns(divide_up(extent.width, tile_width)),
+        rows(divide_up(extent.height, tile_height)) {}
+
+  /// The calling block's column, row and image.
+  [[nodiscard]] BACKLIT_DEVICE Vec3<int> tile() const {
+    auto rest = static_cast<int>(blockIdx.x);
+    const int column = columns.split(rest);
+    const int row = rows.split(rest);
+    return {column, row, rest};
+  }
+
+  int64_t blocks;
+  Divisor columns;
+  Divisor rows;
+};
+
+inline constexpr int kPixelBlockBits = 8;
+
+/// The base-two logarithms of the tiles' widths.
+struct PixelTiles {
+  explicit PixelTiles(const Extent& extent)
+      : warp_bits(fit(extent, 5, 3)), block_bits(fit(extent, kPixelBlockBits, 5)) {}
+
+  static int fit(const Extent& extent, int area_bits, int usual_bits) {
+    const auto bits_for = [](int size) {
+      return static_cast<int>(std::bit_width(static_cast<uint32_t>(size - 1)));
+    };
+    return min(max(usual_bits, area_bits - bits_for(extent.height)), bits_for(extent.width));
+  }
+
+  int warp_bits;
+  int block_bits;
+};
+
+template <class Body>
+__global__ void __launch_bounds__(1 << kPixelBlockBits)
+    pixel_kernel(const Extent extent, const PixelTiles tiles, const TileGrid grid,
+                 const Body body) {
+  const auto [warp_bits, block_bits] = tiles;
+  const int warp_index = static_cast<int>(threadIdx.x) / warp::kSize;
+  const int across_bits = block_bits - warp_bits;
+  const Vec3<int> tile = grid.tile();
+  const int x = (tile.x << block_bits) + ((warp_index & ((1 << across_bits) - 1)) << warp_bits) +
+                (warp::lane() & ((1 << warp_bits) - 1));
+  const int y = (tile.y << (kPixelBlockBits - block_bits)) +
+                ((warp_index >> across_bits) << (5 - warp_bits)) + (warp::lane() >> warp_bits);
+  body(extent.pixel(tile.z, x, y), WarpLanes{});
+}
+
+template <class Body>
+void for_each_pixel(Cuda& cuda, const Extent& extent, const Body& body) {
+  if (extent.count() == 0) return;
+  const PixelTiles tiles(extent);
+  const TileGrid grid(extent, 1 << tiles.block_bits, 1 << (kPixelBlockBits - tiles.block_bits));
+  launch(cuda, pixel_kernel<Body>, {grid.blocks, 1 << kPixelBlockBits}, extent, tiles, grid, body);
+}
+
+}  // namespace backlit::mesh

@@ -1,0 +1,160 @@
+// The work of `rasterize`, for either back end: what to draw, what to write at a pixel once its
+// triangle is known, and the adjoint of that.
+#pragma once
+
+#include "mesh/checks.h"
+#include "mesh/geometry.h"
+#include "mesh/raster.h"
+#include "mesh/rasterize/barycentrics.h"
+#include "mesh/rasterize/viewport.h"
+
+namespace backlit::mesh {
+
+/// Checks the mesh and the options, and binds N, H, W, V and T.
+Extent check_drawing(Checks& check, const Mesh& mesh, const RasterizeOptions& options);
+
+template <class Real>
+struct Drawing {
+  Drawing(const Mesh& mesh, const RasterizeOptions& options, const Extent& extent)
+      : geometry(mesh),
+        extent(extent),
+        viewport(extent),
+        ranges(options.ranges),
+        behind(options.behind.as<uint64_t>()),
+        cull_back_faces(options.cull_back_faces) {}
+
+  /// The first triangle that an image shows, and the one after its last.
+  [[nodiscard]] BACKLIT_HD Vec2<int> range(int image) const {
+    const int count = geometry.triangles.count;
+    if (ranges.data == nullptr) return {0, count};
+    const Vec2<int64_t> given = cast<int64_t>(ranges.row<2>(image));
+    const auto first = clamp<int64_t>(given.x, 0, count);
+    return cast<int>(Vec2<int64_t>{first, clamp<int64_t>(given.x + given.y, first, count)});
+  }
+
+  /// `Inside` comes with the triangle ready to draw, and `Crossing` leaves it to be clipped.
+  BACKLIT_HD Placement set_up(int image, int triangle, SnappedTriangle& snapped) const {
+    const Corners<int> vertices = geometry.triangles[triangle];
+    if (!geometry.vertices.has(vertices)) return Placement::Outside;
+    const Corners<Vec4<Real>> corners = geometry.corners(image, vertices);
+    const Placement placement = viewport.place(corners);
+    if (placement != Placement::Inside) return placement;
+
+    // Most triangles of a dense mesh end here, between the pixels' centres.
+    snapped.corners = viewport.snap(corners);
+    if (snapped.bounds(extent).empty()) return Placement::Outside;
+    snapped.depths = viewport.depths(corners);
+    return snapped.orient(cull_back_faces) ? Placement::Inside : Placement::Outside;
+  }
+
+  [[nodiscard]] BACKLIT_HD typename Viewport<Real>::Polygon clip(int image, int triangle) const {
+    return viewport.clip(geometry.corners(image, geometry.triangles[triangle]));
+  }
+
+  /// Readies a piece of a clipped triangle. Returns whether there is anything to draw.
+  BACKLIT_HD bool accept(SnappedTriangle& piece) const {
+    return !piece.bounds(extent).empty() && piece.orient(cull_back_faces);
+  }
+
+  Geometry<Real> geometry;
+  Extent extent;
+  Viewport<Real> viewport;
+  IndexReader ranges;
+  const uint64_t* behind;
+  bool cull_back_faces;
+};
+
+template <class Real>
+struct RasterWriter {
+  RasterWriter(const MutableRaster& raster, const Extent& extent)
+      : grid(extent),
+        triangle_ids(raster.triangle_id.as<int32_t>()),
+        barycentrics(raster.barycentrics.as<Real>()),
+        depths(raster.depth.as<Real>()),
+        mask(raster.mask.as<bool>()),
+        derivatives(raster.derivatives.as<Real>()),
+        packed(raster.packed.as<Real>()),
+        layer(raster.layer.as<uint64_t>()) {}
+
+  /// `word` is that of the pixel's winning fragment.
+  BACKLIT_HD void write(const Geometry<Real>& geometry, const Pixel& pixel, uint64_t word) const {
+    const int triangle = Fragment::from_word(word).triangle;
+    Surface<Real> surface{};
+    if (triangle >= 0) {
+      const auto corners = geometry.corners(pixel.image, geometry.triangles[triangle]);
+      surface = TriangleAtPixel<Real>(corners, grid, pixel).surface();
+    }
+
+    const int64_t i = pixel.index;
+    if (packed != nullptr) {
+      const auto [u, v] = surface.barycentrics;
+      store_row(packed, i, Vec4<Real>{u, v, surface.depth, encode_triangle<Real>(triangle)});
+    }
+    if (derivatives != nullptr) store_row(derivatives, i, surface.derivatives);
+    if (triangle_ids != nullptr) triangle_ids[i] = triangle;
+    if (barycentrics != nullptr) store_row(barycentrics, i, surface.barycentrics);
+    if (depths != nullptr) depths[i] = surface.depth;
+    if (mask != nullptr) mask[i] = triangle >= 0;
+    if (layer != nullptr) layer[i] = word;
+  }
+
+  PixelGrid<Real> grid;
+  int32_t* triangle_ids;
+  Real* barycentrics;
+  Real* depths;
+  bool* mask;
+  Real* derivatives;
+  Real* packed;
+  uint64_t* layer;
+};
+
+template <class Real>
+void draw(Cpu& cpu, const Drawing<Real>& drawing, const RasterWriter<Real>& writer);
+
+template <class Real>
+void draw(Cuda& cuda, const Drawing<Real>& drawing, const RasterWriter<Real>& writer);
+
+template <class Real>
+struct RasterizeBackward {
+  Geometry<Real> geometry;
+  PixelGrid<Real> grid;
+  const int32_t* triangle_ids;
+  RasterReader<Real> grad_raster;
+  const Real* grad_derivatives;
+  bool damped;
+  Accumulator<Real> grad_positions;
+
+  void use_private_sums() { grad_positions = grad_positions.for_this_thread(); }
+
+  template <class Lanes>
+  BACKLIT_BODY void operator()(const Pixel& pixel, Lanes lanes) const {
+    const int triangle = pixel.inside ? triangle_ids[pixel.index] : -1;
+    const Surface<Real> grad = triangle >= 0 ? arriving(pixel.index) : Surface<Real>{};
+    const Corners<int> vertices = geometry.triangles[triangle];
+    const bool active =
+        geometry.vertices.has(vertices) &&
+        !(is_zero(grad.barycentrics) && grad.depth == 0 && is_zero(grad.derivatives));
+    if (!lanes.any(active)) return;
+
+    Corners<Vec4<Real>> terms{};
+    if (active) {
+      const TriangleAtPixel<Real> seen(geometry.corners(pixel.image, vertices), grid, pixel);
+      terms = seen.surface_backward(grad, damped);
+    }
+    add_to_corners(grad_positions, lanes.peers(triangle, active),
+                   geometry.vertices.rows(pixel.image, vertices), terms);
+  }
+
+  [[nodiscard]] BACKLIT_HD Surface<Real> arriving(int64_t i) const {
+    Surface<Real> grad{};
+    if (grad_raster.packed != nullptr) grad.barycentrics = load_row<2>(grad_raster.packed, 2 * i);
+    if (grad_raster.barycentrics != nullptr) {
+      grad.barycentrics += load_row<2>(grad_raster.barycentrics, i);
+    }
+    if (grad_raster.depths != nullptr) grad.depth = grad_raster.depths[i];
+    if (grad_derivatives != nullptr) grad.derivatives = load_row<4>(grad_derivatives, i);
+    return grad;
+  }
+};
+
+}  // namespace backlit::mesh

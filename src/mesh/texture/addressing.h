@@ -1,0 +1,266 @@
+// From texture coordinates to texels: the cube's face, the level of detail, and the four texels
+// around a point.
+#pragma once
+
+#include <numbers>
+
+#include "backlit/mesh.h"
+#include "mesh/texture/cube.h"
+#include "mesh/texture/levels.h"
+
+namespace backlit::mesh {
+
+/// What a pixel asks of a texture, or the gradient of that. Flat textures leave out z.
+template <class Real>
+struct TextureQuery {
+  Vec3<Real> coordinates;
+  Vec3<Real> per_x;
+  Vec3<Real> per_y;
+  Real level_bias;
+};
+
+/// `derivatives` is (ds/dX, ds/dY, dt/dX, dt/dY).
+template <class Real>
+BACKLIT_HD TextureQuery<Real> flat_query(const Vec2<Real>& st, const Vec4<Real>& derivatives) {
+  return {{st.x, st.y}, {derivatives.x, derivatives.z}, {derivatives.y, derivatives.w}};
+}
+
+template <class Real>
+BACKLIT_HD Vec4<Real> flat_derivatives(const TextureQuery<Real>& query) {
+  return {query.per_x.x, query.per_y.x, query.per_x.y, query.per_y.y};
+}
+
+template <class Real>
+struct TextureLocation {
+  int face;  ///< 0 on a flat texture; -1 for a direction that points nowhere.
+  Vec2<Real> st;
+  int level;
+  Real blend;  ///< The share of the next level.
+};
+
+/// The texels around a point in one level, in the order (0, 0), (1, 0), (0, 1), (1, 1).
+template <class Real>
+struct Footprint {
+  int64_t first_row;  ///< Of this texture in this level.
+  Vec4<int> texels;   ///< From there; -1 if missing.
+  Vec2<Real> fraction;
+  bool at_cube_corner;  ///< The missing texel is the mean of the others, rather than zero.
+  uint64_t cell;        ///< Within one texture, footprints of the same cell have the same texels.
+
+  [[nodiscard]] BACKLIT_HD Vec4<Real> weights() const {
+    const auto [x, y] = fraction;
+    Vec4<Real> weights{(1 - x) * (1 - y), x * (1 - y), (1 - x) * y, x * y};
+    if (at_cube_corner) {
+      Real share = 0;
+      BACKLIT_UNROLL
+      for (int k = 0; k < 4; ++k) share += texels[k] < 0 ? weights[k] / 3 : 0;
+      weights += {share, share, share, share};
+    }
+    return weights;
+  }
+
+  /// The slope, per texel, of the blend of these `values`. That of a missing texel must be zero.
+  [[nodiscard]] BACKLIT_HD Vec2<Real> slope(Vec4<Real> values) const {
+    if (at_cube_corner) {
+      const Real mean = (values.x + values.y + values.z + values.w) / 3;
+      BACKLIT_UNROLL
+      for (int k = 0; k < 4; ++k) values[k] = texels[k] < 0 ? mean : values[k];
+    }
+    const auto [x, y] = fraction;
+    return {(1 - y) * (values.y - values.x) + y * (values.w - values.z),
+            (1 - x) * (values.z - values.x) + x * (values.w - values.y)};
+  }
+};
+
+/// The greatest singular value of the matrix with columns `a` and `b`. A 2 x 2 matrix is a scaled
+/// rotation plus a scaled reflection, and its singular values are their scales' sum and difference.
+template <class Real>
+struct LongAxis {
+  BACKLIT_HD LongAxis(const Vec2<Real>& a, const Vec2<Real>& b)
+      : rotation{a.x + b.y, a.y - b.x},
+        reflection{a.x - b.y, a.y + b.x},
+        rotation_norm(sqrt(dot(rotation, rotation))),
+        reflection_norm(sqrt(dot(reflection, reflection))) {}
+
+  [[nodiscard]] BACKLIT_HD Real length() const {
+    return Real(0.5) * (rotation_norm + reflection_norm);
+  }
+
+  /// The gradients of the two columns. Equal singular values pass none.
+  [[nodiscard]] BACKLIT_HD Vec2<Vec2<Real>> length_backward(Real grad) const {
+    if (!(rotation_norm > 0 && reflection_norm > 0)) return {};
+    const Vec2<Real> p = Real(0.5) * grad * reciprocal(rotation_norm) * rotation;
+    const Vec2<Real> q = Real(0.5) * grad * reciprocal(reflection_norm) * reflection;
+    return {{p.x + q.x, p.y + q.y}, {q.y - p.y, p.x - q.x}};
+  }
+
+  Vec2<Real> rotation;
+  Vec2<Real> reflection;
+  Real rotation_norm;
+  Real reflection_norm;
+};
+
+template <class Real>
+struct Addressing {
+  MipLevels levels;
+  Filter filter;
+  Boundary boundary;
+  bool has_derivatives;
+
+  [[nodiscard]] BACKLIT_HD bool is_cube() const { return boundary == Boundary::Cube; }
+
+  [[nodiscard]] BACKLIT_HD TextureLocation<Real> locate(const TextureQuery<Real>& query) const {
+    const Flat flat = flatten(query);
+    TextureLocation<Real> location{flat.face, flat.st, 0, 0};
+    if (boundary == Boundary::Wrap) location.st -= {floor(flat.st.x), floor(flat.st.y)};
+    if (filter < Filter::LinearMipmapNearest) return location;
+
+    Real level = query.level_bias;
+    if (has_derivatives) level += log2(long_axis(flat).length());
+    level = clamp<Real>(level, 0, static_cast<Real>(levels.last));
+    location.level = static_cast<int>(level);
+    if (filter == Filter::LinearMipmapLinear) location.blend = level - floor(level);
+    return location;
+  }
+
+  /// `grad_level` must be zero where the level is a whole number, as it is at both limits.
+  [[nodiscard]] BACKLIT_HD TextureQuery<Real> locate_backward(const TextureQuery<Real>& query,
+                                                              const Vec2<Real>& grad_st,
+                                                              Real grad_level) const {
+    const Flat flat = flatten(query);
+    Flat grad{.st = grad_st};
+    if (has_derivatives && grad_level != 0) {
+      const LongAxis<Real> axis = long_axis(flat);
+      const auto columns =
+          axis.length_backward(grad_level * reciprocal(std::numbers::ln2_v<Real> * axis.length()));
+      grad.per_x = size(0) * columns.x;
+      grad.per_y = size(0) * columns.y;
+    }
+    TextureQuery<Real> grad_query = flatten_backward(query, flat, grad);
+    grad_query.level_bias = grad_level;
+    return grad_query;
+  }
+
+  /// Columns and rows.
+  [[nodiscard]] BACKLIT_HD Vec2<Real> size(int level) const {
+    return cast<Real>(Vec2<int>{levels.width(level), levels.height(level)});
+  }
+
+  [[nodiscard]] BACKLIT_HD Footprint<Real> footprint(const TextureLocation<Real>& location,
+                                                     int texture, int level) const {
+    const int width = levels.width(level);
+    const int height = levels.height(level);
+    Footprint<Real> result{.first_row = levels.first_rows[level] +
+                                        int64_t{texture} * (levels.faces * height * width)};
+    const Span x = span(location.st.x, width);
+    const Span y = span(location.st.y, height);
+    result.fraction = {x.fraction, y.fraction};
+    result.cell = uint64_t{y.cell << 5 | level} << 32 | (x.cell << 3 | location.face);
+
+    const Vec4<int> xs{x.low, x.high, x.low, x.high};
+    const Vec4<int> ys{y.low, y.low, y.high, y.high};
+    BACKLIT_UNROLL
+    for (int k = 0; k < 4; ++k) {
+      const bool exists = xs[k] >= 0 && xs[k] < width && ys[k] >= 0 && ys[k] < height;
+      result.texels[k] = exists ? (location.face * height + ys[k]) * width + xs[k] : -1;
+    }
+    if (is_cube() && filter != Filter::Nearest && (result.texels.x | result.texels.w) < 0) {
+      BACKLIT_UNROLL
+      for (int k = 0; k < 4; ++k) {
+        result.texels[k] = cube::texel_index(location.face, xs[k], ys[k], width);
+        result.at_cube_corner |= result.texels[k] < 0;
+      }
+    }
+    return result;
+  }
+
+ private:
+  /// A query in the plane of its face.
+  struct Flat {
+    int face;
+    Vec2<Real> st;
+    Vec2<Real> per_x;
+    Vec2<Real> per_y;
+  };
+
+  /// The two texels around a coordinate, along one axis.
+  struct Span {
+    int low;
+    int high;
+    Real fraction;
+    uint32_t cell;  ///< Below 2^27, and different for each pair.
+  };
+
+  static BACKLIT_HD Vec2<Real> xy(const Vec3<Real>& v) { return {v.x, v.y}; }
+
+  [[nodiscard]] BACKLIT_HD Flat flatten(const TextureQuery<Real>& query) const {
+    if (!is_cube()) return {0, xy(query.coordinates), xy(query.per_x), xy(query.per_y)};
+
+    const int face = cube::face_of(query.coordinates);
+    const Vec3<Real> q = cube::to_face(face, query.coordinates);
+    const Vec2<Real> p{q.x / q.z, q.y / q.z};
+    if (!is_finite(p)) return {.face = -1};
+    const auto slope = [&](const Vec3<Real>& change) {
+      const Vec3<Real> dq = cube::to_face(face, change);
+      return Real(0.5) / q.z * (xy(dq) - dq.z * p);
+    };
+    return {face, Real(0.5) * (p + Vec2<Real>{1, 1}), slope(query.per_x), slope(query.per_y)};
+  }
+
+  [[nodiscard]] BACKLIT_HD TextureQuery<Real> flatten_backward(const TextureQuery<Real>& query,
+                                                               const Flat& flat,
+                                                               const Flat& grad) const {
+    if (!is_cube()) {
+      return {{grad.st.x, grad.st.y}, {grad.per_x.x, grad.per_x.y}, {grad.per_y.x, grad.per_y.y}};
+    }
+    if (flat.face < 0) return {};
+
+    // Each of st and its slopes changes with its own vector as (dq.xy - dq.z p) / (2 q.z).
+    const Real per_major = 1 / cube::to_face(flat.face, query.coordinates).z;
+    const Vec2<Real> p = Real(2) * flat.st - Vec2<Real>{1, 1};
+    const auto lift = [&](const Vec2<Real>& g) {
+      return Real(0.5) * per_major * Vec3<Real>{g.x, g.y, -dot(g, p)};
+    };
+
+    // The slopes also depend on the direction, through p and q.z.
+    const Vec2<Real> grad_p = cube::to_face(flat.face, query.per_x).z * grad.per_x +
+                              cube::to_face(flat.face, query.per_y).z * grad.per_y;
+    Vec3<Real> grad_q = lift(grad.st - per_major * grad_p);
+    grad_q.z -= per_major * (dot(grad.per_x, flat.per_x) + dot(grad.per_y, flat.per_y));
+    return {cube::from_face(flat.face, grad_q), cube::from_face(flat.face, lift(grad.per_x)),
+            cube::from_face(flat.face, lift(grad.per_y))};
+  }
+
+  [[nodiscard]] BACKLIT_HD LongAxis<Real> long_axis(const Flat& flat) const {
+    return {size(0) * flat.per_x, size(0) * flat.per_y};
+  }
+
+  /// Texels outside [0, count) are missing. So is the second one for the nearest filter.
+  [[nodiscard]] BACKLIT_HD Span span(Real coordinate, int count) const {
+    const auto size = static_cast<Real>(count);
+    if (filter == Filter::Nearest) {
+      const auto texel = static_cast<int>(floor(clamp<Real>(coordinate * size, -1, size)));
+      const int kept = boundary == Boundary::Zero ? texel : clamp(texel, 0, count - 1);
+      return {kept, -1, 0, static_cast<uint32_t>(kept + 1)};
+    }
+
+    // Limiting the position keeps infinities and NaN away from the integers.
+    const Real lowest = boundary == Boundary::Clamp  ? 0
+                        : boundary == Boundary::Zero ? -2
+                                                     : Real(-0.5);
+    const Real highest = boundary == Boundary::Clamp ? size - 1 : size;
+    const Real position = clamp(std::fma(coordinate, size, Real(-0.5)), lowest, highest);
+    const auto low = static_cast<int>(floor(position));
+    Span span{low, low + 1, position - floor(position), static_cast<uint32_t>(low + 2)};
+    if (boundary == Boundary::Wrap) {
+      if (span.low < 0) span.low += count;
+      if (span.high >= count) span.high -= count;
+    } else if (boundary == Boundary::Clamp && (position == lowest || position == highest)) {
+      span.high = low;
+      if (position == lowest) span.cell = 0;
+    }
+    return span;
+  }
+};
+
+}  // namespace backlit::mesh

@@ -1,0 +1,160 @@
+// The work of `texture`, for either back end.
+#pragma once
+
+#include "core/checks.h"
+#include "core/summation.h"
+#include "mesh/texture/mips.h"
+#include "mesh/texture/sampler.h"
+
+namespace backlit::mesh {
+
+/// A texture and how to filter it, checked.
+struct Texture {
+  /// The call's precision and N must be known. Binds C.
+  Texture(Checks& check, const Array& texels, const Array& mips, const TextureOptions& options,
+          bool has_derivatives);
+
+  /// Calls `body(sampler)` with the sampler for these texels.
+  template <class Body>
+  void with_sampler(const Body& body) const {
+    with_reader(texels, [&]<class Reader>(const Reader& reader) {
+      using Real = typename Reader::Real;
+      with_group_width<Real>(channels, [&]<int N>() {
+        body(Sampler<Reader, N>{{levels, options.filter, options.boundary, has_derivatives},
+                                reader,
+                                static_cast<decltype(reader.data)>(mips.data),
+                                channels / N,
+                                texels.shape[0] == 1});
+      });
+    });
+  }
+
+  /// Runs an adjoint that adds to `sums`, and fills the gradients of the texels and the mips.
+  template <class Backend, class Real, class Adjoint>
+  void sum_gradients(Backend& backend, Summation<Real>& summation, const MutableArray& grad_texels,
+                     MutableArray grad_mips, TexelGradients<Real>& sums,
+                     const Adjoint& adjoint) const {
+    const bool folds = options.built_mips && levels.last > 0 && grad_texels && channels > 0;
+    if (folds) grad_mips = {backend.template scratch<Real>(mips.shape.count()), mips.shape};
+    summation.into(grad_texels, sums.base);
+    summation.into(grad_mips, sums.mips);
+    summation.run(adjoint, [&] {
+      if (!folds) return;
+      build_levels_backward(
+          backend, GradientPyramid<Real>{levels, channels, sums.base.sums, sums.mips.sums});
+    });
+  }
+
+  Array texels;
+  Array mips;
+  TextureOptions options;
+  bool has_derivatives;
+  MipLevels levels;
+  int channels;
+};
+
+/// The arrays that hold the queries, or their gradients.
+template <class Real, class Pointer>
+struct QueryArrays {
+  Pointer uv;
+  Pointer derivatives;
+  Pointer level_bias;
+
+  [[nodiscard]] BACKLIT_HD TextureQuery<Real> load(int64_t pixel, bool cube) const {
+    TextureQuery<Real> query{};
+    if (cube) {
+      query.coordinates = load_row<3>(uv, pixel);
+      if (derivatives != nullptr) {
+        const Vec<Real, 6> d = load_row<6>(derivatives, pixel);
+        query.per_x = {d[0], d[2], d[4]};
+        query.per_y = {d[1], d[3], d[5]};
+      }
+    } else {
+      query = flat_query(load_row<2>(uv, pixel),
+                         derivatives != nullptr ? load_row<4>(derivatives, pixel) : Vec4<Real>{});
+    }
+    if (level_bias != nullptr) query.level_bias = level_bias[pixel];
+    return query;
+  }
+
+  BACKLIT_HD void store(int64_t pixel, bool cube, const TextureQuery<Real>& query) const {
+    const auto [at, dx, dy, bias] = query;
+    if (uv != nullptr) {
+      if (cube) store_row(uv, pixel, at);
+      else store_row(uv, pixel, Vec2<Real>{at.x, at.y});
+    }
+    if (derivatives != nullptr) {
+      if (cube) store_row(derivatives, pixel, Vec<Real, 6>{dx.x, dy.x, dx.y, dy.y, dx.z, dy.z});
+      else store_row(derivatives, pixel, flat_derivatives(query));
+    }
+    if (level_bias != nullptr) level_bias[pixel] = bias;
+  }
+};
+
+template <class Sampler>
+struct SampleTexture {
+  using Real = typename Sampler::Real;
+
+  Sampler sampler;
+  QueryArrays<Real, const Real*> queries;
+  Real* colors;
+
+  template <class Lanes>
+  BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
+    if (!pixel.inside) return;
+    const TextureQuery<Real> query = queries.load(pixel.index, sampler.addressing.is_cube());
+    sampler.sample(sampler.addressing.locate(query), pixel, colors);
+  }
+};
+
+template <class Sampler>
+struct SampleTextureBackward {
+  using Real = typename Sampler::Real;
+
+  Sampler sampler;
+  QueryArrays<Real, const Real*> queries;
+  const Real* grad_colors;
+  QueryArrays<Real, Real*> grad_queries;
+  TexelGradients<Real> grad_texels;
+
+  void use_private_sums() { grad_texels = grad_texels.for_this_thread(); }
+
+  template <class Lanes>
+  BACKLIT_BODY void operator()(const Pixel& pixel, Lanes lanes) const {
+    const Addressing<Real>& addressing = sampler.addressing;
+    const bool wanted = grad_queries.uv != nullptr || grad_queries.derivatives != nullptr ||
+                        grad_queries.level_bias != nullptr;
+    const bool active = pixel.inside && sampler.has_gradient(pixel, grad_colors);
+    TextureQuery<Real> query{};
+    TextureLocation<Real> location{};
+    if (active) {
+      query = queries.load(pixel.index, addressing.is_cube());
+      location = addressing.locate(query);
+    }
+    const auto grad =
+        sampler.sample_backward(location, pixel, grad_colors, active, wanted, grad_texels, lanes);
+    if (!pixel.inside || !wanted) return;
+    grad_queries.store(
+        pixel.index, addressing.is_cube(),
+        active ? addressing.locate_backward(query, grad.st, grad.level) : TextureQuery<Real>{});
+  }
+};
+
+/// Instantiates a back end's schedule for `Body<Sampler>`, with every sampler that there is.
+#define BACKLIT_FOR_EACH_SAMPLER(Backend, Body)                                               \
+  template void for_each_pixel(Backend&, const Extent&,                                       \
+                               const Body<Sampler<FullReader<float>, 1>>&);                   \
+  template void for_each_pixel(Backend&, const Extent&,                                       \
+                               const Body<Sampler<FullReader<float>, 2>>&);                   \
+  template void for_each_pixel(Backend&, const Extent&,                                       \
+                               const Body<Sampler<FullReader<float>, 3>>&);                   \
+  template void for_each_pixel(Backend&, const Extent&,                                       \
+                               const Body<Sampler<FullReader<float>, 4>>&);                   \
+  template void for_each_pixel(Backend&, const Extent&,                                       \
+                               const Body<Sampler<FullReader<double>, 1>>&);                  \
+  template void for_each_pixel(Backend&, const Extent&, const Body<Sampler<HalfReader, 1>>&); \
+  template void for_each_pixel(Backend&, const Extent&, const Body<Sampler<HalfReader, 2>>&); \
+  template void for_each_pixel(Backend&, const Extent&, const Body<Sampler<HalfReader, 3>>&); \
+  template void for_each_pixel(Backend&, const Extent&, const Body<Sampler<HalfReader, 4>>&)
+
+}  // namespace backlit::mesh
