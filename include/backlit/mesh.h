@@ -31,9 +31,8 @@ struct BasicRaster {
   A packed;        ///< [N, H, W, 4]: (u, v, depth, triangle_id + 1). Stands in for those three.
   A layer;         ///< int32 [N, H, W, 2]: opaque; lets another call peel this layer off.
 
-  operator BasicRaster<Array>() const  // NOLINT: meant to convert
-    requires std::is_same_v<A, MutableArray>
-  {
+  template <class B>
+  operator BasicRaster<B>() const {  // NOLINT: a mutable raster is meant to convert
     return {triangle_id, barycentrics, depth, mask, derivatives, packed, layer};
   }
 };
