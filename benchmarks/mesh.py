@@ -1,0 +1,203 @@
+"""Times the mesh operators, beside nvdiffrast and DRTK where those are installed.
+
+    python benchmarks/mesh.py [--workloads asset ...] [--files MESH ...] [--stages step ...]
+
+`raster` is forward only. Every other stage is forward plus backward: the four operators alone,
+`adjacency` (antialias with no prebuilt topology), and `step`, their chain. `graph` replays the step
+as a CUDA graph, and `deterministic` runs it in that mode. Device time is the sum of a call's kernels,
+fills and copies. Wall time is the median from an idle device to an idle device. Memory is PyTorch's
+peak above the inputs.
+"""
+
+import argparse
+import contextlib
+import importlib.util
+import json
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from mesh_workloads import TORI, Scene, build, of_file
+from torch import Tensor
+from torch.autograd import grad
+
+Stages = dict[str, Callable[[], object]]
+
+
+def cut(*tensors: Tensor) -> list[Tensor]:
+    return [tensor.detach().requires_grad_() for tensor in tensors]
+
+
+def drop_in_stages(dr: Any, scene: Scene) -> Stages:
+    pos, tri, uv, tex = scene.positions, scene.triangles, scene.uv, scene.texels
+    context = dr.RasterizeCudaContext(pos.device)
+    topology = dr.antialias_construct_topology_hash(tri)
+    rast = cut(*dr.rasterize(context, pos, tri, scene.size))
+    lookup = cut(*dr.interpolate(uv, rast[0], tri, rast[1], "all"))
+    (color,) = cut(dr.texture(tex, *lookup))
+    grad_rast = [torch.randn_like(image) for image in rast]
+    grad_lookup = [torch.randn_like(image) for image in lookup]
+    grad_color = torch.randn_like(color) * (rast[0][..., 3:] > 0)
+
+    def step() -> object:
+        rast, rast_db = dr.rasterize(context, pos, tri, scene.size)
+        color = dr.texture(tex, *dr.interpolate(uv, rast, tri, rast_db, "all"))
+        return grad(dr.antialias(color, rast, pos, tri, topology), (pos, uv, tex), grad_color)
+
+    def antialias(*topology: object) -> object:
+        return grad(dr.antialias(color, rast[0], pos, tri, *topology), (color, pos), grad_color)
+
+    def shade() -> object:
+        image, _ = dr.interpolate(uv, dr.rasterize(context, pos, tri, scene.size)[0], tri)
+        return grad(image, (pos, uv), grad_lookup[0])
+
+    return {
+        "raster": lambda: dr.rasterize(context, pos.detach(), tri, scene.size),
+        "rasterize": lambda: grad(dr.rasterize(context, pos, tri, scene.size), pos, grad_rast),
+        "interpolate": lambda: grad(
+            dr.interpolate(uv, rast[0], tri, rast[1], "all"), (uv, *rast), grad_lookup
+        ),
+        "texture": lambda: grad(dr.texture(tex, *lookup), (tex, *lookup), grad_color),
+        "antialias": lambda: antialias(topology),
+        "adjacency": antialias,
+        "shade": shade,
+        "step": step,
+    }
+
+
+def backlit_stages(scene: Scene) -> Stages:
+    import backlit.compat.nvdiffrast as dr
+
+    stages = drop_in_stages(dr, scene)
+    step = stages["step"]
+
+    def deterministic() -> None:
+        with deterministic_mode():
+            step()
+
+    stages["deterministic"] = deterministic
+    if scene.positions.is_cuda:
+        stages["graph"] = replayed(step)
+    return stages
+
+
+def nvdiffrast_stages(scene: Scene) -> Stages:
+    if not scene.positions.is_cuda:
+        return {}
+    return drop_in_stages(importlib.import_module("nvdiffrast.torch"), scene)
+
+
+def drtk_stages(scene: Scene) -> Stages:
+    drtk = importlib.import_module("drtk")
+    x, y, _, w = scene.positions.detach().unbind(-1)
+    half = scene.size[0] / 2
+    (pixels,) = cut(torch.stack([(x / w + 1) * half - 0.5, (y / w + 1) * half - 0.5, w], -1))
+    tri, uv = scene.triangles, scene.uv.expand(len(pixels), -1, -1)
+    grad_image = torch.randn(len(pixels), 2, *scene.size, device=pixels.device)
+
+    def raster(pixels: Tensor) -> tuple[Tensor, Tensor]:
+        ids = drtk.rasterize(pixels, tri, *scene.size)
+        return ids, drtk.render(pixels, tri, ids)[1]
+
+    return {
+        "raster": lambda: raster(pixels.detach()),
+        "shade": lambda: grad(
+            drtk.interpolate(uv, tri, *raster(pixels)), (pixels, scene.uv), grad_image
+        ),
+    }
+
+
+LIBRARIES = {"backlit": backlit_stages, "nvdiffrast": nvdiffrast_stages, "drtk": drtk_stages}
+
+
+@contextlib.contextmanager
+def deterministic_mode() -> Iterator[None]:
+    # PyTorch would otherwise fill each new output with NaN, which is not what is being timed.
+    torch.utils.deterministic.fill_uninitialized_memory = False
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+def replayed(run: Callable[[], object]) -> Callable[[], None]:
+    """Captures `run` on first use."""
+    graphs: list[torch.cuda.CUDAGraph] = []
+
+    def replay() -> None:
+        if not graphs:
+            graphs.append(torch.cuda.CUDAGraph())
+            with torch.cuda.graph(graphs[0]):
+                run()
+        graphs[0].replay()
+
+    return replay
+
+
+def measure(run: Callable[[], object], cuda: bool, repeats: int) -> dict[str, Any]:
+    def wall() -> float:
+        start = time.perf_counter()
+        run()
+        if cuda:
+            torch.cuda.synchronize()
+        return 1000 * (time.perf_counter() - start)
+
+    figures: dict[str, Any] = {"wall": statistics.median([wall() for _ in range(2 + repeats)][2:])}
+    if not cuda:
+        return figures
+
+    calls = 3
+    torch.cuda.reset_peak_memory_stats()
+    inputs = torch.cuda.memory_allocated()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(calls):
+            wall()
+    kernels = {e.key: e.self_device_time_total / (1000 * calls) for e in profile.key_averages()}
+    return figures | {
+        "device": sum(kernels.values()),
+        "MiB": (torch.cuda.max_memory_allocated() - inputs) / 2**20,
+        "kernels": {name: ms for name, ms in kernels.items() if ms > 0},
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--workloads", nargs="*", choices=TORI, default=list(TORI))
+    parser.add_argument("--files", nargs="+", type=Path, default=[], help="meshes to draw as well")
+    parser.add_argument("--stages", nargs="+", help="default: all")
+    parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=list(LIBRARIES))
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--repeats", type=int, default=15)
+    parser.add_argument("--json", type=Path, help="write the figures here, each kernel's too")
+    arguments = parser.parse_args()
+
+    cuda = arguments.device == "cuda"
+    machine = torch.cuda.get_device_name() if cuda else f"CPU, {torch.get_num_threads()} threads"
+    print(f"{machine}; milliseconds")
+    workloads = {name: TORI[name] for name in arguments.workloads}
+    for file in arguments.files:
+        workloads |= of_file(file)
+
+    rows = []
+    for name, workload in workloads.items():
+        scene = build(workload, arguments.device)
+        for library in arguments.libraries:
+            if importlib.util.find_spec(library) is None:
+                continue
+            for stage, run in LIBRARIES[library](scene).items():
+                if arguments.stages and stage not in arguments.stages:
+                    continue
+                figures = measure(run, cuda, arguments.repeats)
+                rows.append({"workload": name, "library": library, "stage": stage, **figures})
+                shown = "  ".join(f"{k} {v:8.3f}" for k, v in figures.items() if k != "kernels")
+                print(f"{name:16} {library:10} {stage:13} {shown}", flush=True)
+        if arguments.json:
+            arguments.json.write_text(json.dumps({"machine": machine, "rows": rows}))
+
+
+if __name__ == "__main__":
+    main()

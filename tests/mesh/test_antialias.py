@@ -1,0 +1,92 @@
+import pytest
+import torch
+
+import backlit.torch as bt
+from backlit import ArgumentError
+from mesh import reference, scenes
+
+
+@pytest.mark.parametrize("scene", ["ball", "soup"])
+def test_matches_the_reference(device, dtype, scene):
+    """Both images show the same edges, where nvdiffrast mixes up their position gradients."""
+    positions, triangles, *_ = scenes.ball(3) if scene == "ball" else scenes.soup(8, 0.7)
+    inputs = (torch.rand(2, 14, 19, 3), positions + 0.01 * torch.randn(2, *positions.shape[1:]))
+    ours, plain = scenes.leaves(device, dtype, *inputs), scenes.leaves("cpu", float, *inputs)
+    raster = bt.rasterize(ours[1].detach(), triangles.to(device), (14, 19))
+    got = bt.antialias(ours[0], raster, ours[1], triangles.to(device))
+    images = zip(plain[0], raster.triangle_id.cpu(), raster.depth.cpu(), plain[1], strict=True)
+    want = torch.stack([reference.antialias(*image, triangles) for image in images])
+    assert (want != plain[0]).any(-1).sum() > 40
+    scenes.assert_same_function([got], ours, [want], plain, scenes.tolerance_of(dtype))
+
+
+def test_gradients_match_finite_differences(device):
+    positions, triangles, _ = (t.to(device) for t in scenes.ball(images=2))
+    raster = bt.rasterize(positions.double(), triangles, (20, 24))
+    scenes.check_finite_differences(
+        lambda color, positions: bt.antialias(color, raster, positions, triangles),
+        scenes.leaves(device, float, torch.rand(2, 20, 24, 2), positions),
+    )
+
+
+@pytest.mark.parametrize("edge", [4.2, 4.9, 5.0])
+def test_a_straight_edge_gives_its_exact_coverage(device, edge):
+    (x,) = scenes.leaves(device, float, torch.tensor(edge).double())
+    positions = torch.tensor([[0, -9, 0, 1], [0, 9, 0, 1], [-40, 0, 0, 1]]).to(x)
+    positions = positions + (x / 4 - 1) * torch.eye(4).to(x)[0]
+    triangles = torch.tensor([[0, 1, 2]], device=device)
+    raster = bt.rasterize(positions, triangles, (3, 8))
+    covered = bt.antialias(raster.mask[..., None].double(), raster, positions, triangles).sum() / 3
+    assert covered.item() == pytest.approx(edge)
+    assert torch.autograd.grad(covered, x)[0].item() == pytest.approx(1)
+
+
+def test_several_images_and_a_kept_topology_change_nothing(device):
+    positions, triangles, _ = (t.to(device) for t in scenes.ball())
+    inputs = scenes.leaves(
+        device, torch.float32, positions, *(torch.rand(1, 30, 30, c) for c in (1, 5))
+    )
+    raster = bt.rasterize(positions, triangles, (30, 30))
+    topology = bt.build_topology(triangles)
+    together = bt.antialias(inputs[1:], raster, inputs[0], triangles, topology=topology)
+    apart = [bt.antialias(color, raster, inputs[0], triangles) for color in inputs[1:]]
+    scenes.assert_same_function(together, inputs, apart, inputs, 1e-5)
+
+
+@pytest.mark.parametrize("vertices", [6, 40, 3000])
+def test_topology_of_a_tangle(device, vertices):
+    """With repeated triangles, edges that have many wings, and repeated and negative indices."""
+    triangles = torch.cat([torch.randint(-1, vertices, (600, 3)), scenes.sphere(8)[1]])
+    assert bt.build_topology(triangles.to(device)).tolist() == reference.topology(triangles)
+
+
+@pytest.mark.unemulated
+def test_topology_of_crowded_edges_and_vertices(device):
+    """Anything quadratic would never finish."""
+    rim = torch.arange(2, 300_000, device=device)
+    book = bt.build_topology(torch.stack([0 * rim, 0 * rim + 1, rim], -1))
+    assert book[:3, 2].tolist() == [3, 2, -1]
+    fan = bt.build_topology(torch.stack([0 * rim, rim, rim + 1], -1))
+    assert torch.equal(fan[:-1, 1].long(), rim[:-1] + 2)
+
+
+def test_a_corrupt_topology_is_never_followed(device):
+    positions, triangles, _ = (t.to(device) for t in scenes.ball())
+    raster = bt.rasterize(positions, triangles, (20, 20))
+    color = torch.rand(1, 20, 20, 1, device=device)
+    wild, none = (
+        bt.antialias(color, raster, positions, triangles, topology=torch.full_like(triangles, wing))
+        for wing in (2**31 - 1, -1)
+    )
+    assert torch.equal(wild, none)
+
+
+def test_errors_name_the_argument():
+    positions, triangles, _ = scenes.ball(images=2)
+    raster, color = bt.rasterize(positions, triangles, (4, 4)), torch.zeros(2, 4, 4, 1)
+    with pytest.raises(ArgumentError, match=r"`color` must have shape .*W = 4.*\[2, 4, 3, 1\]"):
+        bt.antialias(color[:, :, :3], raster, positions, triangles)
+    with pytest.raises(ArgumentError, match=r"`positions` must have shape .* N = 2"):
+        bt.antialias(color, raster, positions[:1], triangles)
+    with pytest.raises(ArgumentError, match=r"`topology` must have shape \[T, 3\] where T = 64"):
+        bt.antialias(color, raster, positions, triangles, topology=bt.build_topology(triangles[1:]))
