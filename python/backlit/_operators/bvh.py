@@ -1,14 +1,16 @@
 """Building and refitting a bounding volume hierarchy."""
 
-from backlit._operators import Arrays, Operator, Spec
+from typing import Any
+
+from backlit._operators import Operator, Spec
 
 _WORDS_PER_NODE = 16
 
 
-def _nodes(inputs: Arrays) -> Spec:
-    shape = inputs["bounds"].shape
-    return Spec((shape[0], shape[1], _WORDS_PER_NODE), "int32")
+def nodes_for(primitives: Any) -> Spec:
+    """The trees over an array [N, K, ...]."""
+    return Spec((primitives.shape[0], primitives.shape[1], _WORDS_PER_NODE), "int32")
 
 
-BUILD_BVH = Operator("build_bvh", lambda inputs, _: {"nodes": _nodes(inputs)})
-REFIT_BVH = Operator("refit_bvh", lambda inputs, _: {"refitted": _nodes(inputs)})
+BUILD_BVH = Operator("build_bvh", lambda inputs, _: {"nodes": nodes_for(inputs["bounds"])})
+REFIT_BVH = Operator("refit_bvh", lambda inputs, _: {"refitted": nodes_for(inputs["bounds"])})

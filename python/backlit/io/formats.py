@@ -15,6 +15,7 @@ from backlit.io.ply import read_ply
 from backlit.io.ply_mesh import holds_ellipsoids, ply_mesh
 from backlit.io.stl import read_stl
 from backlit.io.transforms import find_transforms, read_transforms
+from backlit.io.volumes import read_volumes, write_volumes
 from backlit.scene import Ellipsoids, Mesh, Scene, Volumes
 
 PlyConvention = Literal["ever", "splat"]

@@ -200,12 +200,7 @@ class Camera(Record):
 
         Optimising the two from zero refines a pose.
         """
-        identity = torch.eye(3, dtype=rotation.dtype, device=rotation.device)
-        cross = torch.linalg.cross(identity[None], rotation[:, None])
-        half_turns = rotation.norm(dim=-1)[:, None, None] / torch.pi
-        turn = (
-            identity + half_turns.sinc() * cross + (half_turns / 2).sinc() ** 2 / 2 * cross @ cross
-        )
+        turn = rotation_matrices(rotation)
         return replace(self, world_to_camera=_rigid(turn, translation) @ self.world_to_camera)
 
     def to_camera(self, points: Tensor) -> Tensor:
@@ -286,6 +281,14 @@ class Camera(Record):
     @property
     def _center(self) -> Tensor:
         return self.intrinsics[:, None, 2:]
+
+
+def rotation_matrices(vectors: Tensor) -> Tensor:
+    """[N, 3, 3] for rotation vectors [N, 3], with a finite gradient at zero."""
+    identity = torch.eye(3, dtype=vectors.dtype, device=vectors.device)
+    cross = torch.linalg.cross(identity[None], vectors[:, None])
+    half_turns = vectors.norm(dim=-1)[:, None, None] / torch.pi
+    return identity + half_turns.sinc() * cross + (half_turns / 2).sinc() ** 2 / 2 * cross @ cross
 
 
 def _tensors(*values: Numbers) -> list[Tensor]:

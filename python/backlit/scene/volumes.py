@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from backlit._operators.volumes import Accumulation
 from backlit.scene._record import Record
 from backlit.scene.camera import Camera
+from backlit.torch import MarchedVolumes, march_volumes
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +19,9 @@ class Volumes(Record):
         positions: [K, 3] centres.
         rotations: [K, 3, 3], whose columns are a box's axes in the world.
         scales: [K, 3] half-extents.
-        templates: [K, D, H, W, 4] as red, green, blue and density.
+        templates: [K, Dz, Dy, Dx, 4] as red, green, blue and density.
         step: the distance between samples along a ray.
+        warps: optional [K, Ez, Ey, Ex, 3]. This and the rest are as in `march_volumes`.
     """
 
     positions: Tensor
@@ -26,12 +29,18 @@ class Volumes(Record):
     scales: Tensor
     templates: Tensor
     step: float
+    warps: Tensor | None = None
+    fade_scale: float = 8.0
+    fade_exponent: float = 8.0
+    accumulation: Accumulation = "additive"
+    additivity: float = 0.5
 
     def __post_init__(self) -> None:
         self._expect("positions", "K", 3)
         self._expect("rotations", len(self), 3, 3)
         self._expect("scales", len(self), 3)
-        self._expect("templates", len(self), "D", "H", "W", 4)
+        self._expect("templates", len(self), "Dz", "Dy", "Dx", 4)
+        self._expect("warps", len(self), "Ez", "Ey", "Ex", 3)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -44,4 +53,30 @@ class Volumes(Record):
 
     def integrate(self, camera: Camera, tmax: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Premultiplied colour, opacity and premultiplied distance along the camera's rays."""
-        raise NotImplementedError("march_volumes is not part of this build")
+        return self.march(*camera.rays(), tmax=torch.inf if tmax is None else tmax)
+
+    def march(
+        self,
+        origins: Tensor,
+        directions: Tensor,
+        *,
+        tmin: float | Tensor = 0.0,
+        tmax: float | Tensor = torch.inf,
+    ) -> MarchedVolumes:
+        """The same along any rays [..., 3]."""
+        return march_volumes(
+            origins,
+            directions,
+            self.positions,
+            self.rotations,
+            self.scales,
+            self.templates,
+            step=self.step,
+            tmin=tmin,
+            tmax=tmax,
+            warps=self.warps,
+            fade_scale=self.fade_scale,
+            fade_exponent=self.fade_exponent,
+            accumulation=self.accumulation,
+            additivity=self.additivity,
+        )

@@ -1,6 +1,7 @@
 """The native operators for PyTorch."""
 
 from backlit._operators.texture import Mips
+from backlit._operators.volumes import MarchedVolumes
 from backlit.torch._bvh import Bvh, build_bvh
 from backlit.torch._mesh import (
     Raster,
@@ -11,9 +12,11 @@ from backlit.torch._mesh import (
     rasterize_layers,
 )
 from backlit.torch._texture import build_mips, texture
+from backlit.torch._volumes import march_volumes, volume_bounds
 
 __all__ = [
     "Bvh",
+    "MarchedVolumes",
     "Mips",
     "Raster",
     "antialias",
@@ -21,7 +24,9 @@ __all__ = [
     "build_mips",
     "build_topology",
     "interpolate",
+    "march_volumes",
     "rasterize",
     "rasterize_layers",
     "texture",
+    "volume_bounds",
 ]

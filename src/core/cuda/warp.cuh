@@ -5,6 +5,13 @@
 
 #include "core/vec.h"
 
+// For loops of a few rounds, whose unrolled form would cost more to enter than it saves.
+#if defined(__CUDA_ARCH__)
+#define BACKLIT_DO_NOT_UNROLL _Pragma("unroll 1")
+#else
+#define BACKLIT_DO_NOT_UNROLL
+#endif
+
 namespace backlit::warp {
 
 inline constexpr int kSize = 32;
@@ -19,6 +26,12 @@ BACKLIT_DEVICE void sync() { __syncwarp(); }
 BACKLIT_DEVICE uint32_t ballot(bool vote) { return __ballot_sync(kAllLanes, vote); }
 BACKLIT_DEVICE bool any(bool vote) { return __any_sync(kAllLanes, vote) != 0; }
 BACKLIT_DEVICE bool all(bool vote) { return __all_sync(kAllLanes, vote) != 0; }
+
+/// The lanes whose `key` is the caller's.
+template <class Key>
+BACKLIT_DEVICE uint32_t match(Key key) {
+  return __match_any_sync(kAllLanes, key);
+}
 
 /// The `value` of lane `source`, for any type made of 32-bit words.
 template <class T>
@@ -78,7 +91,7 @@ class Peers {
   /// Lanes that are not `active` join nobody.
   template <class Key>
   BACKLIT_DEVICE Peers(Key key, bool active) {
-    const uint32_t same = __match_any_sync(kAllLanes, key) & ballot(active);
+    const uint32_t same = match(key) & ballot(active);
     rank_ = count_bits(same & lanes_below());
     above_ = active ? same & ~lanes_below() & ~(1U << lane()) : 0;
     leads_ = active && rank_ == 0;

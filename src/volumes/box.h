@@ -1,0 +1,151 @@
+// A box's frame: from its pose to local coordinates y, in which it is the open cube (-1, 1)^3.
+#pragma once
+
+#include "bvh/traverse.h"
+
+namespace backlit::volumes {
+
+/// Culling takes a box to reach this far, so that rounding in it loses no sample of the real one.
+template <class Real>
+inline constexpr Real kReach = Real(1) + Real(0x1p-10);
+
+/// Stands for the parameter at which a line leaves a slab that it is parallel to.
+template <class Real>
+inline constexpr Real kNever = Real(1e30);
+
+template <class Real>
+BACKLIT_HD bool is_inside(const Vec3<Real>& y) {
+  return (abs(y.x) < 1) & (abs(y.y) < 1) & (abs(y.z) < 1);
+}
+
+/// The part of [low, high] over which y + s * slope may be inside.
+template <class Real>
+BACKLIT_HD Interval<Real> clip_to_cube(const Vec3<Real>& y, const Vec3<Real>& slope, Real low,
+                                       Real high) {
+  BACKLIT_UNROLL
+  for (int j = 0; j < 3; ++j) {
+    const Real inverse = clamp(reciprocal(slope[j]), -kNever<Real>, kNever<Real>);
+    const Real middle = -y[j] * inverse;
+    low = max(middle - kReach<Real> * abs(inverse), low);
+    high = min(middle + kReach<Real> * abs(inverse), high);
+  }
+  return {low, high};
+}
+
+template <class Real>
+struct alignas(16) Box {
+  Vec3<Real> centre;
+  Vec3<Real> rows[3];
+
+  [[nodiscard]] BACKLIT_HD Vec3<Real> local_vector(const Vec3<Real>& v) const {
+    return {dot(rows[0], v), dot(rows[1], v), dot(rows[2], v)};
+  }
+
+  [[nodiscard]] BACKLIT_HD Vec3<Real> local_vector_backward(const Vec3<Real>& grad_y) const {
+    return grad_y.x * rows[0] + grad_y.y * rows[1] + grad_y.z * rows[2];
+  }
+
+  [[nodiscard]] BACKLIT_HD Vec3<Real> local(const Vec3<Real>& x) const {
+    return local_vector(x - centre);
+  }
+};
+
+/// Sums over a box's samples, from which its pose's gradient follows: for each axis j, the gradient
+/// of `rows[j]` and then the sum of grad_y[j].
+inline constexpr int kBoxSums = 12;
+template <class Real>
+using BoxGradient = Vec<Real, kBoxSums>;
+
+template <class Real>
+struct Pose {
+  Vec3<Real> position;
+  Vec3<Real> axes[3];
+  Vec3<Real> inverse_scale;
+  bool valid;
+
+  /// One that is not valid holds no point.
+  [[nodiscard]] BACKLIT_HD Box<Real> box() const {
+    Box<Real> box{position, {}};
+    if (!valid) box.centre.x = std::numeric_limits<Real>::quiet_NaN();
+    BACKLIT_UNROLL
+    for (int j = 0; j < 3; ++j) box.rows[j] = inverse_scale[j] * axes[j];
+    return box;
+  }
+
+  [[nodiscard]] BACKLIT_HD Pose box_backward(const BoxGradient<Real>& sums) const {
+    Pose grad{};
+    if (!valid) return grad;
+    BACKLIT_UNROLL
+    for (int j = 0; j < 3; ++j) {
+      const Vec3<Real> grad_row{sums[4 * j], sums[4 * j + 1], sums[4 * j + 2]};
+      grad.position -= (sums[4 * j + 3] * inverse_scale[j]) * axes[j];
+      grad.axes[j] = inverse_scale[j] * grad_row;
+      grad.inverse_scale[j] = dot(axes[j], grad_row);
+    }
+    return grad;
+  }
+
+  /// The axes need not be orthonormal, so the edges are the columns of the frame's true inverse.
+  /// Where it has none, the box has no end.
+  [[nodiscard]] BACKLIT_HD Aabb bounds() const {
+    if (!valid) return Aabb::empty();
+    Vec3<double> extent{};
+    BACKLIT_UNROLL
+    for (int j = 0; j < 3; ++j) {
+      const Vec3<double> normal =
+          cross(cast<double>(axes[(j + 1) % 3]), cast<double>(axes[(j + 2) % 3]));
+      const Vec3<double> edge =
+          (kReach<double> / (dot(cast<double>(axes[j]), normal) * inverse_scale[j])) * normal;
+      extent += Vec3<double>{abs(edge.x), abs(edge.y), abs(edge.z)};
+    }
+    constexpr double kEndless = std::numeric_limits<float>::max();
+    return Aabb::around(cast<double>(position), min(extent, {kEndless, kEndless, kEndless}));
+  }
+};
+
+/// The caller's arrays.
+template <class Real>
+struct Poses {
+  const Real* positions;
+  const Real* rotations;
+  const Real* scales;
+  bool inverse_scales;
+
+  BACKLIT_HD Pose<Real> operator[](int64_t box) const {
+    const Vec3<Real> scale = load_row<3>(scales, box);
+    Pose<Real> pose{load_row<3>(positions, box), {}, {}, is_finite(scale)};
+    BACKLIT_UNROLL
+    for (int j = 0; j < 3; ++j) {
+      const Real* column = rotations + 9 * box + j;
+      pose.axes[j] = {column[0], column[3], column[6]};
+      pose.inverse_scale[j] = inverse_scales ? scale[j] : 1 / scale[j];
+      pose.valid &= is_finite(pose.inverse_scale[j] * pose.axes[j]) && is_finite(pose.position[j]);
+    }
+    return pose;
+  }
+};
+
+/// The boxes that one view sees. Within a step they count in order of rank, which is their index
+/// rotated to begin at `first_index`.
+template <class Real>
+struct BoxSet {
+  const Box<Real>* boxes;
+  const BvhNode* nodes;
+  int32_t count;
+  int32_t first_index;
+  int64_t offset = 0;  ///< The number of boxes in the sets before this one.
+
+  [[nodiscard]] BACKLIT_HD BoxSet nth(int64_t set) const {
+    return {boxes + set * count, nodes + set * count, count, first_index, set * count};
+  }
+
+  [[nodiscard]] BACKLIT_HD int32_t rank_of(int32_t index) const {
+    return index - first_index + (index < first_index ? count : 0);
+  }
+
+  [[nodiscard]] BACKLIT_HD int32_t index_of(int32_t rank) const {
+    return rank + first_index - (rank + first_index >= count ? count : 0);
+  }
+};
+
+}  // namespace backlit::volumes
