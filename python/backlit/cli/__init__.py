@@ -11,6 +11,7 @@ from backlit._core import ArgumentError
 from backlit.cli.fit import fit
 from backlit.cli.info import info
 from backlit.cli.render import render
+from backlit.cli.view import view
 
 __all__ = ["main"]
 
@@ -21,7 +22,7 @@ _app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (info, render, fit):
+for _command in (info, render, fit, view):
     _app.command()(_command)
 
 

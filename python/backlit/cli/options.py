@@ -11,6 +11,7 @@ PlyConvention = Annotated[
     Literal["ever", "splat"] | None,
     typer.Option(help="What a PLY file's fields mean, where the file does not tell."),
 ]
+Seed = Annotated[int, typer.Option(help="Has no effect: nothing in a picture is random.")]
 Up = Annotated[
     Literal["x", "y", "z", "-x", "-y", "-z"], typer.Option(help="The scene's upward axis.")
 ]

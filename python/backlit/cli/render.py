@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
-from backlit.cli.options import Device, PlyConvention, Up, up_vector
+from backlit.cli.options import Device, PlyConvention, Seed, Up, up_vector
 
 
 def render(
@@ -34,7 +34,7 @@ def render(
     ] = None,
     ply_convention: PlyConvention = None,
     device: Device = None,
-    seed: Annotated[int, Option(help="Has no effect: nothing in a render is random.")] = 0,
+    seed: Seed = 0,
 ) -> None:
     """Draw a scene: framed by itself, on a turntable, or from the cameras of a capture."""
     from backlit.cli.pictures import Subject, capture_cameras, write_pictures

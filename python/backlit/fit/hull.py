@@ -13,6 +13,11 @@ from backlit.fit.dataset import Dataset, View, sample
 _SEARCH_RESOLUTION = 48
 
 
+class Cube(NamedTuple):
+    lower: Tensor
+    side: float
+
+
 class Hull(NamedTuple):
     #: [R, R, R], indexed by x, y and z: the least alpha that any view has at each cell's centre.
     occupancy: Tensor
@@ -23,8 +28,15 @@ class Hull(NamedTuple):
 
 
 @torch.no_grad()
-def visual_hull(views: Sequence[View], resolution: int) -> Hull:
-    """The hull in a cube that fits closely round it. Its surface is where occupancy is ½."""
+def visual_hull(views: Sequence[View], resolution: int, cube: Cube | None = None) -> Hull:
+    """The hull in a cube, by default its `bounding_cube`. Its surface is where occupancy is ½."""
+    lower, side = cube or bounding_cube(views)
+    points = cell_centers(lower, side / resolution, (resolution,) * 3)
+    return Hull(least_alpha(views, points), lower, side / resolution)
+
+
+def bounding_cube(views: Sequence[View]) -> Cube:
+    """A cube that fits closely round the hull."""
     center, radius = Dataset(list(views), [], masked=True).focus()
     half = 1.5 * radius
     for _ in range(2):
@@ -38,9 +50,7 @@ def visual_hull(views: Sequence[View], resolution: int) -> Hull:
             )
         lower, upper = points.aminmax(dim=0)
         center, half = (lower + upper) / 2, float((upper - lower).max()) / 2 + cell / 2
-    cell = 2 * half / resolution
-    points = cell_centers(center - half, cell, (resolution,) * 3)
-    return Hull(least_alpha(views, points), center - half, cell)
+    return Cube(center - half, 2 * half)
 
 
 def cell_centers(lower: Tensor, cell: float, shape: Sequence[int]) -> Tensor:
@@ -56,14 +66,18 @@ def least_alpha(views: Sequence[View], points: Tensor, widen: float = 0) -> Tens
     """
     flat = points.reshape(-1, 3)
     least = torch.ones_like(flat[:, 0])
+    middle = flat.mean(0)
     for view in views:
         alpha = view.image[..., 3] / 255
-        pixels, depth = view.camera.project(flat)
-        if widen:
-            distance = (view.camera.positions - flat.mean(0)).norm()
-            reach = min(int(widen * view.camera.intrinsics[0, 0] / distance) + 1, max(alpha.shape))
+        alive = least.nonzero()[:, 0]
+        pixels, depth = view.camera.project(flat[alive])
+        if widen and len(alive):
+            distance = (view.camera.positions - middle).norm()
+            reach = int(
+                (widen * view.camera.intrinsics[0, 0] / distance).clamp(max=max(alpha.shape)).ceil()
+            )
             for _ in range(2):
                 alpha = max_pool2d(alpha.T[None], (1, 2 * reach + 1), 1, (0, reach))[0]
         seen = sample(alpha[..., None], pixels[0].nan_to_num())[:, 0]
-        least = torch.minimum(least, seen * (depth[0] > 0))
+        least[alive] = torch.minimum(least[alive], seen * (depth[0] > 0))
     return least.view(points.shape[:-1])

@@ -1,6 +1,10 @@
 """The trainer for each kind of scene."""
 
+from backlit.fit.mesh import MeshTrainer
 from backlit.fit.trainer import Trainer
 from backlit.fit.volumes import VolumesTrainer
 
-TRAINERS: dict[str, type[Trainer]] = {"volumes": VolumesTrainer}
+TRAINERS: dict[str, type[Trainer]] = {
+    "mesh": MeshTrainer,
+    "volumes": VolumesTrainer,
+}

@@ -175,7 +175,7 @@ def _resolved(asked: dict[str, Any], checkpoint: Checkpoint | None, directory: P
 
 
 def _load(source: Path, options: _Options, device: torch.device) -> Dataset:
-    if is_capture(source):
+    if source.is_dir() or is_capture(source):
         return from_capture(source, io.read_capture(source), device, options.downscale)
     mesh = io.read_mesh(source)
     if not len(mesh):

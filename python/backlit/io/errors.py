@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from json import JSONDecodeError
 from os import PathLike
 
 
@@ -31,6 +32,8 @@ def blaming(path: str | PathLike[str]) -> Iterator[None]:
         raise
     except OSError as error:
         raise FileError(error.filename or path, error.strerror or str(error)) from error
+    except JSONDecodeError as error:
+        raise FileError(path, f"is truncated or not JSON: {error}") from error
     except KeyError as error:
         raise FileError(path, f"{error} is missing") from error
     except (ValueError, TypeError, IndexError, OverflowError) as error:

@@ -90,14 +90,17 @@ def is_capture(path: str | PathLike[str]) -> bool:
     path = _existing(path)
     if path.is_file():
         return path.suffix.lower() in (".json", ".bin", ".txt")
-    return bool(find_transforms(path) or find_model(path)) or _fitted_scene(path) is None
+    return bool(find_transforms(path) or find_model(path))
 
 
 def scene_file(path: str | PathLike[str]) -> Path:
     """The path itself, or the scene in a fit's folder."""
     path = _existing(path)
-    if (file := _fitted_scene(path) if path.is_dir() else path) is None:
-        raise FileError(path, "is a folder with no fitted scene in it")
+    file = _fitted_scene(path) if path.is_dir() else None if is_capture(path) else path
+    if file is None and is_capture(path):
+        raise FileError(path, "is a capture, not a scene; `backlit fit` makes one from it")
+    if file is None:
+        raise FileError(path, "holds no fitted scene, transforms.json or COLMAP model")
     return file
 
 

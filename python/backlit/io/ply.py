@@ -114,7 +114,7 @@ def _read_header(file: BinaryIO, comments: list[str]) -> tuple[str, list[_Elemen
             case ["Created", *_] | []:  # Old versions of Blender leave out the word `comment`.
                 pass
             case _:
-                raise ValueError(f"has a header line that is not PLY: {line[:60]!r}")
+                raise ValueError(f"is truncated or corrupt: its header has the line {line[:60]!r}")
     raise ValueError("is truncated: its header never ends")
 
 

@@ -111,7 +111,7 @@ def _frame(root: Path, keys: Mapping[str, Any]) -> Frame:
     if "distortion_params" in keys:
         names = ("k1", "k2", "k3", "k4", "p1", "p2")
         keys = {**keys, **dict(zip(names, keys["distortion_params"], strict=True))}
-    if not fisheye and keys.get("k4") and "k6" not in keys:
+    if not fisheye and float(keys.get("k4", 0)) and "k6" not in keys:
         raise ValueError("has a `k4` but no fisheye lens, and tools disagree on what that means")
     distortion = [float(keys.get(key, 0)) for key in _COEFFICIENTS[fisheye]]
 

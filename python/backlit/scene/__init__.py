@@ -1,5 +1,6 @@
 """Cameras, the three kinds of scene, one `render` for them all, and the glue round it."""
 
+from backlit.scene.baking import bake_texture, pad_texture
 from backlit.scene.camera import Camera
 from backlit.scene.color import linear_to_srgb, srgb_to_linear
 from backlit.scene.ellipsoids import Ellipsoids
@@ -32,6 +33,7 @@ __all__ = [
     "Rendering",
     "Scene",
     "Volumes",
+    "bake_texture",
     "environment_harmonics",
     "face_attributes",
     "face_normals",
@@ -40,6 +42,7 @@ __all__ = [
     "laplacian_loss",
     "linear_to_srgb",
     "normal_loss",
+    "pad_texture",
     "render",
     "sample_environment",
     "srgb_to_linear",

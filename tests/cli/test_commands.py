@@ -1,0 +1,118 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import backlit
+from backlit.cli import main
+from backlit.io import write_scene
+from sample_scenes import CUBE_OBJ, ball, box, torus, write_capture
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in a folder with a cube in it, and gives its exit code and output."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "cube.obj").write_text(CUBE_OBJ)
+
+    def run(line):
+        with pytest.raises(SystemExit) as stop:
+            main(line.split())
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def pixels(path):
+    return np.array(Image.open(path)).astype(int)
+
+
+def test_info_names_the_version_and_back_ends(run):
+    facts = json.loads(run("info --json")[1])
+    assert (facts["version"], facts["backends"][0]) == (backlit.__version__, "cpu")
+
+
+def test_info_counts_and_warns_apart(run, tmp_path):
+    (tmp_path / "cube.obj").write_text(f"mtllib gone.mtl\n{CUBE_OBJ}")
+    code, out, err = run("info cube.obj --json")
+    assert json.loads(out).items() >= {"kind": "mesh", "triangles": 12, "vertices": 8}.items()
+    assert (code, err) == (0, "warning: cube.obj: gone.mtl is missing; using white\n")
+    assert "triangles  12" in run("info cube.obj")[1]
+
+
+def test_a_bad_file_ends_the_process_with_one_line(tmp_path):
+    (tmp_path / "é t.obj").write_text("v 0 0")
+    command = [sys.executable, "-m", "backlit", "render", "é t.obj", "-o", "a.png"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stderr) == (
+        1,
+        "error: é t.obj: line 1: a vertex has 2 numbers\n",
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "scene"),
+    [
+        ("a.glb", torus()),
+        ("a.ply", ball((9, 0, 0), 0.1, 99.0)),
+        ("a.safetensors", box((9, 0, 0), 5.0, 9.0)),
+    ],
+)
+def test_render_frames_every_kind_of_scene(run, device, name, scene):
+    write_scene(name, scene)
+    assert run(f"render {name} -o out/a.png --size 60x80 --device {device}")[0] == 0
+    alpha = pixels("out/a.png")[..., 3]
+    assert alpha.shape == (80, 60)
+    assert (alpha > 128).any(0).mean() > 0.5
+    assert not alpha[[0, -1]].any()
+
+
+def test_render_writes_depth_and_normals(run):
+    straight = "render cube.obj --size 33 --azimuth 0 --elevation 0"
+    run(f"{straight} --show depth -o depth.npy")
+    distance = 3**0.5 / np.sin(np.radians(20))
+    assert np.load("depth.npy")[[0, 16], 16] == pytest.approx([0, distance - 1])
+    run(f"{straight} --show normals --background #102030 -o normals.png")
+    assert pixels("normals.png")[[0, 16], 16].tolist() == [[16, 32, 48], [128, 128, 255]]
+
+
+def test_render_turns_the_table(run, tmp_path):
+    run("render cube.obj --size 16 --turntable 3 -o frames")
+    run("render cube.obj --size 16 --turntable 3 -o turn.gif")
+    assert len({path.read_bytes() for path in (tmp_path / "frames").iterdir()}) == 3
+    assert Image.open("turn.gif").n_frames == 3
+
+
+def test_fit_then_render_from_the_cameras_gives_the_photos(run, tmp_path, device):
+    write_capture(tmp_path / "photos", torus())
+    code, out, err = run(f"fit mesh photos -o out --steps 60 --batch 2 --device {device} --seed 3")
+    assert (code, "dB" in out, "step 60/60  loss" in err) == (0, True, True)
+    run("render out --cameras photos -o views")
+    for name in ("00.png", "16.png"):
+        ours, photo = (pixels(f"{folder}/{name}") for folder in ("views", "photos/images"))
+        assert (
+            np.abs(ours[..., :3] * ours[..., 3:] - photo[..., :3] * photo[..., 3:]).mean() < 8 * 255
+        )
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("info gone.obj", "gone.obj: No such file"),
+        ("info .", "holds no fitted scene"),
+        ("render cube.obj -o a.xyz", "a.xyz: must end in"),
+        ("render cube.obj -o a.png --device tpu", "must be cpu, cuda"),
+        ("render cube.obj -o a.png --background plaid", "plaid"),
+        ("fit mesh cube.obj -o out --steps 0", "`steps` must be at least 1"),
+        ("fit mesh cube.obj -o cube.obj --size 16", "cube.obj: File exists"),
+        ("view gone.obj", "gone.obj: No such file"),
+    ],
+)
+def test_mistakes_get_one_line(run, line, cause):
+    message = run(line)[0]
+    assert message.startswith("error: ")
+    assert cause in message
+    assert "\n" not in message

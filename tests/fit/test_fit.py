@@ -1,0 +1,171 @@
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import trimesh
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from torch.testing import assert_close
+
+from backlit import ArgumentError
+from backlit.fit import fit, run
+from backlit.fit.checkpoint import read_checkpoint
+from backlit.io import FileError, read_capture, read_mesh, read_scene, write_scene
+from sample_scenes import torus, write_capture
+
+KINDS = ["mesh", "ellipsoids", "volumes"]
+SMALL = {"device": "cpu", "steps": 12, "batch": 2, "max_primitives": 600}
+
+
+@pytest.fixture(scope="module")
+def capture(tmp_path_factory):
+    return write_capture(tmp_path_factory.mktemp("capture"), torus(), sizes=[(32, 32), (40, 30)])
+
+
+def tensors(directory):
+    return load_file(directory / "checkpoint.safetensors")
+
+
+def test_a_sphere_becomes_a_torus(tmp_path, device):
+    write_scene(tmp_path / "torus.glb", torus())
+    metrics = fit(
+        "mesh", tmp_path / "torus.glb", tmp_path, size=64, steps=200, batch=2, device=device
+    )
+    assert metrics == json.loads((tmp_path / "metrics.json").read_text())
+    assert metrics["psnr"] > 30
+    assert metrics["surface_distance"] < 0.005
+
+    mesh = read_mesh(tmp_path / "scene.glb").welded()
+    assert (len(mesh), mesh.is_textured) == (metrics["primitives"], True)
+    assert trimesh.Trimesh(mesh.vertices, mesh.triangles, process=False).euler_number == 0
+    for name in ("preview.png", "loss.png"):
+        assert len(Image.open(tmp_path / name).getcolors(2**24)) > 10
+
+
+def test_a_mesh_from_photos_of_two_sizes(tmp_path, capture, device):
+    metrics = fit("mesh", capture, tmp_path, steps=100, batch=2, max_primitives=500, device=device)
+    assert metrics["psnr"] > 25
+    assert metrics["primitives"] <= 500
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_resuming_after_ctrl_c_ends_where_an_unbroken_fit_does(
+    tmp_path, capture, kind, deterministic, monkeypatch
+):
+    monkeypatch.setattr(run, "_PROGRESS_SECONDS", 0)
+    whole = fit(kind, capture, tmp_path / "whole", refine_poses=True, **SMALL)
+
+    def interrupt(step, *_):
+        if step == 4:
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(kind, capture, tmp_path / "broken", refine_poses=True, progress=interrupt, **SMALL)
+    assert len(tensors(tmp_path / "broken")["losses"]) == 5
+    assert not (tmp_path / "broken" / "metrics.json").exists()
+    assert len(read_scene(tmp_path / "broken"))
+
+    resumed = fit(kind, capture, tmp_path / "broken", resume=True, device="cpu")
+    assert_close(tensors(tmp_path / "broken"), tensors(tmp_path / "whole"), rtol=0, atol=0)
+    assert resumed["psnr"] == whole["psnr"]
+
+
+def test_resuming_after_a_kill_ends_where_an_unbroken_fit_does(tmp_path, capture, deterministic):
+    options = SMALL | {"steps": 40}
+    code = f"""
+import torch
+from backlit.fit import fit, run
+torch.use_deterministic_algorithms(True)
+run._CHECKPOINT_SECONDS, run._CHECKPOINT_SHARE, run._PROGRESS_SECONDS = 0, 1, 0
+progress = lambda step, *_: print(step, flush=True)
+fit("mesh", {str(capture)!r}, {str(tmp_path / "killed")!r}, progress=progress, **{options})
+"""
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as process:
+        assert b"10\n" in process.stdout
+        process.kill()
+    assert len(tensors(tmp_path / "killed")["losses"]) >= 9
+    fit("mesh", capture, tmp_path / "killed", resume=True, device="cpu")
+    fit("mesh", capture, tmp_path / "whole", **options)
+    assert_close(tensors(tmp_path / "killed"), tensors(tmp_path / "whole"), rtol=0, atol=0)
+
+
+def test_two_ranks_follow_one_process_with_the_same_batch(tmp_path, capture):
+    script = tmp_path / "ranks.py"
+    script.write_text(f"""
+import torch.distributed
+from backlit.fit import fit
+for kind in {KINDS}:
+    fit(kind, {str(capture)!r}, {str(tmp_path)!r} + "/two/" + kind, **{SMALL})
+""")
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+    ]
+    subprocess.run([*torchrun, "--nproc-per-node=2", script], check=True, timeout=300)
+    for kind in KINDS:
+        fit(kind, capture, tmp_path / kind, **SMALL)
+        assert_close(tensors(tmp_path / "two" / kind), tensors(tmp_path / kind))
+
+
+def test_refining_poses_corrects_a_camera(tmp_path, device):
+    folder = write_capture(tmp_path / "capture", torus(), sizes=[(48, 48)])
+    truth = read_capture(folder).frames[3].camera
+    listing = json.loads((folder / "transforms.json").read_text())
+    listing["frames"][3]["transform_matrix"][1][3] += 0.06
+    (folder / "transforms.json").write_text(json.dumps(listing))
+    fit("mesh", folder, tmp_path / "fit", steps=300, batch=2, refine_poses=True, device=device)
+
+    def error(path):
+        (camera,) = (each.camera for each in read_capture(path).frames if "03" in each.name)
+        points = torus().vertices
+        return (camera.project(points)[0] - truth.project(points)[0]).norm(dim=-1).mean()
+
+    assert error(tmp_path / "fit" / "cameras.json") < 0.5 * error(folder)
+
+
+def test_a_result_is_only_replaced_or_extended_on_request(tmp_path, capture):
+    fit("mesh", capture, tmp_path, **SMALL)
+    before = (tmp_path / "scene.glb").read_bytes()
+    with pytest.raises(FileError, match="already holds a fit"):
+        fit("mesh", capture, tmp_path, **SMALL)
+    with pytest.raises(FileError, match="begun with `seed` 0"):
+        fit("mesh", capture, tmp_path, resume=True, seed=1)
+    with pytest.raises(FileError, match="other photos"):
+        fit("mesh", write_capture(tmp_path / "other", torus(), count=9), tmp_path, resume=True)
+    assert (tmp_path / "scene.glb").read_bytes() == before
+    assert fit("mesh", capture, tmp_path, resume=True, steps=14)["steps"] == 14
+    assert fit("mesh", capture, tmp_path, overwrite=True, **SMALL | {"steps": 1})["steps"] == 1
+
+
+def test_a_checkpoint_of_version_1_resumes(tmp_path):
+    capture = write_capture(tmp_path / "capture", torus(), count=9)
+    old = Path(__file__).with_name("checkpoint-1.safetensors")
+    (tmp_path / "checkpoint.safetensors").write_bytes(old.read_bytes())
+    assert fit("mesh", capture, tmp_path, resume=True, steps=6)["steps"] == 6
+    assert_close(tensors(tmp_path)["losses"][:4], load_file(old)["losses"])
+
+
+def test_a_foreign_checkpoint_is_refused(tmp_path):
+    path = tmp_path / "checkpoint.safetensors"
+    save_file({"a": torch.zeros(4)}, path, {"format": "backlit.checkpoint", "version": "2"})
+    with pytest.raises(FileError, match="format version 2"):
+        read_checkpoint(path, "cpu")
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(FileError, match="truncated"):
+        read_checkpoint(path, "cpu")
+
+
+def test_a_mesh_needs_masks(tmp_path):
+    folder = write_capture(tmp_path / "capture", torus(), count=3)
+    for path in (folder / "images").iterdir():
+        Image.open(path).convert("RGB").save(path)
+    with pytest.raises(ArgumentError, match="alpha or masks"):
+        fit("mesh", folder, tmp_path / "fit")
+    assert not (tmp_path / "fit").exists()
