@@ -1,0 +1,175 @@
+"""A small call of every operator, written once for both front ends.
+
+A case has arrays for any size `n`, and a function of a front end and those arrays. Its image size
+follows from the arrays' shapes, so that a compiler sees it vary with them.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+
+class ByName:
+    """A namespace that PyTorch's compiler can trace."""
+
+    def __init__(self, arrays):
+        for name, array in arrays.items():
+            setattr(self, name, array)
+
+
+class Case(NamedTuple):
+    name: str
+    make: Callable
+    run: Callable
+    #: The arrays that are read in 16 bits.
+    half: tuple[str, ...] = ()
+
+    def arrays(self, n=5, seed=0):
+        """The float32 arrays, all of which get gradients, and the indices."""
+        made = self.make(np.random.default_rng(seed), n)
+        reals = {k: v.astype(np.float32) for k, v in made.items() if v.dtype.kind == "f"}
+        return reals, {k: v.astype(np.int32) for k, v in made.items() if k not in reals}
+
+    def outputs(self, front_end, reals, indices):
+        return list(self.run(front_end, ByName({**reals, **indices})))
+
+    def loss(self, front_end, reals, indices):
+        return total(self.outputs(front_end, reals, indices))
+
+
+def total(arrays):
+    return sum([((array + 0.5) ** 2).sum() for array in arrays])
+
+
+def assert_close(actual, expected):
+    """Equal but for the order of float32 sums."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert expected.any(), "the case does not exercise this array"
+    np.testing.assert_allclose(actual, expected, 0, 2e-5 * abs(expected).max(), strict=True)
+
+
+def mesh(random, n):
+    positions = random.uniform([-1, -1, -0.5, 0.9], [1, 1, 0.5, 1.1], (2, 3 * n, 4))
+    return {"positions": positions, "triangles": np.arange(3 * n).reshape(n, 3)}
+
+
+def resolution(a):
+    return a.triangles.shape[0] + 8, a.triangles.shape[0] + 12
+
+
+def rasterize(ops, a):
+    layers = ops.rasterize_layers(a.positions, a.triangles, resolution(a), 2, derivatives=True)
+    return layers[0].barycentrics, layers[0].derivatives, layers[1].depth
+
+
+def interpolate(ops, a):
+    raster = ops.rasterize(a.positions, a.triangles, resolution(a), derivatives=True)
+    return ops.interpolate(a.attributes, raster, a.triangles, derivatives=True)
+
+
+def antialias(ops, a):
+    raster = ops.rasterize(a.positions, a.triangles, resolution(a))
+    topology = ops.build_topology(a.triangles)
+    return [ops.antialias(a.color, raster, a.positions, a.triangles, topology=topology)]
+
+
+def lookups(random, n):
+    return {
+        "texels": random.random((1, n + 11, n + 14, 3)),
+        "uv": random.random((2, n, n + 1, 2)),
+        "slopes": random.uniform(-0.2, 0.2, (2, n, n + 1, 4)),
+        "bias": random.random((2, n, n + 1)),
+    }
+
+
+def texture(ops, a):
+    return [ops.texture(a.texels, a.uv, a.slopes, level_bias=a.bias, mips=ops.build_mips(a.texels))]
+
+
+def rays(random, n):
+    image = (2, n + 2, n + 3)
+    return {
+        "origins": random.normal([0, 0, -3], 0.3, (*image, 3)),
+        "directions": random.normal([0, 0, 1], 0.05, (*image, 3)),
+        "tmax": random.uniform(2.5, 4, image),
+    }
+
+
+def boxes(random, n):
+    return {
+        "positions": random.uniform(-0.5, 0.5, (n + 1, 3)),
+        "rotations": np.linalg.qr(random.normal(size=(n + 1, 3, 3)))[0],
+        "scales": random.uniform(0.3, 0.6, (n + 1, 3)),
+        "templates": random.random((n + 1, 3, 4, 5, 4)),
+    }
+
+
+def march_volumes(ops, a):
+    poses = (a.positions, a.rotations, a.scales)
+    bounds = ops.volume_bounds(*poses)
+    bvh = ops.build_bvh(bounds + 1).refit(bounds)
+    return ops.march_volumes(
+        a.origins, a.directions, *poses, a.templates, step=0.1, tmax=a.tmax, bvh=bvh
+    )
+
+
+def ellipsoids(random, n):
+    return {
+        "means": random.uniform(-0.5, 0.5, (n + 1, 3)),
+        "scales": random.uniform(0.3, 0.6, (n + 1, 3)),
+        "quats": random.normal(size=(n + 1, 4)),
+        "densities": random.uniform(0.5, 1, n + 1),
+        "features": random.normal(0, 0.2, (n + 1, 4, 3)),
+    }
+
+
+def trace_ellipsoids(ops, a):
+    scene = (a.means, a.scales, a.quats, a.densities, a.features)
+    bvh = ops.build_bvh(ops.ellipsoid_bounds(*scene[:3]))
+    return ops.trace_ellipsoids(*scene, a.origins, a.directions, tmax=a.tmax, bvh=bvh)[:4]
+
+
+def cameras(random):
+    poses = np.tile(np.eye(4), (2, 1, 1))
+    poses[:, :3, 3] = random.normal([0, 0, 3], 0.1, (2, 3))
+    return {"poses": poses, "intrinsics": random.normal([20, 20, 5, 4], 0.1, (2, 4))}
+
+
+def render_ellipsoids(ops, a):
+    scene = (a.means, a.scales, a.quats, a.densities, a.features)
+    size = (a.means.shape[0] + 2, a.means.shape[0] + 4)
+    return ops.render_ellipsoids(*scene, a.poses, a.intrinsics, size, shading="primitive")[:4]
+
+
+CASES = [
+    Case("rasterize", mesh, rasterize),
+    Case(
+        "interpolate",
+        lambda random, n: mesh(random, n) | {"attributes": random.random((3 * n, 3))},
+        interpolate,
+        half=("attributes",),
+    ),
+    Case("texture", lookups, texture, half=("texels",)),
+    Case(
+        "antialias",
+        lambda random, n: mesh(random, n) | {"color": random.random((2, n + 8, n + 12, 3))},
+        antialias,
+    ),
+    Case(
+        "march_volumes",
+        lambda random, n: boxes(random, n) | rays(random, n),
+        march_volumes,
+        half=("templates",),
+    ),
+    Case(
+        "trace_ellipsoids",
+        lambda random, n: ellipsoids(random, n) | rays(random, n),
+        trace_ellipsoids,
+    ),
+    Case(
+        "render_ellipsoids",
+        lambda random, n: ellipsoids(random, n) | cameras(random),
+        render_ellipsoids,
+    ),
+]

@@ -1,0 +1,128 @@
+"""Every operator under JAX's transforms, against PyTorch's results."""
+
+import inspect
+import runpy
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import backlit
+import backlit.torch
+from frontends import cases
+from frontends.cases import assert_close
+from frontends.torch_case import TorchCase
+
+jax = pytest.importorskip("jax")
+import backlit.jax as ops  # noqa: E402
+
+
+@pytest.fixture
+def jax_device(device):
+    try:
+        found = jax.devices(device.type)[0]
+    except RuntimeError:
+        pytest.skip("JAX has no CUDA plugin")
+    with jax.default_device(found):
+        yield found
+
+
+def loss_of(case, indices):
+    return lambda reals: case.loss(ops, reals, indices)
+
+
+def assert_gradients_match_pytorch(gradients, case, device, seed=0):
+    for name, expected in TorchCase(case, device, seed=seed).gradients().items():
+        assert_close(gradients[name], expected.cpu())
+
+
+def test_outputs_match_pytorch(case, device, jax_device):
+    expected = [output.detach().cpu() for output in TorchCase(case, device).outputs()]
+    outputs_of = partial(case.outputs, ops)
+    for function in (outputs_of, jax.jit(outputs_of)):
+        for output, wanted in zip(function(*case.arrays()), expected, strict=True):
+            assert output.devices() == {jax_device}
+            assert_close(output, wanted)
+
+
+def test_gradients_match_pytorch(case, device, jax_device):
+    reals, indices = case.arrays()
+    loss = loss_of(case, indices)
+    for gradient in (jax.grad(loss), jax.jit(jax.grad(jax.checkpoint(loss)))):
+        assert_gradients_match_pytorch(gradient(reals), case, device)
+
+
+def test_vmap_matches_pytorch(case, device, jax_device):
+    (first, indices), (second, _) = case.arrays(seed=0), case.arrays(seed=1)
+    stacked = {name: np.stack([first[name], second[name]]) for name in first}
+    loss = loss_of(case, indices)
+    for gradient in (jax.vmap(jax.grad(loss)), jax.grad(lambda x: jax.vmap(loss)(x).sum())):
+        gradients = jax.jit(gradient)(stacked)
+        for seed in (0, 1):
+            element = {name: stack[seed] for name, stack in gradients.items()}
+            assert_gradients_match_pytorch(element, case, device, seed)
+
+
+def test_only_the_gradients_asked_for_are_computed():
+    case = cases.CASES[2]
+    reals, _ = case.arrays()
+    program = jax.make_jaxpr(jax.grad(lambda uv: case.loss(ops, reals | {"uv": uv}, {})))
+    assert "grad_uv " in str(program(reals["uv"]))
+    assert "grad_texels" not in str(program(reals["uv"]))
+
+
+def test_16_bit_inputs_get_16_bit_gradients(case, jax_device):
+    reals, indices = case.arrays()
+    narrow = {name: jax.numpy.asarray(array, "bfloat16") for name, array in reals.items()}
+    loss, gradients = jax.jit(jax.value_and_grad(loss_of(case, indices)))(narrow)
+    wide = {name: array.astype("float32") for name, array in narrow.items()}
+    assert loss == pytest.approx(float(loss_of(case, indices)(wide)), rel=2**-8)
+    assert {gradient.dtype.name for gradient in gradients.values()} == {"bfloat16"}
+
+
+def test_higher_derivatives_raise(case):
+    reals, indices = case.arrays()
+    loss = loss_of(case, indices)
+    with pytest.raises(NotImplementedError, match=r"^\w+: second derivatives"):
+        jax.grad(lambda x: cases.total(jax.grad(loss)(x).values()))(reals)
+    with pytest.raises(TypeError, match="forward-mode"):
+        jax.jvp(loss, [reals], [reals])
+
+
+def test_a_bad_argument_is_named_while_tracing():
+    draw = jax.jit(partial(ops.rasterize, resolution=(4, 4)))
+    with pytest.raises(backlit.ArgumentError, match=r"`triangles` must have shape \[T, 3\]"):
+        draw.lower(np.zeros((1, 3, 4), np.float32), np.zeros((1, 4), np.int32))
+
+
+def test_an_empty_mesh_draws_nothing(jax_device):
+    def depth(positions):
+        return ops.rasterize(positions, np.zeros((0, 3), np.int32), (2, 3)).depth.sum()
+
+    value, gradient = jax.value_and_grad(depth)(np.ones((1, 3, 4), np.float32))
+    assert value == 0
+    assert not gradient.any()
+
+
+def test_mips_pass_into_a_jitted_function(jax_device):
+    reals, _ = cases.CASES[2].arrays()
+    lookup = (reals["texels"], reals["uv"], reals["slopes"])
+    color = jax.jit(ops.texture)(*lookup, mips=ops.build_mips(reals["texels"]))
+    assert_close(color, ops.texture(*lookup))
+
+
+@pytest.mark.parametrize("name", backlit.torch.__all__)
+def test_signatures_are_pytorchs(name):
+    def parameters(front_end):
+        found = inspect.signature(getattr(front_end, name)).parameters.values()
+        return [(parameter.name, parameter.kind, parameter.default) for parameter in found]
+
+    assert parameters(ops) == parameters(backlit.torch)
+
+
+def test_the_optax_example_converges(jax_device):
+    pytest.importorskip("optax")
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "fit_with_optax.py"))
+    losses = example["fit"]()
+    assert losses[-1] < losses[0] / 100

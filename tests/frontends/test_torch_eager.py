@@ -1,0 +1,135 @@
+"""Every operator in PyTorch's eager modes, and on its threads, streams and CUDA graphs."""
+
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch.utils.checkpoint import checkpoint
+
+import backlit.torch
+from backlit import _core
+from frontends.torch_case import TorchCase, assert_close
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_outputs_are_the_same_without_autograd(case, device, mode):
+    expected = TorchCase(case, device).outputs()
+    with mode():
+        outputs = TorchCase(case, device).outputs()
+    assert_close(outputs, expected)
+
+
+def test_checkpointing_gives_the_same_gradients(case, device):
+    call = TorchCase(case, device)
+    loss = checkpoint(call.loss, call.reals, use_reentrant=False)
+    assert_close(call.gradients(loss), call.gradients())
+
+
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=["float16", "bfloat16"])
+def test_autocast_computes_in_float32(case, device, half):
+    narrow, wide = TorchCase(case, device), TorchCase(case, device)
+    narrow.reals = {k: v.to(half).requires_grad_() for k, v in narrow.detached().items()}
+    wide.reals = {k: v.float().requires_grad_() for k, v in narrow.detached().items()}
+    with torch.autocast(device.type, half):
+        outputs = narrow.outputs()
+        loss = narrow.loss(narrow.reals)
+
+    # Mip levels are stored like their texels, and each gradient is rounded to its input's dtype.
+    pairs = list(zip(outputs, wide.outputs(), strict=True))
+    gradients = narrow.gradients(loss)
+    pairs += [(gradients[name], expected.to(half)) for name, expected in wide.gradients().items()]
+    for actual, expected in pairs:
+        tolerance = 4 * torch.finfo(half).eps * expected.abs().max().item()
+        torch.testing.assert_close(actual, expected, rtol=0, atol=tolerance)
+
+
+def test_16_bit_storage_is_read_without_a_copy(case, device, monkeypatch):
+    call = TorchCase(case, device)
+    call.reals |= {name: call.reals[name].half() for name in case.half}
+    addresses, run = set(), _core.run
+
+    def spy(entry_point, arrays, *rest):
+        addresses.update(address for _, address, _, _ in arrays)
+        run(entry_point, arrays, *rest)
+
+    monkeypatch.setattr(_core, "run", spy)
+    assert all(output.dtype == torch.float32 for output in call.outputs())
+    assert {call.reals[name].data_ptr() for name in case.half} <= addresses
+
+
+def test_threads_do_not_disturb_each_other(case, device):
+    calls = [TorchCase(case, device, n) for n in (5, 6, 7, 8)] * 4
+    with ThreadPoolExecutor(4) as threads:
+        results = list(threads.map(TorchCase.gradients, calls))
+    for call, gradients in zip(calls, results, strict=True):
+        assert_close(gradients, call.gradients())
+
+
+def test_the_core_releases_the_gil(monkeypatch):
+    """With forced switches off, the other thread can only see `inside` if the core lets it run."""
+    inside, seen, done = [], threading.Event(), threading.Event()
+    run = _core.run
+
+    def marked_run(*arguments):
+        inside.append(True)
+        run(*arguments)
+        inside.clear()
+
+    def watch():
+        while not done.wait(0.001):
+            if inside:
+                seen.set()
+
+    monkeypatch.setattr(_core, "run", marked_run)
+    texels, interval = torch.rand(1, 1024, 1024, 4), sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        for _ in range(2000):
+            if not seen.is_set():
+                backlit.torch.build_mips(texels)
+    finally:
+        done.set()
+        watcher.join()
+        sys.setswitchinterval(interval)
+    assert seen.is_set()
+
+
+@pytest.mark.cuda
+def test_work_goes_to_the_current_stream(case):
+    call, moved = TorchCase(case, "cuda"), TorchCase(case, "cuda", seed=1)
+    expected = moved.gradients()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        # Work on any other stream would read the inputs before they change.
+        torch.cuda._sleep(100_000_000)
+        torch._foreach_copy_(list(call.detached().values()), list(moved.detached().values()))
+        gradients = call.gradients()
+    torch.cuda.synchronize()
+    assert_close(gradients, expected)
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_work_goes_to_the_tensors_device(case):
+    assert_close(TorchCase(case, "cuda:1").gradients(), TorchCase(case, "cuda:0").gradients())
+    assert torch.cuda.current_device() == 0
+
+
+@pytest.mark.cuda
+def test_a_cuda_graph_replays_with_moved_geometry(case):
+    call, moved = TorchCase(case, "cuda"), TorchCase(case, "cuda", seed=1)
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        call.gradients()
+    with torch.cuda.graph(graph, stream=stream):
+        gradients = call.gradients()
+
+    torch._foreach_copy_(list(call.detached().values()), list(moved.detached().values()))
+    for _ in range(2):
+        graph.replay()
+        assert_close(gradients, moved.gradients())
