@@ -44,7 +44,9 @@ if(BACKLIT_WERROR)
     "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
 endif()
 if(BACKLIT_SANITIZE)
+  # Inlined and instrumented, one schedule takes minutes to compile.
+  set(without_inlining -O0 -Dalways_inline=unused)
   target_compile_options(backlit_options INTERFACE
-    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${BACKLIT_SANITIZE};-fno-sanitize-recover=all;-O1;-g1>")
+    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${BACKLIT_SANITIZE};-fno-sanitize-recover=all;-g1;${without_inlining}>")
   target_link_options(backlit_options INTERFACE -fsanitize=${BACKLIT_SANITIZE})
 endif()

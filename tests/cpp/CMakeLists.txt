@@ -22,3 +22,13 @@ file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER tests EXCLUDE REGEX thread_pool_test)
 add_test_program(backlit_tests ${tests})
 target_link_libraries(backlit_tests PRIVATE backlit)
+
+if(BACKLIT_CUDA STREQUAL "EMULATED")
+  add_test_program(emulation_tests ../emulated_cuda/emulation_test.cpp)
+  target_include_directories(emulation_tests PRIVATE ../emulated_cuda)
+  target_link_libraries(emulation_tests PRIVATE backlit)
+endif()
+
+add_executable(fit_triangle ${PROJECT_SOURCE_DIR}/examples/cpp/fit_triangle.cpp)
+target_link_libraries(fit_triangle PRIVATE backlit::backlit backlit_options)
+add_test(NAME Examples.FitTriangle COMMAND fit_triangle)
