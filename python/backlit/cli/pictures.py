@@ -11,9 +11,9 @@ from torch.nn.functional import normalize, pad
 
 from backlit import io
 from backlit._core import ArgumentError
+from backlit.io.ellipsoids import PlyConvention
 from backlit.io.errors import blaming
 from backlit.io.files import replacing
-from backlit.io.formats import PlyConvention
 from backlit.io.images import encode
 from backlit.scene import Camera, Mesh, render
 from backlit.scene.defaults import bounding_sphere, default_device, default_light, framing_distance

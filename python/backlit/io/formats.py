@@ -2,10 +2,11 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from backlit.io.capture import Capture, matched_to_photos
 from backlit.io.colmap import find_model, read_colmap
+from backlit.io.ellipsoids import PlyConvention, read_ellipsoids, write_ellipsoids
 from backlit.io.errors import FileError, blaming
 from backlit.io.files import find, replacing
 from backlit.io.glb import write_glb
@@ -17,8 +18,6 @@ from backlit.io.stl import read_stl
 from backlit.io.transforms import find_transforms, read_transforms
 from backlit.io.volumes import read_volumes, write_volumes
 from backlit.scene import Ellipsoids, Mesh, Scene, Volumes
-
-PlyConvention = Literal["ever", "splat"]
 
 _MESH_READERS = {
     ".obj": read_obj,

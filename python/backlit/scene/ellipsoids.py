@@ -1,12 +1,19 @@
 """Solid ellipsoids of constant density as a scene."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
+import backlit.torch as ops
+from backlit._core import ArgumentError
+from backlit._operators.ellipsoids import Lens
 from backlit.scene._record import Record
 from backlit.scene.camera import Camera
+
+#: In fits and in files, no primitive is more opaque than this along its shortest diameter.
+MAX_ALPHA = 0.99
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,4 +51,52 @@ class Ellipsoids(Record):
 
     def integrate(self, camera: Camera, tmax: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Premultiplied colour, opacity and premultiplied distance along the camera's rays."""
-        raise NotImplementedError("render_ellipsoids is not part of this build")
+        end = torch.inf if tmax is None else tmax
+        if camera.projection != "orthographic":
+            features = ops.shade_ellipsoids(self.means, self.features, camera.positions)
+            return traced(self, features, camera, tmax=end)[:3]
+
+        # Parallel rays have no tiles, and see every primitive from the same side.
+        origins, directions = camera.rays()
+        shapes = self.means, self.scales, self.quats, self.densities
+        features = ops.shade_ellipsoids(
+            torch.zeros_like(self.means), self.features, -camera.world_to_camera[:, 2, :3]
+        )
+        ends = [torch.inf] * len(camera) if tmax is None else tmax.unbind()
+        views = [
+            ops.trace_ellipsoids(*shapes, features[i], origins[i], directions[i], tmax=ends[i])
+            for i in range(len(camera))
+        ]
+        color, opacity, distance = (torch.stack([view[i] for view in views]) for i in range(3))
+        return color, opacity, distance
+
+
+def traced(
+    scene: Ellipsoids, features: Tensor, camera: Camera, **options: Any
+) -> ops.TracedEllipsoids:
+    """`render_ellipsoids` for a `Camera`, with `features` in place of the scene's own."""
+    if camera.projection == "orthographic":
+        raise ArgumentError("ellipsoids cannot be fitted to orthographic cameras")
+    bent: Lens = "pinhole" if camera.distortion is None else "opencv"
+    return ops.render_ellipsoids(
+        scene.means,
+        scene.scales,
+        scene.quats,
+        scene.densities,
+        features,
+        camera.world_to_camera,
+        camera.intrinsics,
+        (camera.height, camera.width),
+        lens="fisheye" if camera.projection == "fisheye" else bent,
+        lens_coefficients=camera.distortion,
+        **options,
+    )
+
+
+def densities_of(alphas: Tensor, scales: Tensor) -> Tensor:
+    """The densities [P] that give the shortest diameters these opacities."""
+    return torch.log1p(-alphas) / (-2 * scales.min(-1).values)
+
+
+def alphas_of(densities: Tensor, scales: Tensor) -> Tensor:
+    return -torch.expm1(-2 * densities * scales.amin(-1))

@@ -1,0 +1,146 @@
+// Exact volume rendering of solid ellipsoids, each of constant density (Mai et al. 2024, "EVER:
+// Exact Volumetric Ellipsoid Rendering for Real-time View Synthesis").
+//
+// The floating-point arrays of a call are all float32 or all float64. Gradients are optional: those
+// that arrive count as zero if left out, and those that leave are computed only if given.
+#pragma once
+
+#include <limits>
+
+#include "backlit/array.h"
+#include "backlit/context.h"
+
+namespace backlit {
+
+/// P primitives. One that is not finite, or has a scale that is not positive, a negative density or
+/// a zero quaternion, is skipped and gets zero gradients.
+template <class A>
+struct EllipsoidArrays {
+  A means;      ///< [P, 3]
+  A scales;     ///< [P, 3] semi-axes.
+  A quats;      ///< [P, 4] as (w, x, y, z), of any length.
+  A densities;  ///< [P] extinction per unit length.
+  A features;   ///< [P, K, 3] spherical harmonics, K = 1, 4, 9 or 16; to render, also [N, P, K, 3].
+};
+using Ellipsoids = EllipsoidArrays<Array>;
+
+/// A ray that is not finite or has no direction meets nothing.
+template <class A>
+struct EllipsoidRayArrays {
+  A origins;     ///< [..., 3] to trace; [N, 3] to render.
+  A directions;  ///< [..., 3] to trace; [N, H, W, 3] to render. Of any length.
+  A tmin, tmax;  ///< Optional, one distance per ray, in place of those in the options.
+};
+using EllipsoidRays = EllipsoidRayArrays<Array>;
+
+enum class EllipsoidMoments : std::uint8_t {
+  Exact,  ///< Depth and distortion are integrals over distance.
+  Ever,   ///< They are sums over the segments' midpoints in EVER's warped distance. Tracing only.
+};
+
+struct EllipsoidOptions {
+  double tmin = 0;
+  double tmax = std::numeric_limits<double>::infinity();
+  /// A ray ends at the first surface at which its transmittance is no more than this.
+  double min_transmittance = 1e-4;
+  EllipsoidMoments moments = EllipsoidMoments::Exact;
+};
+
+/// What each ray sees. Colour and depth are premultiplied by opacity.
+template <class A>
+struct EllipsoidIntegrals {
+  A color;  ///< [..., 3]
+  A opacity, depth, distortion;
+};
+
+struct EllipsoidOutputs {
+  EllipsoidIntegrals<MutableArray> integrals;
+  MutableArray ends;          ///< Optional: where each ray ended, which the adjoint needs.
+  MutableArray ray_events;    ///< Optional, int32: the surfaces that each ray crossed.
+  MutableArray touch_counts;  ///< Optional, int32 [P], or [N, P] to render: crossings of each.
+};
+
+struct EllipsoidBackward {
+  EllipsoidIntegrals<Array> integrals;  ///< From the forward pass.
+  Array ends;                           ///< Likewise.
+  EllipsoidIntegrals<Array> grad_integrals;
+
+  EllipsoidArrays<MutableArray> grad_ellipsoids;
+  EllipsoidRayArrays<MutableArray> grad_rays;
+
+  /// [P, 2], or [N, P, 2] to render: the gradient for a move of each mean by one pixel.
+  MutableArray grad_screen;
+  /// For `grad_screen`: [M, 4, 4] matrices H with (x, y, z, 1) H = (depth px, depth py, depth, 1).
+  /// One per view to render. To trace, one per ray, and rays past the last use the first.
+  Array projections;
+};
+
+/// Integrates along arbitrary rays. `bvh` is optional: see `ellipsoid_bounds`.
+void trace_ellipsoids(const Context& context, const Ellipsoids& scene, const EllipsoidRays& rays,
+                      const Array& bvh, const EllipsoidOptions& options,
+                      const EllipsoidOutputs& outputs);
+
+void trace_ellipsoids_backward(const Context& context, const Ellipsoids& scene,
+                               const EllipsoidRays& rays, const Array& bvh,
+                               const EllipsoidOptions& options, const EllipsoidBackward& backward);
+
+/// Fills float32 [P, 2, 3] with the boxes that `build_bvh` and `refit_bvh` take.
+void ellipsoid_bounds(const Context& context, const Array& means, const Array& scales,
+                      const Array& quats, const MutableArray& bounds);
+
+/// Integrates along the rays of N views, by screen tiles: the result of tracing them, sooner. Rays
+/// start no earlier than their origin. `world_to_camera` [N, 4, 4] only lines the tiles up with the
+/// image, which matters for speed alone.
+void render_ellipsoids(const Context& context, const Ellipsoids& scene, const EllipsoidRays& rays,
+                       const Array& world_to_camera, const EllipsoidOptions& options,
+                       const EllipsoidOutputs& outputs);
+
+void render_ellipsoids_backward(const Context& context, const Ellipsoids& scene,
+                                const EllipsoidRays& rays, const Array& world_to_camera,
+                                const EllipsoidOptions& options, const EllipsoidBackward& backward);
+
+struct ShadingOptions {
+  int degree = 3;        ///< Coefficients of higher degrees are left out.
+  bool softplus = true;  ///< Keeps colours positive, as ln(1 + exp(10 c)) / 10.
+};
+
+/// Gives each primitive one colour per view, as the single coefficient that stands for it.
+///
+///     directions   [N, P, 3]      from each viewpoint to each mean, of any length
+///     features     [P, K, 3]
+///     shaded       [N, P, 1, 3]
+void shade_ellipsoids(const Context& context, const Array& directions, const Array& features,
+                      const ShadingOptions& options, const MutableArray& shaded);
+
+void shade_ellipsoids_backward(const Context& context, const Array& directions,
+                               const Array& features, const ShadingOptions& options,
+                               const Array& grad_shaded, const MutableArray& grad_directions,
+                               const MutableArray& grad_features);
+
+enum class Lens : std::uint8_t {
+  Pinhole,  ///< No coefficients.
+  OpenCv,   ///< Up to 8 of k1 k2 p1 p2 k3 k4 k5 k6.
+  Fisheye,  ///< Up to 4 of k1 k2 k3 k4, as in OpenCV's fisheye model.
+};
+
+/// N cameras that look along +z, with x to the right and y down.
+template <class A>
+struct CameraArrays {
+  A world_to_camera;    ///< [N, 4, 4], of which the last row is not read.
+  A intrinsics;         ///< [N, 4] as (fx, fy, cx, cy). The first pixel's centre is (0.5, 0.5).
+  A lens_coefficients;  ///< Optional, [N, C].
+  A jitter;             ///< Optional, [N, H, W, 2]: offsets from the pixels' centres.
+};
+using Cameras = CameraArrays<Array>;
+
+/// Fills `origins` [N, 3], unit `directions` [N, H, W, 3] and, if given, `projections` [N, 4, 4]
+/// as `EllipsoidBackward` has them. A pixel that the lens cannot reach gets a zero direction.
+void camera_rays(const Context& context, const Cameras& cameras, Lens lens,
+                 const MutableArray& origins, const MutableArray& directions,
+                 const MutableArray& projections);
+
+void camera_rays_backward(const Context& context, const Cameras& cameras, Lens lens,
+                          const Array& grad_origins, const Array& grad_directions,
+                          const CameraArrays<MutableArray>& grad_cameras);
+
+}  // namespace backlit

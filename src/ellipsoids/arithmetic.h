@@ -1,0 +1,135 @@
+// Arithmetic for values on which the forward and backward passes must agree to the bit, and sums
+// that outlast cancellation.
+#pragma once
+
+#include "core/vec.h"
+
+namespace backlit::ellipsoids {
+
+/// a * b + c, rounded the same way at every call site of one device.
+template <class Real>
+BACKLIT_HD Real multiply_add(Real a, Real b, Real c) {
+#if defined(__CUDA_ARCH__)
+  return ::fma(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+template <class Real>
+BACKLIT_HD Real repeatable_dot(const Vec3<Real>& a, const Vec3<Real>& b) {
+  return multiply_add(a.z, b.z, multiply_add(a.y, b.y, rounded_product(a.x, b.x)));
+}
+
+// On a GPU each of these three is one instruction, good to two units in the last place.
+
+template <class Real>
+BACKLIT_HD Real quick_reciprocal(Real x) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (std::is_same_v<Real, float>) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
+#endif
+  return 1 / x;
+}
+
+template <class Real>
+BACKLIT_HD Real quick_sqrt(Real x) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (std::is_same_v<Real, float>) {
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
+#endif
+  return sqrt(x);
+}
+
+template <class Real>
+BACKLIT_HD Real quick_exp(Real x) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (std::is_same_v<Real, float>) {
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504F));
+    return x;
+  }
+#endif
+  return exp(x);
+}
+
+/// A vector as a direction and a length, found without overflow. One that is zero or not finite
+/// has a zero direction.
+template <class Real, int N>
+struct Normalized {
+  Vec<Real, N> unit{};
+  Real inverse_length = 0;
+
+  BACKLIT_HD explicit Normalized(const Vec<Real, N>& v) {
+    Real largest = 0;
+    BACKLIT_UNROLL
+    for (int i = 0; i < N; ++i) largest = max(abs(v[i]), largest);
+    if (!is_finite(v) || largest < std::numeric_limits<Real>::min()) return;
+
+    const Real shrink = 1 / largest;
+    Real square = 0;
+    BACKLIT_UNROLL
+    for (int i = 0; i < N; ++i) {
+      unit[i] = rounded_product(v[i], shrink);
+      square = multiply_add(unit[i], unit[i], square);
+    }
+    const Real rest = 1 / sqrt(square);
+    BACKLIT_UNROLL
+    for (int i = 0; i < N; ++i) unit[i] = rounded_product(unit[i], rest);
+    inverse_length = shrink * rest;
+  }
+
+  [[nodiscard]] BACKLIT_HD Vec<Real, N> backward(const Vec<Real, N>& grad_unit) const {
+    return inverse_length * (grad_unit - dot(grad_unit, unit) * unit);
+  }
+};
+
+template <class Real>
+struct Mat3 {
+  Vec3<Real> x, y, z;  ///< The rows.
+
+  /// The upper left of matrix `index` in an array of 4 x 4 ones.
+  static BACKLIT_HD Mat3 corner_of(const Real* matrices, int64_t index) {
+    const Real* m = matrices + 16 * index;
+    return {{m[0], m[1], m[2]}, {m[4], m[5], m[6]}, {m[8], m[9], m[10]}};
+  }
+
+  BACKLIT_HD Vec3<Real> operator*(const Vec3<Real>& v) const {
+    return {repeatable_dot(x, v), repeatable_dot(y, v), repeatable_dot(z, v)};
+  }
+
+  [[nodiscard]] BACKLIT_HD Mat3 transposed() const {
+    return {{x.x, y.x, z.x}, {x.y, y.y, z.y}, {x.z, y.z, z.z}};
+  }
+
+  [[nodiscard]] BACKLIT_HD Mat3 inverse() const {
+    const Real scale = 1 / dot(x, cross(y, z));
+    return Mat3{scale * cross(y, z), scale * cross(z, x), scale * cross(x, y)}.transposed();
+  }
+};
+
+/// A running sum that keeps its rounding errors (Knuth's two-sum), so that a huge term can be added
+/// and taken away again without wiping out small ones. Doubles would be slow on most GPUs.
+template <class Real>
+struct CompensatedSum {
+  Real high = 0, low = 0;
+
+  /// `term` must be rounded already: a product would be fused into some of these sums only.
+  BACKLIT_HD void add(Real term) {
+    const Real sum = high + term;
+    const Real taken = sum - high;
+    low += (high - (sum - taken)) + (term - taken);
+    high = sum;
+  }
+
+  [[nodiscard]] BACKLIT_HD Real value() const { return high + low; }
+
+  [[nodiscard]] BACKLIT_HD Real since(const CompensatedSum& earlier) const {
+    return (high - earlier.high) + (low - earlier.low);
+  }
+};
+
+}  // namespace backlit::ellipsoids

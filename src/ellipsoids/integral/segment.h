@@ -1,0 +1,119 @@
+// A stretch of ray between two surfaces, over which density and emission are constant.
+#pragma once
+
+#include "ellipsoids/arithmetic.h"
+
+namespace backlit::ellipsoids {
+
+template <class Real>
+struct alignas(16) Material {
+  Vec3<Real> color;
+  Real density;
+};
+
+/// The sums over the primitives that hold a point.
+template <class Real>
+class Medium {
+ public:
+  /// `sign` is 1 on entering a primitive and -1 on leaving it.
+  BACKLIT_HD void add(const Material<Real>& material, int sign) {
+    const Real density = sign > 0 ? material.density : -material.density;
+    members_ += sign;
+    density_.add(density);
+    red_.add(rounded_product(density, material.color.x));
+    green_.add(rounded_product(density, material.color.y));
+    blue_.add(rounded_product(density, material.color.z));
+  }
+
+  [[nodiscard]] BACKLIT_HD bool is_empty() const { return members_ == 0; }
+  [[nodiscard]] BACKLIT_HD Real density() const { return max(density_.value(), Real(0)); }
+  [[nodiscard]] BACKLIT_HD Vec3<Real> emission() const {
+    return {red_.value(), green_.value(), blue_.value()};
+  }
+
+ private:
+  CompensatedSum<Real> density_, red_, green_, blue_;
+  int members_ = 0;
+};
+
+constexpr double inverse_factorial(int n) { return n < 2 ? 1 : inverse_factorial(n - 1) / n; }
+
+/// 1 / First! + x / (First + Step)! + x² / (First + 2 Step)! + ..., to `Terms` terms.
+template <int First, int Step, int Terms, class Real>
+BACKLIT_HD Real factorial_series(Real x) {
+  constexpr auto kTerm = static_cast<Real>(inverse_factorial(First));
+  if constexpr (Terms == 1) return kTerm;
+  else return kTerm + x * factorial_series<First + Step, Step, Terms - 1>(x);
+}
+
+/// What an optical depth x does to light. None of these cancels as x nears 0 or overflows as it
+/// grows.
+template <class Real>
+struct Attenuation {
+  Real passed;    ///< e⁻ˣ
+  Real absorbed;  ///< 1 - e⁻ˣ
+  Real e1;        ///< (1 - e⁻ˣ) / x, the mean of the transmittance,
+  Real e2;        ///< (1 - e1) / x, that of its integral.
+  Real shade;     ///< 1 - e1
+  Real spread;    ///< 2 e⁻ˣ (sinh x - x) / x, the distortion within the segment.
+
+  BACKLIT_HD explicit Attenuation(Real x) {
+    constexpr int kTerms = sizeof(Real) == 4 ? 6 : 14;
+    if (x < Real(0.5)) {
+      e2 = factorial_series<2, 1, kTerms>(-x);
+      shade = x * e2;
+      e1 = 1 - shade;
+      absorbed = x * e1;
+      passed = 1 - absorbed;
+      spread = 2 * passed * (x * x) * factorial_series<3, 2, kTerms / 2>(x * x);
+    } else {
+      const Real inverse = quick_reciprocal(x);
+      passed = quick_exp(-x);
+      absorbed = 1 - passed;
+      e1 = absorbed * inverse;
+      shade = 1 - e1;
+      e2 = shade * inverse;
+      spread = e1 * (1 + passed) - 2 * passed;
+    }
+  }
+
+  // e1 and e2 of 2x.
+  [[nodiscard]] BACKLIT_HD Real doubled_e1() const { return Real(0.5) * e1 * (1 + passed); }
+  [[nodiscard]] BACKLIT_HD Real doubled_e2() const { return Real(0.5) * e2 + Real(0.25) * e1 * e1; }
+};
+
+/// How much light reaches a point. Each of the two is precise where it is small.
+template <class Real>
+struct Visibility {
+  Real transmittance = 1, opacity = 0;
+};
+
+template <class Real>
+struct Segment {
+  Real start, length, density;
+  Visibility<Real> before;
+  Attenuation<Real> attenuation;
+
+  BACKLIT_HD Segment(Real start, Real end, Real density, const Visibility<Real>& before)
+      : start(start),
+        length(end - start),
+        density(density),
+        before(before),
+        attenuation(density * length) {}
+
+  /// Its share of the ray's opacity.
+  [[nodiscard]] BACKLIT_HD Real weight() const {
+    return before.transmittance * attenuation.absorbed;
+  }
+
+  /// The integral of the transmittance.
+  [[nodiscard]] BACKLIT_HD Real exposure() const {
+    return rounded_product(before.transmittance * length, attenuation.e1);
+  }
+
+  [[nodiscard]] BACKLIT_HD Visibility<Real> after() const {
+    return {before.transmittance * attenuation.passed, before.opacity + weight()};
+  }
+};
+
+}  // namespace backlit::ellipsoids

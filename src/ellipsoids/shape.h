@@ -1,0 +1,147 @@
+// One ellipsoid and one ray: where they cross, and what moving those points does to the shape.
+//
+// Everything happens in the space where the ellipsoid is the unit sphere, starting from the ray's
+// closest approach to the centre. The textbook discriminant has no digit left at 3000 radii.
+#pragma once
+
+#include "bvh/bvh.h"
+#include "ellipsoids/arithmetic.h"
+
+namespace backlit::ellipsoids {
+
+/// The crossings' gradients, summed in sphere space: for each point p and its multiplier λ, the
+/// vector λp and then the matrix λppᵀ as (xx, yy, zz, yz, zx, xy).
+template <class Real>
+using SurfaceTerms = Vec<Real, 9>;
+
+template <class Real>
+struct ShapeGradient {
+  Vec3<Real> mean, scale;
+  Vec4<Real> quat;
+};
+
+template <class Real>
+class Shape {
+ public:
+  BACKLIT_HD Shape(const Vec3<Real>& mean, const Vec3<Real>& scale, const Vec4<Real>& quat)
+      : mean_(mean), quat_(quat) {
+    valid_ = is_finite(mean) && is_finite(scale) && scale.x > 0 && scale.y > 0 && scale.z > 0 &&
+             quat_.inverse_length > 0;
+    // Lengths are squared in sphere space, and must not overflow there.
+    constexpr Real kLongest = sizeof(Real) == 4 ? Real(0x1p40) : Real(0x1p120);
+    BACKLIT_UNROLL
+    for (int i = 0; i < 3; ++i) scale_[i] = clamp(scale[i], 1 / kLongest, kLongest);
+  }
+
+  [[nodiscard]] BACKLIT_HD bool is_valid() const { return valid_; }
+  [[nodiscard]] BACKLIT_HD const Vec3<Real>& mean() const { return mean_; }
+
+  /// Its rows are the semi-axes, as vectors in the world.
+  [[nodiscard]] BACKLIT_HD Mat3<Real> semi_axes() const {
+    const Mat3<Real> unit = axes();
+    return {scale_.x * unit.x, scale_.y * unit.y, scale_.z * unit.z};
+  }
+
+  [[nodiscard]] BACKLIT_HD Mat3<Real> to_sphere() const {
+    const Mat3<Real> unit = axes();
+    return {(1 / scale_.x) * unit.x, (1 / scale_.y) * unit.y, (1 / scale_.z) * unit.z};
+  }
+
+  [[nodiscard]] BACKLIT_HD Aabb bounds() const {
+    if (!valid_) return Aabb::empty();
+    const Mat3<Real> reach = semi_axes().transposed();
+    const Vec3<Real> half{sqrt(dot(reach.x, reach.x)), sqrt(dot(reach.y, reach.y)),
+                          sqrt(dot(reach.z, reach.z))};
+    // The margin covers the rounding of the rotation.
+    const Real margin = Real(0x1p-19) * max(max(scale_.x, scale_.y), scale_.z);
+    return Aabb::around(mean_, half + Vec3<Real>{margin, margin, margin});
+  }
+
+  [[nodiscard]] BACKLIT_HD ShapeGradient<Real> backward(const SurfaceTerms<Real>& terms) const {
+    const Vec3<Real>& s = scale_;
+    const Vec3<Real> torque{terms[6] * (s.y / s.z - s.z / s.y), terms[7] * (s.z / s.x - s.x / s.z),
+                            terms[8] * (s.x / s.y - s.y / s.x)};
+    // A turn by δ about the local axes multiplies the quaternion by (1, δ / 2) from the right.
+    const auto [w, x, y, z] = quat_.unit;
+    const Vec3<Real> v{x, y, z};
+    const Vec3<Real> turn = w * torque + cross(v, torque);
+    return {to_sphere().transposed() * Vec3<Real>{terms[0], terms[1], terms[2]},
+            {terms[3] / s.x, terms[4] / s.y, terms[5] / s.z},
+            2 * quat_.inverse_length * Vec4<Real>{-dot(v, torque), turn.x, turn.y, turn.z}};
+  }
+
+ private:
+  [[nodiscard]] BACKLIT_HD Mat3<Real> axes() const {
+    const auto [w, x, y, z] = quat_.unit;
+    const Real diagonal = w * w - x * x - y * y - z * z;
+    return {{diagonal + 2 * x * x, 2 * (x * y + w * z), 2 * (x * z - w * y)},
+            {2 * (x * y - w * z), diagonal + 2 * y * y, 2 * (y * z + w * x)},
+            {2 * (x * z + w * y), 2 * (y * z - w * x), diagonal + 2 * z * z}};
+  }
+
+  Vec3<Real> mean_, scale_;
+  Normalized<Real, 4> quat_;
+  bool valid_;
+};
+
+/// An ellipsoid as the rays from one point see it.
+template <class Real>
+struct alignas(16) Viewed {
+  Mat3<Real> to_sphere;
+  Vec3<Real> origin;  ///< In sphere space.
+};
+
+/// An ellipsoid that is ready for rays from anywhere.
+template <class Real>
+struct alignas(16) Placed {
+  Mat3<Real> to_sphere;
+  Vec3<Real> mean;
+
+  [[nodiscard]] BACKLIT_HD Viewed<Real> from(const Vec3<Real>& origin) const {
+    return {to_sphere, to_sphere * (origin - mean)};
+  }
+};
+
+/// The part of a line that lies in an ellipsoid.
+template <class Real>
+class Chord {
+ public:
+  BACKLIT_HD Chord(const Viewed<Real>& viewed, const Vec3<Real>& direction)
+      : step_(viewed.to_sphere * direction) {
+    const Vec3<Real>& origin = viewed.origin;
+    slowness_ = quick_reciprocal(repeatable_dot(step_, step_));
+    middle_ = rounded_product(-repeatable_dot(origin, step_), slowness_);
+    BACKLIT_UNROLL
+    for (int i = 0; i < 3; ++i) closest_[i] = multiply_add(middle_, step_[i], origin[i]);
+    clearance_ = 1 - repeatable_dot(closest_, closest_);
+    half_ = quick_sqrt(rounded_product(max(clearance_, Real(0)), slowness_));
+  }
+
+  /// Whether the line crosses at all. The rest means nothing unless it does.
+  BACKLIT_HD explicit operator bool() const { return clearance_ > 0; }
+
+  [[nodiscard]] BACKLIT_HD Real entry() const { return middle_ - half_; }
+  [[nodiscard]] BACKLIT_HD Real exit() const { return middle_ + half_; }
+
+  /// The terms of one end, given the gradient of its distance.
+  [[nodiscard]] BACKLIT_HD SurfaceTerms<Real> backward(bool is_exit, Real grad_t) const {
+    // A grazing ray's gradient is unbounded. Its integral is not, so little is lost by a floor.
+    constexpr Real kLeastClearance = 8 * std::numeric_limits<Real>::epsilon();
+    const Real sign = is_exit ? 1 : -1;
+    const Real steepness = slowness_ * quick_reciprocal(max(clearance_, kLeastClearance));
+    const Vec3<Real> p = closest_ + (sign * half_) * step_;
+    const Vec3<Real> push = (sign * grad_t * quick_sqrt(steepness)) * p;
+    return {push.x,       push.y,       push.z,       push.x * p.x, push.y * p.y,
+            push.z * p.z, push.y * p.z, push.z * p.x, push.x * p.y};
+  }
+
+ private:
+  Vec3<Real> step_;     // The ray's direction in sphere space.
+  Vec3<Real> closest_;  // The point nearest the centre,
+  Real middle_;         // and its distance along the ray.
+  Real slowness_;       // 1 / |step|²
+  Real clearance_;      // 1 - |closest|²
+  Real half_;
+};
+
+}  // namespace backlit::ellipsoids

@@ -1,0 +1,146 @@
+// The hits of an arbitrary ray, from a depth-first walk of the BVH that can pause and go on.
+#pragma once
+
+#include "bvh/traverse.h"
+#include "ellipsoids/ray.h"
+
+namespace backlit::ellipsoids {
+
+template <class Real>
+struct Tree {
+  const BvhNode* nodes;  ///< Null if there are no primitives.
+  Placed<Real>* placed;
+  Material<Real>* materials;
+};
+
+template <class Real>
+struct PlacePrimitives {
+  Scene<Real> scene;
+  Tree<Real> tree;
+  Aabb* bounds;  ///< Null if the caller has a BVH.
+
+  BACKLIT_HD void operator()(int64_t i) const {
+    const Shape<Real> shape = scene.shape(i);
+    const bool valid = scene.read_material(i, i, tree.materials[i]) && shape.is_valid();
+    // The caller's BVH may hold a primitive that is to be skipped. No ray crosses one at NaN.
+    constexpr Real kNowhere = std::numeric_limits<Real>::quiet_NaN();
+    tree.placed[i] = {shape.to_sphere(), valid ? shape.mean() : Vec3<Real>{kNowhere, 0, 0}};
+    if (bounds != nullptr) bounds[i] = valid ? shape.bounds() : Aabb::empty();
+  }
+};
+
+template <class Real>
+struct BoundPrimitives {
+  Scene<Real> scene;
+  Aabb* bounds;
+
+  BACKLIT_HD void operator()(int64_t i) const { bounds[i] = scene.shape(i).bounds(); }
+};
+
+/// `kept` is the caller's BVH, or null.
+template <class Backend, class Real>
+Tree<Real> plant_tree(Backend& backend, const Scene<Real>& scene, const BvhNode* kept) {
+  const int64_t count = scene.primitives;
+  if (count == 0) return {};
+  Tree<Real> tree{kept, backend.template scratch<Placed<Real>>(count),
+                  backend.template scratch<Material<Real>>(count)};
+  Aabb* bounds = kept == nullptr ? backend.template scratch<Aabb>(count) : nullptr;
+  for_each(backend, count, PlacePrimitives<Real>{scene, tree, bounds});
+  if (kept == nullptr) {
+    auto* nodes = backend.template scratch<BvhNode>(count);
+    build_bvh(backend, bounds, 1, count, nodes);
+    tree.nodes = nodes;
+  }
+  return tree;
+}
+
+/// A hit's id is its primitive.
+template <class Real, class RayTeam>
+class TreeSource : public KeepsNoMarks<Real, TreeSource<Real, RayTeam>> {
+ public:
+  using Team = RayTeam;
+  static constexpr bool kRaysMayHaveProjections = true;
+
+  struct Branch {
+    int32_t child;
+    Interval<Real> span;
+  };
+  /// Apart from the source, so that only the stack need be in addressable memory.
+  using Stack = Branch[kBvhMaxDepth + 1];
+
+  BACKLIT_HD TreeSource(const Scene<Real>& scene, const Tree<Real>& tree, const Ray<Real>& ray,
+                        Stack& stack)
+      : scene_(scene),
+        tree_(tree),
+        ray_(ray),
+        slabs_(ray.origin, ray.direction.unit),
+        stack_(stack) {}
+
+  BACKLIT_HD void restart() {
+    stack_[0] = {0, {-kInfinity<Real>, kInfinity<Real>}};
+    depth_ = tree_.nodes != nullptr ? 1 : 0;
+  }
+
+  template <class Visitor>
+  BACKLIT_HD Real feed(Visitor& visitor) {
+    for (Branch leaf{}; !visitor.is_due() && next_leaf(visitor.start(), visitor.horizon(), leaf);) {
+      const auto id = static_cast<uint32_t>(~leaf.child);
+      const Viewed<Real> candidate = viewed(id);
+      const Chord<Real> chord(candidate, ray_.direction.unit);
+      const auto [enter, exit] = leaf.span;
+      visitor.visit({id, candidate, chord, clamp(chord.entry(), enter, exit),
+                     clamp(chord.exit(), enter, exit)});
+    }
+    Real frontier = kInfinity<Real>;
+    for (int i = 0; i < depth_; ++i) frontier = min(stack_[i].span.enter, frontier);
+    return frontier;
+  }
+
+  static BACKLIT_HD int64_t row(uint32_t id) { return id; }
+
+  [[nodiscard]] BACKLIT_HD Viewed<Real> viewed(uint32_t id) const {
+    const Placed<Real> placed = tree_.placed[id];
+    return placed.from(ray_.origin);
+  }
+
+  [[nodiscard]] BACKLIT_HD Material<Real> material(uint32_t id) const {
+    const Material<Real> prepared = tree_.materials[id];
+    return scene_.towards(prepared, id, ray_.direction.unit);
+  }
+
+ private:
+  /// Finds the next primitive whose box reaches into [start, horizon), the nearer child first.
+  BACKLIT_HD bool next_leaf(Real start, Real horizon, Branch& next) {
+    const auto branch = [&](const BvhNode& node, int side) {
+      return Branch{node.children[side],
+                    slabs_.clip(node.bounds[side], -kInfinity<Real>, kInfinity<Real>)};
+    };
+    const auto reaches = [&](const Interval<Real>& span) {
+      return span.hit() && span.enter < horizon && span.exit >= start;
+    };
+    for (bool found = false;;) {
+      for (; !found; found = next.span.enter < horizon) {
+        if (depth_ == 0) return false;
+        next = stack_[--depth_];
+      }
+      if (next.child < 0) return true;
+      const BvhNode node = load_node(tree_.nodes, next.child);
+      next = branch(node, 0);
+      Branch other = branch(node, 1);
+      const bool first = reaches(next.span);
+      const bool second = reaches(other.span);
+      if (!first || (second && other.span.enter < next.span.enter)) swap(next, other);
+      if (first && second) stack_[depth_++] = other;
+      found = first || second;
+    }
+  }
+
+  const Scene<Real>& scene_;
+  const Tree<Real>& tree_;
+  const Ray<Real>& ray_;
+  SlabRay<Real> slabs_;
+  Stack& stack_;
+  int depth_ = 0;
+};
+
+}  // namespace backlit::ellipsoids

@@ -1,0 +1,192 @@
+"""Empty, broken, strided and repeated input, for both ways of drawing."""
+
+import pytest
+import torch
+
+from backlit import ArgumentError
+from backlit.torch import build_bvh, ellipsoid_bounds, render_ellipsoids, trace_ellipsoids
+from ellipsoids.scenes import (
+    assert_alike,
+    by_tiles,
+    by_tracing,
+    cameras,
+    cloud,
+    differentiated,
+    rays,
+    spheres,
+)
+
+SIZE = (9, 11)
+NAN, INF = torch.nan, torch.inf
+
+
+@pytest.fixture(params=[by_tiles, by_tracing])
+def draw(request):
+    return lambda *tensors, **options: request.param(*tensors, **{"resolution": SIZE, **options})
+
+
+@pytest.mark.parametrize("count", [0, 3])
+def test_nothing_in_view_gives_zeros(device, draw, count):
+    poses, intrinsics = cameras(SIZE)
+    behind = 2 * poses[0].inverse()[:3, 3].expand(count, 3)
+    results = differentiated(draw, [*spheres(behind, 1, 1), poses, intrinsics], device)
+    assert results[0].shape == (1, *SIZE, 3)
+    assert not any(each.any() for each in results)
+
+
+@pytest.mark.parametrize(("views", "size"), [(0, SIZE), (1, (0, 5))])
+def test_no_rays_give_zero_gradients(device, draw, views, size):
+    tensors = cloud() + [each[:views] for each in cameras(SIZE)]
+    results = differentiated(draw, tensors, device, resolution=size)
+    assert results[1].shape == (views, *size)
+    assert not any(each.any() for each in results)
+
+
+def test_broken_primitives_are_skipped_and_the_rest_unchanged(device, draw):
+    faults = [(part, value) for part in range(5) for value in (NAN, INF, -INF)]
+    faults += [(1, 0.0), (1, -1.0), (3, -1.0)]
+    good, bad = cloud(coefficients=4), cloud(len(faults) + 1, 4)
+    for row, (part, value) in enumerate(faults):
+        bad[part][row].view(-1)[-1] = value
+    bad[2][-1] = 0
+
+    mixed = [torch.cat(pair) for pair in zip(good, bad, strict=True)]
+    found = differentiated(draw, mixed + cameras(SIZE), device)
+    assert not any(each[12:].any() for each in found[4:9])
+    found[4:9] = [each[:12] for each in found[4:9]]
+    assert_alike(found, differentiated(draw, good + cameras(SIZE), device), 1e-6, 1e-5)
+
+
+def test_a_broken_primitive_is_skipped_when_shaded_or_in_a_kept_tree(device):
+    scene = [each.to(device) for each in cloud(coefficients=4)]
+    tree = build_bvh(ellipsoid_bounds(*scene[:3]))
+    scene[4][0, 2] = scene[0][1, 0] = scene[3][2] = NAN
+    for draw, options in ((by_tiles, {"shading": "primitive"}), (by_tracing, {"bvh": tree})):
+        results = differentiated(draw, scene + cameras(SIZE), device, resolution=SIZE, **options)
+        assert all(each.isfinite().all() for each in results)
+        assert not results[7][:3].any()
+
+
+def test_broken_rays_meet_nothing(device):
+    origins, directions = rays(8)
+    origins[0, 0], origins[1, 1], directions[2, 2], directions[3] = NAN, INF, NAN, 0
+    tmax = torch.tensor([9, 9, 9, 9, NAN, -1, 9, 9])
+    results = differentiated(trace_ellipsoids, [*cloud(), origins, directions], device, tmax=tmax)
+    assert all(each.isfinite().all() for each in results)
+    assert (results[1] > 0).tolist() == [False] * 6 + [True] * 2
+
+
+def test_a_broken_camera_spoils_only_its_own_view(device):
+    scene, (poses, intrinsics) = cloud(), cameras(SIZE, 4)
+    alone = differentiated(by_tiles, [*scene, poses[:1], intrinsics[:1]], device, resolution=SIZE)
+    poses[1, 0, 0], poses[2], intrinsics[3, 0] = NAN, 0, 0
+    found = differentiated(by_tiles, [*scene, poses, intrinsics], device, resolution=SIZE)
+    torch.testing.assert_close(found[0][:1], alone[0])
+    assert not found[1][1:].any()
+    assert all(each.isfinite().all() for each in found[:9])
+
+
+def test_extreme_sizes_stay_finite(device, draw):
+    scene = spheres(torch.zeros(4, 3), [1e-30, 1e-42, 1e30, 1], [1e38, 1, 1e-38, 1e-42])
+    assert all(
+        each.isfinite().all() for each in differentiated(draw, scene + cameras(SIZE), device)[:3]
+    )
+
+
+def test_a_nan_gradient_reaches_only_the_primitives_on_its_ray(device, draw):
+    scene = [each.to(device).requires_grad_() for each in cloud(30, size=0.2)]
+    opacity = draw(*scene, *(each.to(device) for each in cameras(SIZE))).opacity
+    pixel = opacity.detach() == opacity.max()
+    (touched,) = torch.autograd.grad(opacity, scene[3], pixel.float(), retain_graph=True)
+    (spoilt,) = torch.autograd.grad(opacity, scene[3], torch.where(pixel, NAN, 1.0))
+    assert torch.equal(spoilt.isnan(), touched != 0)
+
+
+def test_strided_and_half_precision_tensors(device, draw):
+    tensors = [each.to(device) for each in cloud(coefficients=4) + cameras(SIZE)]
+    tensors[4] = tensors[4].half().float()
+    strided = [torch.stack([each, each], -1)[..., 1] for each in tensors]
+    strided[4] = strided[4].half().requires_grad_()
+    with torch.autocast(device.type, torch.bfloat16):
+        color = draw(*strided).color
+    assert torch.equal(color, draw(*tensors).color)
+    color.transpose(1, 2).sum().backward()
+    assert strided[4].grad.dtype == torch.float16
+
+
+def test_deterministic_mode_gives_the_same_bits_with_any_thread_count(device, draw):
+    tensors = cloud(40) + cameras((16, 24))
+    usual = differentiated(draw, tensors, device, resolution=(16, 24))
+    threads, runs = torch.get_num_threads(), []
+    torch.use_deterministic_algorithms(True)
+    try:
+        for count in (1, 3):
+            torch.set_num_threads(count)
+            runs.append(differentiated(draw, tensors, device, resolution=(16, 24)))
+    finally:
+        torch.use_deterministic_algorithms(False)
+        torch.set_num_threads(threads)
+    assert all(map(torch.equal, *runs))
+    assert_alike(runs[0], usual, 0, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"features": torch.zeros(12, 5, 3)}, r"`features` must have shape \[P, 1 or 4 or 9"),
+        ({"densities": torch.zeros(12, 1)}, r"`densities` must have shape \[P\]"),
+        ({"scales": torch.zeros(12, 3).double()}, "`scales` must be float32"),
+        ({"tmax": torch.zeros(9, 11)}, r"`tmax` must have shape \[N, H, W\]"),
+        ({"tmin": -1.0}, "`tmin` must not be negative"),
+        ({"tmax": NAN}, "must not be NaN"),
+        ({"min_transmittance": 1}, r"`min_transmittance` must be in \[0, 1\)"),
+        ({"lens": "wide"}, "`lens` must be one of"),
+        ({"lens_coefficients": torch.zeros(1, 4)}, "need a `lens` other than pinhole"),
+        ({"lens": "fisheye", "lens_coefficients": torch.zeros(1, 5)}, "the limit is 4"),
+        ({"jitter": torch.zeros(1, 11, 9, 2)}, r"`jitter` must have shape \[N, H, W, 2\]"),
+        ({"resolution": (3, -1)}, "`resolution` must be"),
+    ],
+)
+def test_bad_arguments_are_named(change, message):
+    names = ("means", "scales", "quats", "densities", "features", "world_to_camera", "intrinsics")
+    arguments = dict(zip(names, cloud() + cameras(SIZE), strict=True), resolution=SIZE)
+    with pytest.raises(ArgumentError, match=message):
+        render_ellipsoids(**arguments | change)
+
+
+@pytest.mark.cuda
+def test_a_graph_replays_with_primitives_that_have_moved(draw):
+    scene = [each.cuda().requires_grad_() for each in cloud(200, 4, size=0.1)]
+    views = [each.cuda() for each in cameras(SIZE, 2)]
+
+    def step():
+        color = draw(*scene, *views).color
+        return color.detach(), *torch.autograd.grad(color.square().sum(), scene)
+
+    step()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        captured = step()
+    for each, moved in zip(scene, cloud(200, 4, size=0.6), strict=True):
+        each.detach().copy_(moved)
+    graph.replay()
+    torch.testing.assert_close(captured, step())
+
+
+@pytest.mark.cuda
+@pytest.mark.large
+@pytest.mark.parametrize(("count", "gigabytes"), [(5_000_000, 12), (20_000_000, 48)])
+def test_millions_of_primitives_at_1080p_in_bounded_memory(count, gigabytes):
+    size, radius = (1080, 1920), 0.004 * (5e6 / count) ** 0.5
+    torch.cuda.reset_peak_memory_stats()
+    with torch.device("cuda"):
+        scene = [each.requires_grad_() for each in cloud(count, 16, radius, 0.3 / radius)]
+    views = [each.cuda() for each in cameras(size)]
+    result = render_ellipsoids(*scene, *views, size, shading="primitive")
+    (result.color.sum() + result.distortion.sum()).backward()
+    assert torch.cuda.max_memory_allocated() < gigabytes * 1e9
+    assert all(each.grad.isfinite().all() and each.grad[-1000:].any() for each in scene)
+
+    with torch.no_grad():
+        traced = by_tracing(*scene, *views, resolution=size)
+    torch.testing.assert_close(traced.depth, result.depth, rtol=0, atol=1e-3)
