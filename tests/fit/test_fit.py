@@ -74,12 +74,10 @@ def test_resuming_after_ctrl_c_ends_where_an_unbroken_fit_does(
     assert resumed["psnr"] == whole["psnr"]
 
 
-def test_resuming_after_a_kill_ends_where_an_unbroken_fit_does(tmp_path, capture, deterministic):
-    options = SMALL | {"steps": 40}
+def test_resuming_after_a_kill_ends_where_an_unbroken_fit_does(tmp_path, capture):
+    options = SMALL | {"steps": 40, "deterministic": True}
     code = f"""
-import torch
 from backlit.fit import fit, run
-torch.use_deterministic_algorithms(True)
 run._CHECKPOINT_SECONDS, run._CHECKPOINT_SHARE, run._PROGRESS_SECONDS = 0, 1, 0
 progress = lambda step, *_: print(step, flush=True)
 fit("mesh", {str(capture)!r}, {str(tmp_path / "killed")!r}, progress=progress, **{options})
@@ -135,7 +133,7 @@ def test_a_result_is_only_replaced_or_extended_on_request(tmp_path, capture):
     before = (tmp_path / "scene.glb").read_bytes()
     with pytest.raises(FileError, match="already holds a fit"):
         fit("mesh", capture, tmp_path, **SMALL)
-    with pytest.raises(FileError, match="begun with `seed` 0"):
+    with pytest.raises(ArgumentError, match="began with `seed` 0"):
         fit("mesh", capture, tmp_path, resume=True, seed=1)
     with pytest.raises(FileError, match="other photos"):
         fit("mesh", write_capture(tmp_path / "other", torus(), count=9), tmp_path, resume=True)

@@ -2,8 +2,8 @@
 
 import pytest
 import torch
+import trimesh
 
-from backlit import Camera, render
 from backlit.io import read_capture, read_image, read_mesh
 from backlit.io.formats import describe
 from backlit.scene.geometry import area_vectors
@@ -91,20 +91,20 @@ def test_colmap_points_project_onto_their_observations(shared_data):
     assert torch.stack(errors).mean() == pytest.approx(0.671, abs=0.001)
 
 
-@pytest.mark.parametrize("axis", range(3))
-@pytest.mark.parametrize("sign", [-1, 1])
-def test_each_arrow_points_at_its_own_colour(shared_data, axis, sign):
-    mesh = read_mesh(shared_data / "meshes/OrientationTest.glb")
-    eye, up = 12 * sign * torch.eye(3)[axis], torch.eye(3)[axis - 1]
-    camera = Camera.look_at(eye, up=up, width=101, height=101, fov=45, projection="orthographic")
-    color = render(mesh, camera, antialias=False).color[0]
-    offsets = (color == color[50, 50]).all(-1).nonzero() - 50.0
-    radii = offsets.norm(dim=1)
-    # The arrow starts at the middle of the face, and its target lies beyond a gap.
-    ordered = radii.sort().values
-    gap = ordered[ordered.diff().argmax()]
-    arrow, target = offsets[radii <= gap].mean(0), offsets[radii > gap].mean(0)
-    assert torch.cosine_similarity(arrow, target, dim=0) > 0.99
+@pytest.mark.parametrize("name", ["OrientationTest.glb", "CesiumMilkTruck.glb"])
+def test_nodes_and_instances_stand_where_trimesh_puts_them(shared_data, name):
+    path = shared_data / "meshes" / name
+    mesh = read_mesh(path)
+    ours = mesh.vertices[mesh.triangles].double().mean(1)
+    theirs = torch.tensor(trimesh.load_mesh(path, process=False).triangles_center)
+    distances = torch.cdist(ours, theirs)
+    assert max(distances.amin(0).max(), distances.amin(1).max()) < 1e-5
+
+
+def test_an_opaque_material_ignores_the_alpha_of_vertex_colours(shared_data):
+    mesh = read_mesh(shared_data / "formats/gltf/BoxVertexColors.gltf")
+    assert mesh.colors.std() > 0.1
+    assert not mesh.is_transparent
 
 
 def test_the_environment_map_has_its_mean(shared_data):

@@ -36,6 +36,9 @@ def fit(
     refine_poses: Annotated[
         bool, Option("--refine-poses", help="Optimise the training cameras too.")
     ] = False,
+    deterministic: Annotated[
+        bool, Option("--deterministic", help="Give the same bits every time, more slowly.")
+    ] = False,
     device: Device = None,
     seed: Annotated[int | None, Option(help="Seeds all that is random.", show_default="0")] = None,
 ) -> None:
@@ -55,6 +58,7 @@ def fit(
                 downscale=downscale,
                 max_primitives=max_primitives,
                 refine_poses=refine_poses or None,
+                deterministic=deterministic or None,
                 device=device,
                 resume=resume,
                 overwrite=overwrite,

@@ -45,12 +45,12 @@ _FROM_HULL = _Stage(0.25, 3, 2), _Stage(0.3, 2.5, 1), _Stage(0.45, 2.5, 1)
 
 # Each pair is a value at the start of a stage and at its end.
 _STEP_LENGTH = 0.5, 0.03  # In pixels of the stage's pictures.
-_STIFFNESS = 10, 1
+_STIFFNESS = 8, 1
 _COLOR_RATE = 0.02, 0.003
 
 _FAIRING = 0.03  # For each pixel of step length.
-_TEXTURE_SMOOTHNESS = 0.002
-_OUTLIER = 0.1  # Errors beyond this count linearly.
+_TEXTURE_SMOOTHNESS = 0.006
+_OUTLIER = 0.05  # Errors beyond this count linearly.
 _LEVEL = 0.35  # Occupancy that counts as inside. Below ½, it keeps parts thinner than a cell.
 _FEWEST_CELLS, _MOST_CELLS = 12, 256
 _DEFAULT_TRIANGLES = 500_000

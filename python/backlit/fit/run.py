@@ -7,11 +7,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any
 
 import torch
 
@@ -23,6 +23,7 @@ from backlit.fit.dataset import Dataset, from_capture, from_mesh
 from backlit.fit.distance import surface_distance
 from backlit.fit.kinds import TRAINERS
 from backlit.fit.loop import Loop
+from backlit.fit.options import Kind, Options
 from backlit.fit.trainer import Settings
 from backlit.io.errors import FileError, blaming
 from backlit.io.files import replacing
@@ -30,8 +31,6 @@ from backlit.io.formats import is_capture
 from backlit.io.transforms import write_cameras
 from backlit.scene import Mesh
 from backlit.scene.defaults import default_device
-
-Kind = Literal["mesh", "ellipsoids", "volumes"]
 
 #: Is told the steps done, the steps in all, and the recent loss.
 Progress = Callable[[int, int, float], None]
@@ -41,20 +40,6 @@ CHECKPOINT, METRICS = "checkpoint.safetensors", "metrics.json"
 _PROGRESS_SECONDS = 0.25
 # Checkpoints come this often, or more rarely if writing them would take more than this share.
 _CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 5.0, 0.02
-
-
-@dataclass(frozen=True)
-class _Options:
-    """What decides the course of a fit, and so is kept in its checkpoints."""
-
-    kind: Kind
-    steps: int
-    batch: int
-    seed: int = 0
-    size: int = 512
-    downscale: float = 1
-    max_primitives: int | None = None
-    refine_poses: bool = False
 
 
 def fit(
@@ -69,6 +54,7 @@ def fit(
     downscale: float | None = None,
     max_primitives: int | None = None,
     refine_poses: bool | None = None,
+    deterministic: bool | None = None,
     device: torch.device | str | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -90,35 +76,34 @@ def fit(
         "downscale": downscale,
         "max_primitives": max_primitives,
         "refine_poses": refine_poses,
+        "deterministic": deterministic,
     }
     with ranks.joined(default_device(device)) as device:
         checkpoint = _earlier_work(directory, device, resume, overwrite)
-        options = _resolved(
-            {k: v for k, v in asked.items() if v is not None}, checkpoint, directory
-        )
+        options = Options.resolve(asked, checkpoint.options if checkpoint else None)
         dataset = _load(Path(source), options, device)
-        loop = _start(options, dataset, device)
-        record = {**asdict(options), "views": [view.name for view in dataset.train]}
+        # Enough to notice a resume with other photos, whichever device decoded or drew them.
+        photo_means = torch.stack([view.image.float().mean() for view in dataset.train])
         if checkpoint is not None:
-            if checkpoint.options["views"] != record["views"]:
-                raise FileError(directory / CHECKPOINT, f"was fitted to other photos than {source}")
-            with blaming(directory / CHECKPOINT):
-                loop.restore(checkpoint.tensors)
+            _check_resumable(directory / CHECKPOINT, checkpoint, options, photo_means)
             began -= checkpoint.seconds
 
         def save() -> None:
             if ranks.rank() == 0:
-                seconds = time.monotonic() - began
-                write_checkpoint(
-                    directory / CHECKPOINT, Checkpoint(record, loop.step, seconds, loop.state())
-                )
+                tensors = {"photo_means": photo_means, **loop.state()}
+                state = Checkpoint(asdict(options), loop.step, time.monotonic() - began, tensors)
                 (directory / METRICS).unlink(missing_ok=True)
+                write_checkpoint(directory / CHECKPOINT, state)
                 io.write_scene(directory / loop.trainer.file_name, loop.trainer.scene().detach())
 
-        with blaming(directory):
-            directory.mkdir(parents=True, exist_ok=True)
-        _run(loop, options.steps, save, progress if ranks.rank() == 0 else None)
-        return _finish(loop, dataset, options, directory, began) if ranks.rank() == 0 else {}
+        with _deterministic(options.deterministic):
+            loop = _start(options, dataset, device)
+            with blaming(directory):
+                directory.mkdir(parents=True, exist_ok=True)
+                if checkpoint is not None:
+                    loop.restore(checkpoint.tensors)
+            _run(loop, options.steps, save, progress if ranks.rank() == 0 else None)
+            return _finish(loop, dataset, options, directory, began) if ranks.rank() == 0 else {}
 
 
 def _earlier_work(
@@ -136,45 +121,17 @@ def _earlier_work(
     return None
 
 
-def _resolved(asked: dict[str, Any], checkpoint: Checkpoint | None, directory: Path) -> _Options:
-    if asked["kind"] not in TRAINERS:
-        raise ArgumentError(
-            f"fit: `kind` must be one of {list(TRAINERS)}, but is {asked['kind']!r}"
-        )
-    least = {
-        "steps": 1,
-        "batch": ranks.count(),
-        "seed": 0,
-        "size": 16,
-        "downscale": 1,
-        "max_primitives": 1,
-    }
-    for name in least.keys() & asked.keys():
-        if not least[name] <= asked[name] < math.inf:
-            raise ArgumentError(
-                f"fit: `{name}` must be at least {least[name]}, but is {asked[name]}"
-            )
-    if checkpoint is None:
-        trainer = TRAINERS[asked["kind"]]
-        batch = -(-trainer.default_batch // ranks.count()) * ranks.count()
-        return _Options(**{"steps": trainer.default_steps, "batch": batch, **asked})
-
-    earlier = {name: value for name, value in checkpoint.options.items() if name != "views"}
-    for name in asked.keys() - {"steps"}:
-        if asked[name] != earlier[name]:
-            cause = f"was begun with `{name}` {earlier[name]}, and cannot go on with {asked[name]}"
-            raise FileError(directory / CHECKPOINT, cause)
-    options = _Options(**earlier | asked)
-    if options.steps < checkpoint.step:
-        raise FileError(
-            directory / CHECKPOINT, f"is past step {options.steps}, at {checkpoint.step}"
-        )
-    if options.batch < ranks.count():
-        raise FileError(directory / CHECKPOINT, f"has a batch too small for {ranks.count()} ranks")
-    return options
+def _check_resumable(
+    path: Path, checkpoint: Checkpoint, options: Options, photo_means: torch.Tensor
+) -> None:
+    earlier = checkpoint.tensors["photo_means"]
+    if earlier.shape != photo_means.shape or not earlier.allclose(photo_means, atol=0.1):
+        raise FileError(path, "was fitted to other photos")
+    if checkpoint.step > options.steps:
+        raise FileError(path, f"is at step {checkpoint.step}, beyond the {options.steps} asked for")
 
 
-def _load(source: Path, options: _Options, device: torch.device) -> Dataset:
+def _load(source: Path, options: Options, device: torch.device) -> Dataset:
     if source.is_dir() or is_capture(source):
         return from_capture(source, io.read_capture(source), device, options.downscale)
     mesh = io.read_mesh(source)
@@ -183,7 +140,7 @@ def _load(source: Path, options: _Options, device: torch.device) -> Dataset:
     return from_mesh(mesh.to(device), max(1, round(options.size / options.downscale)))
 
 
-def _start(options: _Options, dataset: Dataset, device: torch.device) -> Loop:
+def _start(options: Options, dataset: Dataset, device: torch.device) -> Loop:
     kind = TRAINERS[options.kind]
     if kind.needs_linear_cameras:
         dataset = replace(dataset, train=[view.undistorted() for view in dataset.train])
@@ -217,6 +174,18 @@ def _run(loop: Loop, steps: int, save: Callable[[], None], progress: Progress | 
 
 
 @contextmanager
+def _deterministic(wanted: bool) -> Iterator[None]:
+    switching = wanted and not torch.are_deterministic_algorithms_enabled()
+    if switching:
+        torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        if switching:
+            torch.use_deterministic_algorithms(False)
+
+
+@contextmanager
 def _deferred_interrupt() -> Iterator[threading.Event]:
     """Turns the first Ctrl-C into an event, so that a step can end. A second acts at once."""
     event = threading.Event()
@@ -237,7 +206,7 @@ def _deferred_interrupt() -> Iterator[threading.Event]:
 
 @torch.no_grad()
 def _finish(
-    loop: Loop, dataset: Dataset, options: _Options, directory: Path, began: float
+    loop: Loop, dataset: Dataset, options: Options, directory: Path, began: float
 ) -> dict[str, Any]:
     scene = loop.trainer.scene().detach()
     io.write_scene(directory / loop.trainer.file_name, scene)

@@ -70,7 +70,8 @@ def _chunks(data: bytes) -> Iterator[bytes]:
 class _Document:
     def __init__(self, path: Path) -> None:
         data = path.read_bytes()
-        text, self._binary, *_ = [*(_chunks(data) if data[:4] == b"glTF" else [data]), b"", b""]
+        chunks = _chunks(data) if data.startswith(b"glTF") else iter([data])
+        text, self._binary = next(chunks, b""), next(chunks, b"")
         self._path = path
         self._json: Json = json.loads(text)
         self.notices: set[str] = set()
@@ -132,10 +133,11 @@ class _Document:
         elif mode == _FAN:
             indices = indices[np.stack([i + 1, i + 2, 0 * i], -1)]
 
+        material, slot, channels = self._material(primitive.get("material"))
         colors = uv = None
         if "COLOR_0" in attributes:
-            colors = _displayed(real_tensor(self._accessor(attributes["COLOR_0"]), "colour"))
-        material, slot = self._material(primitive.get("material"))
+            stored = self._accessor(attributes["COLOR_0"])[:, :channels]
+            colors = _displayed(real_tensor(stored, "colour"))
         transform = slot.get("extensions", {}).get("KHR_texture_transform", {})
         name = f"TEXCOORD_{transform.get('texCoord', slot.get('texCoord', 0))}"
         if name in attributes:
@@ -151,8 +153,8 @@ class _Document:
         triangles = index_tensor(indices.reshape(-1, 3), len(vertices), "vertex")
         return Mesh(vertices, triangles, colors=colors, uv=uv, materials=(material,))
 
-    def _read_material(self, index: int | None) -> tuple[Material, Json]:
-        """The material, and its reference to its texture."""
+    def _read_material(self, index: int | None) -> tuple[Material, Json, int]:
+        """The material, its reference to its texture, and 4 if opacity counts or else 3."""
         entry = {} if index is None else self._item("materials", index)
         shading = entry.get("extensions", {}).get("KHR_materials_pbrSpecularGlossiness")
         shading = entry.get("pbrMetallicRoughness") or shading or {}
@@ -171,7 +173,7 @@ class _Document:
             boundary="clamp" if wraps == {CLAMP_TO_EDGE} else "wrap",
             mipmaps=sampler.get("minFilter") not in (NEAREST, LINEAR),
         )
-        return material, slot
+        return material, slot, channels
 
     def _read_image(self, index: int) -> Tensor | None:
         image = self._item("images", index)

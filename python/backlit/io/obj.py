@@ -167,7 +167,8 @@ def _material(path: Path, entry: dict[str, str], textured: bool) -> Material:
         raise ValueError(f"`Kd` of {entry['newmtl']} has {len(color)} numbers")
     # Exporters leave any `Kd` beside a map, black included, and mean the map alone.
     color = [1.0] * 3 if texture is not None else color * (3 // len(color))
-    opacity = float(entry["d"].split()[-1]) if "d" in entry else 1 - float(entry.get("tr", 0))
+    # `Tr` is 1 - `d`, except that some exporters write 1 for opaque.
+    opacity = float(entry["d"].split()[-1]) if "d" in entry else 1 - float(entry.get("tr", 0)) % 1
     return Material(
         color=real_tensor([*color, opacity], "colour"),
         texture=texture,

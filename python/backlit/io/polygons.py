@@ -39,6 +39,8 @@ def vertex_positions(columns: Mapping[str, NDArray[Any]]) -> Tensor:
 def vertex_colors(columns: Mapping[str, NDArray[Any]]) -> Tensor | None:
     for names in ("red green blue alpha", "r g b a", "diffuse_red diffuse_green diffuse_blue"):
         present = [columns[name] for name in names.split() if name in columns]
+        if len(present) == 4 and not present[3].any():  # Some tools leave alpha unset.
+            present.pop()
         if len(present) >= 3:
             return unit_colors(np.stack(present, -1))
     return None

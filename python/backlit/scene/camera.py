@@ -102,10 +102,10 @@ class Camera(Record):
 
         An orthographic camera frames the plane of the target as a perspective one would.
         """
-        eye, target, up, fov = _tensors(eye, target, up, fov)
-        eye, target, up = torch.broadcast_tensors(eye, target, up)
-        forward = normalize(target - eye, dim=-1)
-        right = torch.linalg.cross(forward, normalize(up, dim=-1))
+        *points, fov = _tensors(eye, target, up, fov)
+        origin, goal, upward = torch.broadcast_tensors(*points)
+        forward = normalize(goal - origin, dim=-1)
+        right = torch.linalg.cross(forward, normalize(upward, dim=-1))
         if (right.norm(dim=-1) < 1e-6).any():
             raise ArgumentError("Camera: `target - eye` must be neither zero nor parallel to `up`")
         right = normalize(right, dim=-1)
@@ -114,10 +114,10 @@ class Camera(Record):
         half_angle = fov.deg2rad() / 2
         focal = height / 2 / (half_angle if projection == "fisheye" else half_angle.tan())
         if projection == "orthographic":
-            focal = focal / (target - eye).norm(dim=-1)
+            focal = focal / (goal - origin).norm(dim=-1)
         center = (torch.full_like(focal, side / 2) for side in (width, height))
         intrinsics = torch.stack([focal, focal, *center], -1)
-        pose = _rigid(rotation, -(rotation @ eye[..., None])[..., 0])
+        pose = _rigid(rotation, -(rotation @ origin[..., None])[..., 0])
         return _batched(pose, intrinsics, width, height, projection)
 
     @staticmethod

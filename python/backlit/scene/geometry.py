@@ -23,7 +23,7 @@ def vertex_normals(vertices: Tensor, triangles: Tensor) -> Tensor:
 def area_vectors(vertices: Tensor, triangles: Tensor) -> Tensor:
     """Each triangle's normal times its area, [..., T, 3]."""
     a, b, c = vertices.index_select(-2, triangles.flatten()).unflatten(-2, (-1, 3)).unbind(-2)
-    return torch.linalg.cross(b - a, c - a) / 2
+    return (b - a).cross(c - a, -1) / 2
 
 
 class Adjacency:

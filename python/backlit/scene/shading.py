@@ -17,7 +17,7 @@ def face_attributes(attributes: Tensor, raster: "ops.Raster") -> Tensor:
     """Attributes [T, ...] of the triangle in each pixel, [N, H, W, ...]; zero where it is empty."""
     table = torch.cat([attributes.new_zeros(1, *attributes.shape[1:]), attributes])
     ids = raster.triangle_id
-    return table.index_select(0, ids.flatten() + 1).unflatten(0, ids.shape)
+    return table.index_select(0, ids.flatten() + 1).view(*ids.shape, *table.shape[1:])
 
 
 def surface_color(mesh: Mesh, raster: "ops.Raster") -> Tensor:

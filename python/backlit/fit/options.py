@@ -1,0 +1,56 @@
+"""What decides the course of a fit, and so is kept in its checkpoints."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from backlit._core import ArgumentError
+from backlit.fit import ranks
+from backlit.fit.kinds import TRAINERS
+
+Kind = Literal["mesh", "ellipsoids", "volumes"]
+
+_LEAST = {"steps": 1, "batch": 1, "seed": 0, "size": 16, "downscale": 1, "max_primitives": 1}
+
+
+@dataclass(frozen=True)
+class Options:
+    kind: Kind
+    steps: int
+    batch: int
+    seed: int = 0
+    size: int = 512
+    downscale: float = 1
+    max_primitives: int | None = None
+    refine_poses: bool = False
+    deterministic: bool = False
+
+    def __post_init__(self) -> None:
+        for name, least in _LEAST.items():
+            if (value := getattr(self, name)) is not None and not least <= value < math.inf:
+                raise ArgumentError(f"fit: `{name}` must be at least {least}, but is {value}")
+        if self.batch < ranks.count():
+            raise ArgumentError(
+                f"fit: a batch of {self.batch} cannot keep {ranks.count()} ranks busy"
+            )
+
+    @staticmethod
+    def resolve(asked: Mapping[str, Any], earlier: Mapping[str, Any] | None) -> Options:
+        """Fills in what is None: from the fit that is being resumed, or else with defaults."""
+        given = {name: value for name, value in asked.items() if value is not None}
+        if (trainer := TRAINERS.get(asked["kind"])) is None:
+            raise ArgumentError(
+                f"fit: `kind` must be one of {list(TRAINERS)}, not {asked['kind']!r}"
+            )
+        if earlier is None:
+            batch = math.ceil(trainer.default_batch / ranks.count()) * ranks.count()
+            return Options(**{"steps": trainer.default_steps, "batch": batch, **given})
+        for name in given.keys() - {"steps"}:
+            if given[name] != earlier[name]:
+                raise ArgumentError(
+                    f"fit: began with `{name}` {earlier[name]}, so cannot resume with {given[name]}"
+                )
+        return Options(**{**earlier, **given})
