@@ -106,7 +106,7 @@ class Hostile : public testing::Test {
 
   std::mt19937 random_;
   std::deque<std::vector<std::uint8_t>> memory_;
-  std::vector<Array> outputs_;
+  std::vector<MutableArray> outputs_;
 };
 
 }  // namespace backlit
