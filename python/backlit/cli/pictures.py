@@ -16,7 +16,13 @@ from backlit.io.errors import blaming
 from backlit.io.files import replacing
 from backlit.io.images import encode
 from backlit.scene import Camera, Mesh, render
-from backlit.scene.defaults import bounding_sphere, default_device, default_light, framing_distance
+from backlit.scene.defaults import (
+    MESH_SUPERSAMPLE,
+    bounding_sphere,
+    default_device,
+    default_light,
+    framing_distance,
+)
 
 _TRANSPARENT_LAYERS = 4
 _LOOP_FRAME_MILLISECONDS = 40
@@ -52,11 +58,19 @@ class Subject:
             image = render(scene, camera, antialias=False)
         elif show == "normals":
             bare = Mesh(scene.vertices, scene.triangles)
-            image = render(bare, camera, light=lambda normals: normals, supersample=2)
+            image = render(
+                bare, camera, light=lambda normals: normals, supersample=MESH_SUPERSAMPLE
+            )
             return normalize(image.color[0], dim=-1), image.alpha[0]
         else:
             layers = _TRANSPARENT_LAYERS if scene.is_transparent else 1
-            image = render(scene, camera, light=default_light(scene), layers=layers, supersample=2)
+            image = render(
+                scene,
+                camera,
+                light=default_light(scene),
+                layers=layers,
+                supersample=MESH_SUPERSAMPLE,
+            )
         color, alpha, depth = (each[0] for each in image)
         if show == "color":
             return color / alpha[..., None].clamp(min=1e-6), alpha

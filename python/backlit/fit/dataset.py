@@ -14,7 +14,12 @@ from torch.nn.functional import grid_sample, interpolate
 from backlit.io import Capture, FileError, Frame
 from backlit.io.images import to_bytes
 from backlit.scene import Camera, Mesh, render
-from backlit.scene.defaults import bounding_sphere, default_light, framing_distance
+from backlit.scene.defaults import (
+    MESH_SUPERSAMPLE,
+    bounding_sphere,
+    default_light,
+    framing_distance,
+)
 from backlit.scene.mesh import with_opacity
 
 _TRAINING_VIEWS, _HELD_OUT_VIEWS = 32, 8
@@ -130,7 +135,9 @@ def from_mesh(mesh: Mesh, size: int) -> Dataset:
         cameras = Camera.orbit(azimuth, elevation, distance, center, width=size, height=size)
         result = []
         for i in range(count):
-            color, alpha, _ = render(mesh, cameras[i], light=default_light(mesh), supersample=2)
+            color, alpha, _ = render(
+                mesh, cameras[i], light=default_light(mesh), supersample=MESH_SUPERSAMPLE
+            )
             picture = torch.cat([color, alpha[..., None]], -1)[0]
             result.append(View.of(f"{label} {i}", cameras[i], picture))
         return result

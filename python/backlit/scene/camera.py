@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import get_args
+from typing import Any, get_args
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
+import backlit.torch as ops
 from backlit._core import ArgumentError
 from backlit.scene import _lens
 from backlit.scene._lens import Projection
@@ -51,6 +52,8 @@ class Camera(Record):
         self._expect("distortion", len(self), 4 if self.projection == "fisheye" else (4, 8))
         if self.projection not in get_args(Projection):
             self._refuse("projection", f"one of {get_args(Projection)}", repr(self.projection))
+        if self.projection == "orthographic" and self.distortion is not None:
+            self._refuse("distortion", "None for an orthographic camera", "given")
         for name in ("width", "height"):
             if getattr(self, name) < 1:
                 self._refuse(name, "positive", getattr(self, name))
@@ -219,21 +222,22 @@ class Camera(Record):
         """World origins and unit directions [N, H, W, 3] of the rays through the pixels.
 
         `offsets` [N, H, W, 2] places each ray within its pixel, from 0 to 1; the default is ½.
+        A pixel that the lens cannot reach gets a zero direction.
         """
-        like = self.intrinsics
+        if self.projection != "orthographic":
+            jitter = None if offsets is None else offsets - 0.5
+            origins, directions = ops.camera_rays(**self._arguments, jitter=jitter)
+            return origins[:, None, None].expand_as(directions), directions
+
         x, y = (
-            torch.arange(side, dtype=like.dtype, device=like.device)
-            for side in (self.width, self.height)
+            torch.arange(side, device=self.intrinsics.device) for side in (self.width, self.height)
         )
         pixels = torch.stack(torch.meshgrid(x, y, indexing="xy"), -1)
         pixels = pixels + (0.5 if offsets is None else offsets)
         plane = (pixels.flatten(-3, -2) - self._center) / self._focal
-        if self.distortion is not None:
-            plane = _lens.undistort(plane, self.distortion, self.projection)
-        origins, directions = _lens.unproject(plane, self.projection)
-        shape = (len(self), self.height, self.width, 3)
-        origins = (origins - self._translation) @ self._rotation
-        return origins.reshape(shape), (directions @ self._rotation).reshape(shape)
+        origins = (pad(plane, (0, 1)) - self._translation) @ self._rotation
+        origins = origins.view(len(self), self.height, self.width, 3)
+        return origins, self._rotation[:, None, None, 2].expand_as(origins)
 
     def clip_positions(self, points: Tensor) -> Tensor:
         """Points [V, 3] or [N, V, 3] as the clip-space positions [N, V, 4] that `rasterize` takes.
@@ -267,6 +271,18 @@ class Camera(Record):
         return self.width, self.height, self.projection, coefficients
 
     @property
+    def _arguments(self) -> dict[str, Any]:
+        """The camera as the operators take it. They know no orthographic one."""
+        bent = "pinhole" if self.distortion is None else "opencv"
+        return {
+            "world_to_camera": self.world_to_camera,
+            "intrinsics": self.intrinsics,
+            "resolution": (self.height, self.width),
+            "lens": "fisheye" if self.projection == "fisheye" else bent,
+            "lens_coefficients": self.distortion,
+        }
+
+    @property
     def _rotation(self) -> Tensor:
         return self.world_to_camera[:, :3, :3]
 
@@ -286,7 +302,7 @@ class Camera(Record):
 def rotation_matrices(vectors: Tensor) -> Tensor:
     """[N, 3, 3] for rotation vectors [N, 3], with a finite gradient at zero."""
     identity = torch.eye(3, dtype=vectors.dtype, device=vectors.device)
-    cross = torch.linalg.cross(identity[None], vectors[:, None])
+    cross = identity[None].cross(vectors[:, None], -1)
     half_turns = vectors.norm(dim=-1)[:, None, None] / torch.pi
     return identity + half_turns.sinc() * cross + (half_turns / 2).sinc() ** 2 / 2 * cross @ cross
 

@@ -13,6 +13,9 @@ from backlit.scene.lighting import Light, lambert
 from backlit.scene.mesh import Mesh
 from backlit.scene.rendering import Scene
 
+#: For a mesh's finished pictures: antialiasing alone misses small triangles' edges.
+MESH_SUPERSAMPLE = 2
+
 # Ellipsoids fitted to photos include far background; the subject is the nearer part of them.
 _SUBJECT_SHARE = 0.9
 

@@ -8,7 +8,6 @@ from torch import Tensor
 
 import backlit.torch as ops
 from backlit._core import ArgumentError
-from backlit._operators.ellipsoids import Lens
 from backlit.scene._record import Record
 from backlit.scene.camera import Camera
 
@@ -77,20 +76,8 @@ def traced(
     """`render_ellipsoids` for a `Camera`, with `features` in place of the scene's own."""
     if camera.projection == "orthographic":
         raise ArgumentError("ellipsoids cannot be fitted to orthographic cameras")
-    bent: Lens = "pinhole" if camera.distortion is None else "opencv"
-    return ops.render_ellipsoids(
-        scene.means,
-        scene.scales,
-        scene.quats,
-        scene.densities,
-        features,
-        camera.world_to_camera,
-        camera.intrinsics,
-        (camera.height, camera.width),
-        lens="fisheye" if camera.projection == "fisheye" else bent,
-        lens_coefficients=camera.distortion,
-        **options,
-    )
+    shapes = scene.means, scene.scales, scene.quats, scene.densities
+    return ops.render_ellipsoids(*shapes, features, **camera._arguments, **options)
 
 
 def densities_of(alphas: Tensor, scales: Tensor) -> Tensor:

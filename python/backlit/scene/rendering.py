@@ -6,7 +6,6 @@ premultiplied channels: red, green, blue, alpha and depth.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -149,16 +148,11 @@ def _composite(
 
 def _covering_pinhole(camera: Camera) -> tuple[Camera, Tensor]:
     """A linear camera that sees all that `camera` does, and where those pixels lie in it."""
-    straight = replace(camera, distortion=None)
-    origins, directions = camera.rays()
-    local = camera.to_camera((origins + directions).flatten(1, 2))
-    if camera.projection == "orthographic":
-        plane = local[..., :2]
-    else:
-        plane = local[..., :2] / local[..., 2:].clamp(min=1e-6)
-        straight = replace(straight, projection="perspective")
-        if not plane.abs().max() <= _WIDEST:
-            raise ArgumentError("render: a mesh needs a lens that stays within 80° of its axis")
+    local = camera.rays()[1].flatten(1, 2) @ camera.world_to_camera[:, :3, :3].mT
+    reached = local.detach().any(-1, keepdim=True)
+    plane = local[..., :2] / local[..., 2:].clamp(min=1e-6)
+    if not plane.abs().max() <= _WIDEST:
+        raise ArgumentError("render: a mesh needs a lens that stays within 80° of its axis")
 
     # Twice the focal length keeps the resampling from blurring; a margin keeps it off the border.
     focal = 2 * camera.intrinsics[:, :2].detach()
@@ -166,5 +160,6 @@ def _covering_pinhole(camera: Camera) -> tuple[Camera, Tensor]:
     half = offsets.detach().abs().amax((0, 1)).ceil() + 1
     width, height = (2 * int(side) for side in half)
     intrinsics = torch.cat([focal, half.expand_as(focal)], -1)
-    grid = (offsets / half).unflatten(1, (camera.height, camera.width))
-    return replace(straight, intrinsics=intrinsics, width=width, height=height), grid
+    outside = 2
+    grid = (offsets / half).where(reached, outside).view(-1, camera.height, camera.width, 2)
+    return Camera(camera.world_to_camera, intrinsics, width, height), grid
