@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 VERSION: str
 CPU_INSTRUCTIONS: str
@@ -11,11 +11,11 @@ class ArgumentError(ValueError, RuntimeError): ...
 def why_no_cuda() -> str: ...
 def xla_handlers() -> dict[str, object]: ...
 def check(
-    name: str, arrays: list[tuple[str, int, int, tuple[int, ...]]], options: dict[str, float]
+    name: str, arrays: Sequence[tuple[str, int, int, tuple[int, ...]]], options: dict[str, float]
 ) -> None: ...
 def run(
     name: str,
-    arrays: list[tuple[str, int, int, tuple[int, ...]]],
+    arrays: Sequence[tuple[str, int, int, tuple[int, ...]]],
     options: dict[str, float],
     cuda_device: int,
     stream: int,

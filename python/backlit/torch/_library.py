@@ -29,7 +29,8 @@ class Request(NamedTuple):
 def pack(
     arrays: Mapping[str, Tensor], options: Options, wanted: Sequence[str] = ()
 ) -> tuple[list[Tensor], str, list[int], list[float]]:
-    integers, reals = {}, {}
+    integers: Options = {}
+    reals: Options = {}
     for name, value in options.items():
         if isinstance(value, (bool, torch.SymBool)):
             integers[name] = 1 if value else 0
@@ -38,7 +39,7 @@ def pack(
         else:
             reals[name] = value
     names = ";".join([" ".join(list(group)) for group in (arrays, integers, reals, wanted)])
-    return list(arrays.values()), names, list(integers.values()), list(reals.values())  # type: ignore[arg-type]
+    return list(arrays.values()), names, list(integers.values()), list(reals.values())
 
 
 def unpack(arrays: list[Tensor], names: str, integers: list[int], reals: list[float]) -> Request:
