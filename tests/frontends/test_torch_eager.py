@@ -1,8 +1,10 @@
 """Every operator in PyTorch's eager modes, and on its threads, streams and CUDA graphs."""
 
+import mmap
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -19,6 +21,21 @@ def test_outputs_are_the_same_without_autograd(case, device, mode):
     with mode():
         outputs = TorchCase(case, device).outputs()
     assert_close(outputs, expected)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda tensor: torch.stack([tensor, tensor], -1)[..., 1],
+        lambda tensor: torch.cat([tensor.new_zeros(1), tensor.flatten()])[1:].view_as(tensor),
+    ],
+    ids=["strided", "misaligned"],
+)
+def test_views_give_what_dense_tensors_do(case, device, view):
+    call, viewed = TorchCase(case, device), TorchCase(case, device)
+    viewed.reals = {name: view(tensor) for name, tensor in viewed.reals.items()}
+    viewed.indices = {name: view(tensor) for name, tensor in viewed.indices.items()}
+    assert_close(viewed.gradients(), call.gradients())
 
 
 def test_checkpointing_gives_the_same_gradients(case, device):
@@ -57,6 +74,21 @@ def test_16_bit_storage_is_read_without_a_copy(case, device, monkeypatch):
     monkeypatch.setattr(_core, "run", spy)
     assert all(output.dtype == torch.float32 for output in call.outputs())
     assert {call.reals[name].data_ptr() for name in case.half} <= addresses
+
+
+@pytest.mark.large
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_memory_is_flat_over_ten_thousand_steps(case, device):
+    call = TorchCase(case, device)
+
+    def memory_after(steps):
+        for _ in range(steps):
+            call.gradients()
+        host = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+        return host + (torch.cuda.memory_allocated() if device.type == "cuda" else 0)
+
+    settled = memory_after(500)
+    assert memory_after(10_000) - settled < 1_000_000  # Less than 100 bytes a step.
 
 
 def test_threads_do_not_disturb_each_other(case, device):

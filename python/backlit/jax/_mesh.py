@@ -14,7 +14,9 @@ from backlit.jax._autodiff import apply
 
 # The texture's shape stays static when its levels are passed into a jitted function.
 jax.tree_util.register_pytree_node(
-    Mips, lambda mips: ([mips.levels], mips.shape), lambda shape, leaves: Mips(next(iter(leaves)), shape)
+    Mips,
+    lambda mips: ([mips.levels], mips.shape),
+    lambda shape, leaves: Mips(next(iter(leaves)), shape),
 )
 
 

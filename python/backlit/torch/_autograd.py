@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
-from torch.autograd.function import _SingleLevelFunction
 
 from backlit._operators import Operator, Options, all_operators
 from backlit.torch import _launch, _library
@@ -51,9 +50,7 @@ def apply(
     if not options["differentiating"]:
         return _launch.forward(operator, given, options)
     call = _Call(operator, given, options, _launch.forward)
-    outputs = _function(operator.name, _Adjoint, torch.autograd.Function).apply(
-        call, *given.values()
-    )
+    outputs = _applier(_Adjoint, operator.name)(call, *given.values())
     return dict(zip(call.outputs, outputs, strict=True))
 
 
@@ -95,7 +92,7 @@ class _Call:
         return self.run(self.operator, dict(zip(self.inputs, tensors, strict=True)), self.options)
 
 
-class _Adjoint:
+class _Adjoint(torch.autograd.Function):
     """How an operator is differentiated."""
 
     @staticmethod
@@ -103,12 +100,12 @@ class _Adjoint:
         operator = call.operator
         outputs = call(tensors)
         call.outputs = tuple(outputs)
-        call.saved = tuple(name for name in operator.saved if name in outputs)
+        call.saved = tuple([name for name in operator.saved if name in outputs])
         ctx.call = call
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors, *(outputs[name] for name in call.saved))
+        ctx.save_for_backward(*tensors, *[outputs[name] for name in call.saved])
         ctx.mark_non_differentiable(
-            *(tensor for name, tensor in outputs.items() if not operator.carries_gradient(name))
+            *[tensor for name, tensor in outputs.items() if not operator.carries_gradient(name)]
         )
         return tuple(outputs.values())
 
@@ -138,7 +135,7 @@ class _Adjoint:
         else:
             gradients = _library.backward(operator, arrays, call.options, wanted)
         by_name = dict(zip(wanted, gradients, strict=True))
-        return None, *(by_name.get(name) for name in call.inputs)
+        return None, *map(by_name.get, call.inputs)
 
     @staticmethod
     def jvp(ctx: Any, *_: Tensor | None) -> NoReturn:
@@ -146,7 +143,7 @@ class _Adjoint:
         raise NotImplementedError(f"{name}: forward-mode derivatives are not implemented")
 
 
-class _NoAdjoint:
+class _NoAdjoint(torch.autograd.Function):
     """Ties gradients to all that they depend on, so that differentiating them raises."""
 
     @staticmethod
@@ -162,9 +159,13 @@ class _NoAdjoint:
 
 
 @cache
-def _function(name: str, rule: type, base: type) -> Any:
-    """Puts the operator's name on its nodes in graphs, profiles and anomaly reports."""
-    return type(name.title().replace("_", ""), (rule, base), {})
+def _applier(function: type, name: str) -> Any:
+    """`function.apply`, with the operator's name on its nodes in graphs and profiles.
+
+    It skips the Python prologue, which is slow, and would take over under a transform.
+    """
+    named: Any = type(name.title().replace("_", ""), (function,), {})
+    return super(torch.autograd.Function, named).apply
 
 
 def _autograd_kernel(
@@ -189,9 +190,9 @@ def _autograd_kernel(
             )
         return dict(zip(wanted or operator.outputs(inputs, options), results, strict=True))
 
-    function = _function(operator.name, _NoAdjoint if wanted else _Adjoint, _SingleLevelFunction)
+    record = _applier(_NoAdjoint if wanted else _Adjoint, operator.name)
     with enable_single_level_autograd_function():
-        return list(function.apply(_Call(operator, arrays, options, run_below), *tensors))
+        return list(record(_Call(operator, arrays, options, run_below), *tensors))
 
 
 for _operator in all_operators():
