@@ -40,8 +40,14 @@ class _Stage(NamedTuple):
 
 # The numbers below were chosen on Spot and on the NeRF lego scene.
 _FROM_SPHERE = _Stage(0.1, 20, 4), _Stage(0.15, 10, 2), _Stage(0.25, 5, 1), _Stage(0.5, 2.5, 1)
-# The hull has thin parts that coarse quads would lose.
-_FROM_HULL = _Stage(0.25, 3, 2), _Stage(0.3, 2.5, 1), _Stage(0.45, 2.5, 1)
+# The hull has the outline right, and needs its time on small pictures to dig out the hollows.
+_FROM_HULL = (
+    _Stage(0.2, 6, 4),
+    _Stage(0.2, 4, 2),
+    _Stage(0.2, 3, 2),
+    _Stage(0.15, 2.5, 1),
+    _Stage(0.25, 2.5, 1),
+)
 
 # Each pair is a value at the start of a stage and at its end.
 _STEP_LENGTH = 0.5, 0.03  # In pixels of the stage's pictures.
@@ -59,8 +65,9 @@ _LARGEST_TILE = 16
 
 class MeshTrainer(Trainer):
     file_name = "scene.glb"
-    default_steps = 3000
-    default_batch = 8
+    # On a GPU, launching a step takes longer than running it; so few steps of many views.
+    default_steps = 1000
+    default_batch = 16
     needs_linear_cameras = True
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
@@ -228,7 +235,7 @@ class MeshTrainer(Trainer):
             picture = self._draw(
                 self._shape.vertices.detach(), self._atlas.texture(probe), view.camera
             )
-            picture.backward(view.picture()[None])
+            (picture * view.picture()).sum().backward()
         assert probe.grad is not None
         # A trace of the overall mean colours what no photo sees.
         sums = probe.grad.clamp(min=0) + 1e-3 * probe.grad.mean(0) + 1e-12

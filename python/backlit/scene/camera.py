@@ -329,7 +329,7 @@ def _batched(
     distortion: Tensor | None = None,
 ) -> Camera:
     """A camera from parts of which any may lack the batch axis."""
-    batch = torch.broadcast_shapes((1,), pose.shape[:-2], intrinsics.shape[:-1])
+    batch = max((1,), pose.shape[:-2], intrinsics.shape[:-1])
     return Camera(
         pose.expand(*batch, -1, -1),
         intrinsics.expand(*batch, -1),
