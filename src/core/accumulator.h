@@ -67,6 +67,8 @@ struct Accumulator {
   uint32_t* magnitudes = nullptr;
   int64_t* limbs = nullptr;
   Real* const* private_sums = nullptr;  ///< One array per CPU thread, where that pays.
+  int copy_mask = 0;  ///< With `Summation::into_copies`: the number of copies, less one.
+  int copy_stride = 0;
 
   /// Whether anybody asked for this sum. If not, nothing may be added.
   BACKLIT_HD explicit operator bool() const { return sums != nullptr; }
@@ -77,6 +79,16 @@ struct Accumulator {
     if (private_sums == nullptr) return *this;
     return {private_sums[current_worker()], SumMode::Exclusive};
   }
+
+  /// The copy of the sum that a CUDA block should add to.
+  [[nodiscard]] BACKLIT_HD Accumulator for_block(int block) const {
+    const int offset = (block & copy_mask) * copy_stride;
+    if (mode == SumMode::Atomic || mode == SumMode::Exclusive) return {sums + offset, mode};
+    return {sums, mode, magnitudes + offset, limbs + offset * FixedPoint<Real>::kLimbs};
+  }
+
+  /// In the first deterministic pass only the terms count, so an adjoint may skip its other work.
+  [[nodiscard]] BACKLIT_HD bool measuring() const { return mode == SumMode::Measure; }
 
   BACKLIT_HD void add(int64_t index, Real term) const { add_row(index, Vec<Real, 1>{term}); }
 

@@ -10,6 +10,11 @@ namespace {
 constexpr int64_t kElementsPerAtomic = 8;
 constexpr int64_t kMaxPrivateBytes = int64_t{1} << 30;
 
+// From this many terms per number on, copies save more than merging them costs: see the workload
+// `lowpoly` of benchmarks/mesh.py.
+constexpr int64_t kCrowdedTerms = 2048;
+constexpr int kCopies = 16;
+
 template <class Real>
 void merge(const Cpu& cpu, const std::vector<Real*>& sums, int64_t count) {
   parallel_for(cpu, count, 16384, [&](int64_t begin, int64_t end) {
@@ -40,7 +45,8 @@ void Summation<Real>::into(const MutableArray& array, Accumulator<Real>& accumul
   accumulator.sums = is_half(array.dtype) ? backend_.scratch<Real>(count) : array.as<Real>();
   if (start == Start::FromZero) backend_.fill_bytes(accumulator.sums, 0, count * sizeof(Real));
 
-  Destination& destination = destinations_.emplace_back(Destination{array, &accumulator, {}});
+  Destination& destination =
+      destinations_.emplace_back(Destination{array, &accumulator, {}, count});
   if (backend_.context().deterministic) {
     accumulator.mode = SumMode::Measure;
     accumulator.magnitudes = backend_.zeroed_scratch<uint32_t>(count);
@@ -51,9 +57,23 @@ void Summation<Real>::into(const MutableArray& array, Accumulator<Real>& accumul
 }
 
 template <class Real>
+void Summation<Real>::into_copies(const MutableArray& array, Accumulator<Real>& accumulator) {
+  const int64_t count = array ? array.shape.count() : 0;
+  if (backend_.context().device == Device::Cpu || count == 0 || count > (1 << 20) ||
+      terms_ / count < kCrowdedTerms) {
+    return into(array, accumulator);
+  }
+  const int64_t stride = divide_up(count, 32) * 32;  // Whole cache lines.
+  into({backend_.scratch<Real>(kCopies * stride), {kCopies * stride}}, accumulator);
+  destinations_.back().array = array;
+  accumulator.copy_mask = kCopies - 1;
+  accumulator.copy_stride = static_cast<int>(stride);
+}
+
+template <class Real>
 void Summation<Real>::give_threads_private_sums(Destination& destination) {
   const int threads = static_cast<Cpu&>(backend_).threads();
-  const int64_t count = destination.array.shape.count();
+  const int64_t count = destination.count;
   const int64_t extra = count * (threads - 1);
   if (extra > terms_ * kElementsPerAtomic || extra > kMaxPrivateBytes / int64_t{sizeof(Real)})
     return;
@@ -76,8 +96,7 @@ bool Summation<Real>::begin_second_pass() {
 
 template <class Real>
 void Summation<Real>::finish() {
-  for (const auto& [array, accumulator, private_sums] : destinations_) {
-    const int64_t count = array.shape.count();
+  for (const auto& [array, accumulator, private_sums, count] : destinations_) {
     if (private_sums.size() > 1) merge(static_cast<Cpu&>(backend_), private_sums, count);
     if (accumulator->mode == SumMode::Fixed) {
       run_pass(backend_, count, AddFixedPointTotals<Real>{*accumulator});
@@ -86,12 +105,12 @@ void Summation<Real>::finish() {
 }
 
 template <class Real>
-void Summation<Real>::narrow() {
-  for (const auto& [array, accumulator, private_sums] : destinations_) {
-    if (!is_half(array.dtype)) continue;
+void Summation<Real>::store() {
+  for (const Destination& destination : destinations_) {
+    const MutableArray& array = destination.array;
+    if (destination.accumulator->sums == array.data) continue;
     run_pass(backend_, array.shape.count(),
-             NarrowSums<Real>{accumulator->sums, array.template as<uint16_t>(),
-                              array.dtype == Dtype::BFloat16});
+             StoreSums<Real>{*destination.accumulator, array.template as<void>(), array.dtype});
   }
 }
 

@@ -29,6 +29,10 @@ class Summation {
   void into(const MutableArray& array, Accumulator<Real>& accumulator,
             Start start = Start::FromZero);
 
+  /// Like `into`, for an adjoint that adds through `for_block`. A GPU serialises atomics on one
+  /// cache line, so where very many terms fall on a small array, its blocks add to several copies.
+  void into_copies(const MutableArray& array, Accumulator<Real>& accumulator);
+
   template <class Adjoint>
   void run(const Adjoint& adjoint) {
     run(adjoint, [] {});
@@ -41,7 +45,7 @@ class Summation {
     if (begin_second_pass()) adjoint();
     finish();
     afterwards();
-    narrow();
+    store();
   }
 
  private:
@@ -49,12 +53,13 @@ class Summation {
     MutableArray array;
     Accumulator<Real>* accumulator;
     std::vector<Real*> private_sums;
+    int64_t count;  ///< Of the sums, all copies included.
   };
 
   void give_threads_private_sums(Destination& destination);
   bool begin_second_pass();
   void finish();
-  void narrow();
+  void store();
 
   Backend& backend_;
   int64_t terms_;

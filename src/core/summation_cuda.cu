@@ -10,7 +10,7 @@ void run_summation_pass(const Cuda& cuda, int64_t count, const Pass& pass) {
 
 template void run_summation_pass(const Cuda&, int64_t, const AddFixedPointTotals<float>&);
 template void run_summation_pass(const Cuda&, int64_t, const AddFixedPointTotals<double>&);
-template void run_summation_pass(const Cuda&, int64_t, const NarrowSums<float>&);
-template void run_summation_pass(const Cuda&, int64_t, const NarrowSums<double>&);
+template void run_summation_pass(const Cuda&, int64_t, const StoreSums<float>&);
+template void run_summation_pass(const Cuda&, int64_t, const StoreSums<double>&);
 
 }  // namespace backlit

@@ -19,15 +19,23 @@ struct AddFixedPointTotals {
   }
 };
 
+/// For sums that were not made in their array: adds up the copies, and rounds to the array's type.
 template <class Real>
-struct NarrowSums {
-  const Real* sums;
-  uint16_t* narrowed;
-  bool bfloat;
+struct StoreSums {
+  Accumulator<Real> accumulator;
+  void* array;
+  Dtype dtype;
 
   BACKLIT_HD void operator()(int64_t i) const {
-    const auto sum = static_cast<float>(sums[i]);
-    narrowed[i] = bfloat ? to_bfloat16(sum) : to_float16(sum);
+    Real sum = 0;
+    for (int copy = 0; copy <= accumulator.copy_mask; ++copy) {
+      sum += accumulator.sums[i + int64_t{copy} * accumulator.copy_stride];
+    }
+    if (dtype == Dtype::Float16)
+      static_cast<uint16_t*>(array)[i] = to_float16(static_cast<float>(sum));
+    else if (dtype == Dtype::BFloat16)
+      static_cast<uint16_t*>(array)[i] = to_bfloat16(static_cast<float>(sum));
+    else static_cast<Real*>(array)[i] = sum;
   }
 };
 

@@ -26,6 +26,10 @@ void check_raster(Checks& check, const Raster& raster, Array Raster::* reads) {
 Extent checked_extent(const Checks& check) {
   // This leaves room to round a side up to whole tiles.
   for (const char* size : {"N", "H", "W"}) check.at_most(size, 1 << 30);
+  if (check["N"] * check["H"] > INT32_MAX) {
+    check.fail("the images must have fewer than 2^31 rows in all, but have " +
+               std::to_string(check["N"] * check["H"]));
+  }
   return {static_cast<int>(check["N"]), static_cast<int>(check["H"]), static_cast<int>(check["W"])};
 }
 

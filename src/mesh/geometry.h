@@ -27,11 +27,6 @@ struct IndexReader {
   bool wide = false;
 };
 
-/// Whether 0 <= index < count.
-BACKLIT_HD bool in_range(int index, int count) {
-  return static_cast<uint32_t>(index) < static_cast<uint32_t>(count);
-}
-
 struct Triangles {
   Triangles() = default;
   explicit Triangles(const Array& array)

@@ -6,7 +6,8 @@
 //
 // `lanes` are the pixels that run together: a warp's tile on CUDA, the one pixel on the CPU. All of
 // them must reach each call of `lanes.any` or `lanes.peers`, so those that hang over the image's
-// border run too, with `inside` false.
+// border run too, with `inside` false. A body's `kRegisters` is how many a CUDA thread may use;
+// benchmarks/mesh.py chose them.
 #pragma once
 
 #include "core/accumulator.h"
@@ -19,7 +20,21 @@
 #define BACKLIT_BODY BACKLIT_HD
 #endif
 
+// For loops that nearly always run once, and for short ones that the CPU's vectoriser must see.
+#if defined(__CUDA_ARCH__)
+#define BACKLIT_DO_NOT_UNROLL _Pragma("unroll 1")
+#elif defined(__GNUC__) && !defined(__CUDACC__)
+#define BACKLIT_DO_NOT_UNROLL _Pragma("GCC unroll 1")
+#else
+#define BACKLIT_DO_NOT_UNROLL
+#endif
+
 namespace backlit::mesh {
+
+/// Whether 0 <= index < count.
+BACKLIT_HD bool in_range(int index, int count) {
+  return static_cast<uint32_t>(index) < static_cast<uint32_t>(count);
+}
 
 struct Pixel {
   int64_t index;  ///< In an [N, H, W] array.
@@ -73,14 +88,17 @@ void with_group_width(int channels, const Body& body) {
 template <class T>
 using Corners = Vec3<T>;
 
-/// Sums the peers' terms for the corners of their triangle, and hands in the totals.
-template <class Real, int N, class Peers>
-BACKLIT_BODY void add_to_corners(const Accumulator<Real>& accumulator, const Peers& peers,
-                                 const Corners<int64_t>& rows, const Corners<Vec<Real, N>>& terms) {
+/// Sums the terms of the active lanes that share a triangle, and hands in the totals.
+template <class Real, int N, class Lanes>
+BACKLIT_BODY void add_to_corners(const Accumulator<Real>& accumulator, Lanes lanes, int triangle,
+                                 bool active, const Corners<int64_t>& rows,
+                                 const Corners<Vec<Real, N>>& terms) {
+  const auto peers = lanes.peers(triangle, active);
   const Corners<Vec<Real, N>> totals = peers.sum(terms);
   if (!peers.leads()) return;
+  const Accumulator<Real> sums = accumulator.for_block(lanes.block());
   BACKLIT_UNROLL
-  for (int k = 0; k < 3; ++k) accumulator.add_row(rows[k], totals[k]);
+  for (int k = 0; k < 3; ++k) sums.add_row(rows[k], totals[k]);
 }
 
 }  // namespace backlit::mesh

@@ -4,13 +4,6 @@
 #include "core/parallel.h"
 #include "mesh/pixels.h"
 
-// Keeps a short loop from being unrolled before the vectoriser has seen it.
-#if defined(__GNUC__)
-#define BACKLIT_VECTORIZE _Pragma("GCC unroll 1")
-#else
-#define BACKLIT_VECTORIZE
-#endif
-
 namespace backlit::mesh {
 
 /// On the CPU a pixel is its own only peer.
@@ -27,6 +20,7 @@ struct SingleLane {
   };
 
   static bool any(bool vote) { return vote; }
+  static int block() { return 0; }
 
   template <class Key>
   static Peers peers(Key /*key*/, bool active) {

@@ -1,6 +1,6 @@
 // CUDA's schedule for per-pixel bodies: a thread per pixel. A warp takes 8 x 4 pixels, compact
 // enough to share triangles and texels and wide enough to fill memory sectors, and a block takes
-// 32 x 8. Both tiles change shape to fit images that are thinner than that.
+// 32 x 4. Both tiles change shape to fit images that are thinner than that.
 #pragma once
 
 #include "core/cuda/launch.cuh"
@@ -11,6 +11,7 @@ namespace backlit::mesh {
 
 struct WarpLanes {
   static BACKLIT_DEVICE bool any(bool vote) { return warp::any(vote); }
+  static BACKLIT_DEVICE int block() { return static_cast<int>(blockIdx.x); }
 
   template <class Key>
   static BACKLIT_DEVICE warp::Peers peers(Key key, bool active) {
@@ -60,7 +61,7 @@ struct TileGrid {
   Divisor rows;
 };
 
-inline constexpr int kPixelBlockBits = 8;
+inline constexpr int kPixelBlockBits = 7;
 
 /// The base-two logarithms of the tiles' widths.
 struct PixelTiles {
@@ -78,8 +79,17 @@ struct PixelTiles {
   int block_bits;
 };
 
+/// The blocks per multiprocessor that leave each thread this many of its 65,536 registers.
+constexpr int blocks_for(int registers, int threads) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ != 800 && __CUDA_ARCH__ != 900
+  registers = registers < 64 ? 64 : registers;  // Some GPUs hold only 1,024 threads.
+#endif
+  return 65536 / (registers * threads);
+}
+
 template <class Body>
-__global__ void __launch_bounds__(1 << kPixelBlockBits)
+__global__ void __launch_bounds__(1 << kPixelBlockBits,
+                                  blocks_for(Body::kRegisters, 1 << kPixelBlockBits))
     pixel_kernel(const Extent extent, const PixelTiles tiles, const TileGrid grid,
                  const Body body) {
   const auto [warp_bits, block_bits] = tiles;

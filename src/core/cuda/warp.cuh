@@ -73,6 +73,13 @@ BACKLIT_DEVICE T maximum(const T& value) {
   return reduce(value, [](const T& a, const T& b) { return backlit::max(a, b); });
 }
 
+BACKLIT_DEVICE uint32_t bitwise_or(uint32_t bits) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_or_sync(kAllLanes, bits);
+#endif
+  return reduce(bits, [](uint32_t a, uint32_t b) { return a | b; });
+}
+
 /// The sum of the values of this lane and those below it.
 template <class T>
 BACKLIT_DEVICE T prefix_sum(T value) {

@@ -5,8 +5,6 @@
 // the marked pixels. Each of those gathers its own corrections, so colours need no atomics.
 #pragma once
 
-#include <utility>
-
 #include "mesh/antialias/crossing.h"
 #include "mesh/geometry.h"
 #include "mesh/raster.h"
@@ -38,11 +36,10 @@ struct Marks {
   }
 
   static BACKLIT_HD Pixel pixel(const Extent& extent, int64_t word, int place) {
-    const int64_t row = word / words_per_row(extent);
-    return extent.pixel(
-        static_cast<int>(row / extent.height),
-        static_cast<int>(word - row * words_per_row(extent)) * kPixelsPerWord + place,
-        static_cast<int>(row % extent.height));
+    // `checked_extent` keeps the number of rows within 32 bits.
+    const auto row = static_cast<int>(word / words_per_row(extent));
+    const auto column = static_cast<int>(word - int64_t{row} * words_per_row(extent));
+    return extent.pixel(row / extent.height, column * kPixelsPerWord + place, row % extent.height);
   }
 };
 
@@ -107,6 +104,8 @@ struct Picture {
 /// Each pixel looks at its own triangle, once for all four neighbours.
 template <class Real>
 struct FindSilhouettes {
+  static constexpr int kRegisters = 40;
+
   Picture<Real> picture;
   const int32_t* topology;
   uint32_t* marks;
@@ -117,16 +116,6 @@ struct FindSilhouettes {
     const int triangle = pixel.inside ? raster.triangle(pixel.index) : -1;
     if (!in_range(triangle, geometry.triangles.count)) return;
 
-    Vec4<int> others;
-    bool differs = false;
-    BACKLIT_UNROLL
-    for (int d = 0; d < 4; ++d) {
-      const Pixel neighbour = Direction{d}.from(pixel, extent);
-      others[d] = neighbour.inside ? raster.triangle(neighbour.index) : triangle;
-      differs |= others[d] != triangle;
-    }
-    if (!differs) return;
-
     const Corners<int> vertices = geometry.triangles[triangle];
     const Corners<int> wings = load_row<3>(topology, triangle);
     if (!geometry.vertices.has(vertices)) return;
@@ -135,13 +124,12 @@ struct FindSilhouettes {
     const uint32_t silhouettes = silhouette_edges(pixel.image, corners, wings, project);
     if (silhouettes == 0) return;
 
-    const Corners<Vec2<Real>> projected = project(corners);
     for (int d = 0; d < 4; ++d) {
       const Direction direction{d};
       const Pixel neighbour = direction.from(pixel, extent);
-      const int other = std::as_const(others)[d];
+      const int other = neighbour.inside ? raster.triangle(neighbour.index) : triangle;
       if (other == triangle || !picture.is_front(pixel, triangle, neighbour, other)) continue;
-      const int edge = Crossing<Real>::find(projected, direction).edge;
+      const int edge = Crossing<Real>::find(project(corners), direction).edge;
       if (edge < 0 || (silhouettes >> edge & 1) == 0) continue;
       Marks::set(marks, extent, pixel, direction);
       Marks::set(marks, extent, neighbour, direction.reversed());
@@ -169,6 +157,23 @@ struct FindSilhouettes {
   }
 };
 
+/// Adds `term(c)` to each channel. Several terms are formed before any is stored, or each of their
+/// loads would have to wait for the store before it.
+template <class Real, class Term>
+BACKLIT_HD void add_to_channels(Real* values, int64_t channels, const Term& term) {
+  for (int64_t first = 0; first < channels; first += 4) {
+    Vec4<Real> sums{};
+    BACKLIT_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      if (first + i < channels) sums[i] = values[first + i] + term(first + i);
+    }
+    BACKLIT_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      if (first + i < channels) values[first + i] = sums[i];
+    }
+  }
+}
+
 /// `blended` starts as a copy of `colors`.
 template <class Real>
 struct Blend {
@@ -182,9 +187,8 @@ struct Blend {
       if (pair.receiver() != pixel.index) return;
       const Real* front = colors + pair.front.index * channels;
       const Real* back = colors + pair.back.index * channels;
-      for (int64_t c = 0; c < channels; ++c) {
-        blended[pixel.index * channels + c] += pair.crossing.share() * (front[c] - back[c]);
-      }
+      add_to_channels(blended + pixel.index * channels, channels,
+                      [&](int64_t c) { return pair.crossing.share() * (front[c] - back[c]); });
     });
   }
 };
@@ -210,10 +214,10 @@ struct BlendBackward {
       if (front && grad_positions) move_edge(pair, grad);
 
       // A deterministic sum visits every pixel twice.
-      if (grad_colors == nullptr || grad_positions.mode == SumMode::Measure) return;
+      if (grad_colors == nullptr || grad_positions.measuring()) return;
       const Real share = front ? pair.crossing.share() : -pair.crossing.share();
-      for (int64_t c = 0; c < channels; ++c)
-        grad_colors[pixel.index * channels + c] += share * grad[c];
+      add_to_channels(grad_colors + pixel.index * channels, channels,
+                      [&](int64_t c) { return share * grad[c]; });
     });
   }
 

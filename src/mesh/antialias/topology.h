@@ -45,10 +45,10 @@ struct TopologyBuilder {
 
   /// Returns the edge's slot.
   [[nodiscard]] BACKLIT_HD uint32_t insert(uint32_t index, const HalfEdge& edge) const {
-    // In a regular mesh, neighbouring edges start at neighbouring slots; on a collision they part.
-    const uint32_t start = edge.low + scramble(edge.high - edge.low);
-    const uint32_t step = scramble(start + scramble(edge.high)) | 1;
-    for (uint32_t slot = start & slot_mask;; slot = (slot + step) & slot_mask) {
+    // In a regular mesh, neighbouring edges start at neighbouring slots. That fills long runs of
+    // them, so after a collision each probe must land anywhere at all.
+    uint32_t slot = (edge.low + scramble(edge.high - edge.low)) & slot_mask;
+    for (uint32_t probe = edge.low + scramble(edge.high);; slot = scramble(probe++) & slot_mask) {
       const uint32_t found = atomic_compare_exchange(table + slot, kNone, index);
       if (found == kNone) return slot;
       const HalfEdge other = half_edge(found);

@@ -95,7 +95,7 @@ void interpolate_backward(const Context& context, std::span<const Array> attribu
     on_backend(context, [&](auto& backend) {
       Summation<Real> summation(backend, 3 * channels * extent.count());
       for (std::size_t b = 0; b < grad_attributes.size(); ++b) {
-        summation.into(grad_attributes[b], body.buffers[b].grad_attributes);
+        summation.into_copies(grad_attributes[b], body.buffers[b].grad_attributes);
       }
       summation.run([&] { for_each_pixel(backend, extent, body); });
     });

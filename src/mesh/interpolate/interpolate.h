@@ -144,6 +144,8 @@ struct SurfaceLookup {
 
 template <class Real>
 struct Interpolate {
+  static constexpr int kRegisters = 40;
+
   struct Buffer {
     Attributes<Real> attributes;
     Real* values;
@@ -164,6 +166,7 @@ struct Interpolate {
       const bool covered = attributes.vertices.has(found.vertices);
       attributes.with_width([&](auto width) {
         constexpr int kWidth = decltype(width)::value;
+        BACKLIT_DO_NOT_UNROLL
         for (int group = 0; group < attributes.groups; ++group) {
           Varying<Real, kWidth> result{};
           if (covered) {
@@ -181,6 +184,8 @@ struct Interpolate {
 
 template <class Real>
 struct InterpolateBackward {
+  static constexpr int kRegisters = 64;
+
   struct Buffer {
     Attributes<Real> attributes;
     const Real* grad_values;
@@ -211,7 +216,7 @@ struct InterpolateBackward {
         });
       }
     }
-    if (!pixel.inside) return;
+    if (!pixel.inside || buffers[0].grad_attributes.measuring()) return;
 
     const auto [grad_u, grad_v] = grad_weights.value;
     if (grad_packed != nullptr)
@@ -228,6 +233,7 @@ struct InterpolateBackward {
                              Weights<Real>& grad_weights) const {
     const Attributes<Real>& attributes = buffer.attributes;
     const bool covered = attributes.vertices.has(found.vertices);
+    BACKLIT_DO_NOT_UNROLL
     for (int group = 0; group < attributes.groups; ++group) {
       const int64_t row = pixel.index * attributes.groups + group;
       Varying<Real, N> grad{};
@@ -241,7 +247,7 @@ struct InterpolateBackward {
       const Corners<int64_t> rows = attributes.rows(pixel.image, found.vertices, group);
       if (active) blend_backward(attributes.template corners<N>(rows), grad, grad_weights);
       if (buffer.grad_attributes) {
-        add_to_corners(buffer.grad_attributes, lanes.peers(found.triangle, active), rows,
+        add_to_corners(buffer.grad_attributes, lanes, found.triangle, active, rows,
                        blend_backward(found.weights, grad));
       }
     }

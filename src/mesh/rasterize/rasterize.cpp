@@ -67,7 +67,7 @@ void rasterize_backward(const Context& context, const Mesh& mesh, const Rasteriz
                                  .damped = options.damped_gradients};
     on_backend(context, [&](auto& backend) {
       Summation<Real> summation(backend, 12 * extent.count());
-      summation.into(grad_positions, body.grad_positions);
+      summation.into_copies(grad_positions, body.grad_positions);
       summation.run([&] { for_each_pixel(backend, extent, body); });
     });
   });

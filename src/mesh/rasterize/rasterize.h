@@ -116,6 +116,8 @@ void draw(Cuda& cuda, const Drawing<Real>& drawing, const RasterWriter<Real>& wr
 
 template <class Real>
 struct RasterizeBackward {
+  static constexpr int kRegisters = 48;
+
   Geometry<Real> geometry;
   PixelGrid<Real> grid;
   const int32_t* triangle_ids;
@@ -141,7 +143,7 @@ struct RasterizeBackward {
       const TriangleAtPixel<Real> seen(geometry.corners(pixel.image, vertices), grid, pixel);
       terms = seen.surface_backward(grad, damped);
     }
-    add_to_corners(grad_positions, lanes.peers(triangle, active),
+    add_to_corners(grad_positions, lanes, triangle, active,
                    geometry.vertices.rows(pixel.image, vertices), terms);
   }
 

@@ -86,7 +86,7 @@ class alignas(64) Band {
     int triangles[kLanes];
     std::memcpy(depths, &depths_[at], sizeof(depths));
     std::memcpy(triangles, &triangles_[at], sizeof(triangles));
-    BACKLIT_VECTORIZE
+    BACKLIT_DO_NOT_UNROLL
     for (int lane = 0; lane < kLanes; ++lane) {
       const Fragment fragment{patch.depth_at(x + lane, y), id};
       bool wins = (x + lane < end) & patch.covers(x + lane, y) &

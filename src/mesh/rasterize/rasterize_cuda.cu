@@ -1,8 +1,9 @@
 // Rasterizing on CUDA, by size class, into a buffer of 64-bit depth-and-id words.
 //
-//  1. A thread sets up each triangle. It draws a small one at once, and queues any other.
-//  2. Warps work through the queue. They clip, draw medium triangles 8 x 4 pixels at a time, and
-//     sort the patches of large ones into screen tiles.
+//  1. A thread sets up each triangle. Those no larger than a tile are drawn at once: the warp lays
+//     their candidate pixels end to end and takes 32 at a time. Any other is queued.
+//  2. Warps work through the queue. They clip, and cut triangles into a patch per screen tile. They
+//     draw the patches that hold few pixels, and list the others with their tile.
 //  3. A block takes each tile, draws its patches in registers, and writes the outputs.
 //
 // Nothing is dropped and the host never waits. A patch that finds its tile full is drawn by the
@@ -13,18 +14,18 @@
 namespace backlit::mesh {
 namespace {
 
-// The classes, by the pixels in a triangle's bounds; chosen with benchmarks/mesh.py.
-constexpr int kMostSmallPixels = 128;
-constexpr int kLeastLargePixels = 4096;
-
+/// With this many pixels in its bounds, a patch is cheaper to draw in its tile than by atomics.
+/// Chosen with benchmarks/mesh.py.
+constexpr int kLeastListedPixels = 256;
 constexpr int kPatchesPerTile = 64;
 
 /// So that no warp is left alone with a whole screen, a large triangle is queued in several parts.
-constexpr int kTilesPerPart = 128;
+constexpr int kTilesPerPart = 64;
 constexpr int kMostParts = 32;
 
 constexpr int kThreads = 256;
 constexpr int kWarps = kThreads / warp::kSize;
+constexpr int kQueueBlocksPerMultiprocessor = 3;
 constexpr int kRowsPerThread = kTileSize / kWarps;
 
 struct alignas(16) Job {
@@ -52,12 +53,6 @@ struct Canvas {
   int tile_rows;
 };
 
-BACKLIT_DEVICE int64_t area_of(const Rectangle& r) { return int64_t{r.width()} * r.height(); }
-
-BACKLIT_DEVICE bool is_small(const SnappedTriangle& snapped, const Rectangle& bounds) {
-  return snapped.compact() && bounds.width() * bounds.height() <= kMostSmallPixels;
-}
-
 /// Draws one pixel of a patch whose origin is at index `origin`.
 template <class Real>
 BACKLIT_DEVICE void plot(const Drawing<Real>& drawing, const Canvas& canvas, const Patch& patch,
@@ -84,38 +79,93 @@ BACKLIT_DEVICE void enqueue(const Canvas& canvas, int image, int triangle, int p
   }
 }
 
+/// A compact triangle, as a warp passes it among its lanes.
+struct Stamp {
+  Patch patch;
+  int triangle;
+  int corner;  ///< Of its bounds: the row above bit 16, the column below.
+  int first_candidate;
+  int width;  ///< Of its bounds, in the low byte; above it, 2^16 over that, rounded up.
+};
+
+/// Each lane brings a triangle with this many `candidates`, which may be none. Neighbouring lanes
+/// then draw neighbouring pixels, so that their atomics share cache lines whatever the triangles'
+/// sizes.
+template <class Real>
+BACKLIT_DEVICE void draw_stamps(const Drawing<Real>& drawing, const Canvas& canvas, int image,
+                                Stamp stamp, int candidates) {
+  // In 16-byte pieces, each with an array of its own, which avoids bank conflicts.
+  using Piece = AlignedRow<int, 4>;
+  using Pieces = Vec<Piece, sizeof(Stamp) / sizeof(Piece)>;
+  __shared__ Piece shared[kWarps][4][warp::kSize];
+  auto& stamps = shared[threadIdx.x / warp::kSize];
+
+  const int through = warp::prefix_sum(candidates);
+  const int total = warp::read(through, warp::kSize - 1);
+  stamp.first_candidate = through - candidates;
+  const int rank = count_bits(warp::ballot(candidates > 0) & warp::lanes_below());
+  if (candidates > 0) {
+    BACKLIT_UNROLL
+    for (int i = 0; i < 4; ++i) stamps[i][rank] = bit_cast<Pieces>(stamp)[i];
+  }
+  warp::sync();
+
+  const int64_t image_origin = drawing.extent.pixel(image, 0, 0).index;
+  for (int base = 0, last_owner = -1; base < total; base += warp::kSize) {
+    // A candidate belongs to the last triangle that starts at or before it.
+    const int start = stamp.first_candidate - base;
+    const uint32_t starts =
+        warp::bitwise_or(candidates > 0 && in_range(start, warp::kSize) ? 1U << start : 0);
+    const int owner = last_owner + count_bits(starts << (warp::kSize - 1 - warp::lane()));
+    last_owner += count_bits(starts);
+
+    const auto own = bit_cast<Stamp>(
+        Pieces{stamps[0][owner], stamps[1][owner], stamps[2][owner], stamps[3][owner]});
+    const int i = base + warp::lane() - own.first_candidate;
+    const int y = i * (own.width >> 8) >> 16;
+    const int x = i - y * (own.width & 0xff);
+    const uint32_t corner = own.corner;
+    const int64_t origin =
+        image_origin + ((corner >> 16) * drawing.extent.width + (corner & 0xffff));
+    if (base + warp::lane() < total) plot(drawing, canvas, own.patch, own.triangle, origin, x, y);
+  }
+  warp::sync();
+}
+
+/// A warp takes `batch` triangles at a time: 32, unless there are too few to occupy the device.
 template <class Real>
 __global__ void __launch_bounds__(kThreads)
-    draw_small(const Drawing<Real> drawing, const Canvas canvas, const Divisor blocks_per_image,
-               int stride) {
+    draw_compact(const Drawing<Real> drawing, const Canvas canvas, const Divisor blocks_per_image,
+                 int batch, int stride) {
   auto image = static_cast<int>(blockIdx.x);
-  const int block = blocks_per_image.split(image);
+  const int warp_index =
+      blocks_per_image.split(image) * kWarps + static_cast<int>(threadIdx.x) / warp::kSize;
   const auto [first, end] = drawing.range(image);
 
-  for (int base = first + block * kThreads; base < end; base += stride) {
-    const int triangle = base + static_cast<int>(threadIdx.x);
+  for (int base = first + warp_index * batch; base < end; base += stride) {
+    const int triangle = base + warp::lane();
     SnappedTriangle snapped{};
-    const Placement placement =
-        triangle < end ? drawing.set_up(image, triangle, snapped) : Placement::Outside;
+    const Placement placement = warp::lane() < batch && triangle < end
+                                    ? drawing.set_up(image, triangle, snapped)
+                                    : Placement::Outside;
     const Rectangle bounds = placement == Placement::Crossing
                                  ? Rectangle{0, 0, drawing.extent.width, drawing.extent.height}
                                  : snapped.bounds(drawing.extent);
+    Stamp stamp{};
+    int candidates = 0;
     int parts = 0;
-    if (placement == Placement::Inside && is_small(snapped, bounds)) {
-      // One loop rather than two, so that lanes with tall and with wide triangles stay together.
-      const Patch patch = snapped.patch<int>(bounds.left, bounds.top);
-      const int64_t origin = drawing.extent.pixel(image, bounds.left, bounds.top).index;
-      for (int x = 0, y = 0; y < bounds.height();) {
-        plot(drawing, canvas, patch, triangle, origin, x, y);
-        const bool wraps = ++x == bounds.width();
-        x = wraps ? 0 : x;
-        y += wraps;
-      }
+    if (placement == Placement::Inside && snapped.compact()) {
+      const int per_width =
+          static_cast<int>(65536 * reciprocal(static_cast<float>(bounds.width()))) + 1;
+      stamp = {snapped.patch<int>(bounds.left, bounds.top), triangle,
+               bounds.top << 16 | bounds.left, 0, per_width << 8 | bounds.width()};
+      candidates = bounds.width() * bounds.height();
     } else if (placement != Placement::Outside) {
       const Rectangle tiles = bounds.tiles();
       parts = min(divide_up(tiles.width() * tiles.height(), kTilesPerPart), kMostParts);
     }
     enqueue(canvas, image, triangle, parts);
+    draw_stamps(drawing, canvas, image, stamp, candidates);
   }
 }
 
@@ -123,7 +173,7 @@ __global__ void __launch_bounds__(kThreads)
 
 /// The warp draws the `pixels` of a patch whose origin is (left, top).
 template <class Real>
-BACKLIT_DEVICE void stamp(const Drawing<Real>& drawing, const Canvas& canvas, const Job& job,
+BACKLIT_DEVICE void sweep(const Drawing<Real>& drawing, const Canvas& canvas, const Job& job,
                           const Patch& patch, int left, int top, const Rectangle& pixels) {
   const int64_t origin = drawing.extent.pixel(job.image, left, top).index;
   for (int y = pixels.top + warp::lane() / 8; y < pixels.bottom; y += 4) {
@@ -151,11 +201,11 @@ BACKLIT_DEVICE void draw_together(const Drawing<Real>& drawing, const Canvas& ca
   if (snapped.compact()) {
     if (job.part > 0) return;
     const Patch patch = snapped.patch<int>(bounds.left, bounds.top);
-    return stamp(drawing, canvas, job, patch, bounds.left, bounds.top, bounds);
+    return sweep(drawing, canvas, job, patch, bounds.left, bounds.top, bounds);
   }
 
   // A lane per tile.
-  const bool large = area_of(bounds) >= kLeastLargePixels;
+
   const Rectangle tiles = bounds.tiles();
   const int count = tiles.width() * tiles.height();
   for (int base = job.part * warp::kSize; base < count; base += job.parts * warp::kSize) {
@@ -164,18 +214,21 @@ BACKLIT_DEVICE void draw_together(const Drawing<Real>& drawing, const Canvas& ca
     const int row = tiles.top + min(i / tiles.width(), tiles.height());
     const Patch patch = snapped.patch<int64_t>(column * kTileSize, row * kTileSize);
     bool pending = i < count && patch.may_cover_tile();
-    if (pending && large) pending = !add_to_tile(canvas, job, column, row, patch);
+    const Rectangle pixels = Rectangle::of_tile(column, row) & bounds;
+    if (pending && pixels.width() * pixels.height() >= kLeastListedPixels) {
+      pending = !add_to_tile(canvas, job, column, row, patch);
+    }
 
     for (uint32_t lanes = warp::ballot(pending); lanes != 0; lanes &= lanes - 1) {
       const int lane = lowest_bit(lanes);
       const Rectangle tile = Rectangle::of_tile(warp::read(column, lane), warp::read(row, lane));
-      stamp(drawing, canvas, job, warp::read(patch, lane), tile.left, tile.top, tile & bounds);
+      sweep(drawing, canvas, job, warp::read(patch, lane), tile.left, tile.top, tile & bounds);
     }
   }
 }
 
 template <class Real>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kQueueBlocksPerMultiprocessor)
     draw_queued(const Drawing<Real> drawing, const Canvas canvas) {
   const int triangles = drawing.geometry.triangles.count;
   const bool overflowed = *canvas.last_job >= canvas.job_capacity;
@@ -199,8 +252,7 @@ __global__ void __launch_bounds__(kThreads)
     }
 
     const uint32_t crossing = warp::ballot(placement == Placement::Crossing);
-    const uint32_t inside = warp::ballot(placement == Placement::Inside &&
-                                         !is_small(snapped, snapped.bounds(drawing.extent)));
+    const uint32_t inside = warp::ballot(placement == Placement::Inside && !snapped.compact());
     for (uint32_t lanes = inside; lanes != 0; lanes &= lanes - 1) {
       const int lane = lowest_bit(lanes);
       draw_together(drawing, canvas, warp::read(job, lane), warp::read(snapped, lane));
@@ -283,7 +335,7 @@ Canvas make_canvas(Cuda& cuda, const Extent& extent, int triangles, int64_t tile
   // The queue holds enough triangles to cover every image eight times over.
   canvas.job_capacity =
       min(int64_t{extent.images} * triangles * kMostParts, extent.count() / 8 + (1 << 14));
-  if (int64_t{extent.width} * extent.height >= kLeastLargePixels) {
+  if (int64_t{extent.width} * extent.height > kTileSize * kTileSize) {
     canvas.patch_capacity = static_cast<int>(min<int64_t>(kPatchesPerTile, int64_t{2} * triangles));
   }
 
@@ -312,14 +364,16 @@ void draw(Cuda& cuda, const Drawing<Real>& drawing, const RasterWriter<Real>& wr
   const Canvas canvas = make_canvas(cuda, extent, triangles, grid.blocks);
 
   if (triangles > 0) {
+    const int resident_blocks = kQueueBlocksPerMultiprocessor * cuda.multiprocessors();
+    const auto batch = static_cast<int>(clamp<int64_t>(
+        int64_t{triangles} * extent.images / (int64_t{resident_blocks} * kWarps), 1, warp::kSize));
+    int blocks = divide_up(triangles, batch * kWarps);
     // Only the device knows the ranges. Expect them to share out the triangles; blocks loop if not.
-    const int resident_blocks = 4 * cuda.multiprocessors();
-    int blocks = divide_up(triangles, kThreads);
     if (drawing.ranges.data != nullptr) {
       blocks = min(blocks, divide_up(2 * blocks + 4 * resident_blocks, extent.images));
     }
-    launch(cuda, draw_small<Real>, {int64_t{blocks} * extent.images, kThreads}, drawing, canvas,
-           Divisor(blocks), blocks * kThreads);
+    launch(cuda, draw_compact<Real>, {int64_t{blocks} * extent.images, kThreads}, drawing, canvas,
+           Divisor(blocks), batch, blocks * batch * kWarps);
     launch(cuda, draw_queued<Real>,
            {min<int64_t>(resident_blocks, divide_up(canvas.job_capacity, kWarps)), kThreads},
            drawing, canvas);

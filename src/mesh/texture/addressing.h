@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "backlit/mesh.h"
+#include "mesh/pixels.h"
 #include "mesh/texture/cube.h"
 #include "mesh/texture/levels.h"
 
@@ -41,11 +42,10 @@ struct TextureLocation {
 /// The texels around a point in one level, in the order (0, 0), (1, 0), (0, 1), (1, 1).
 template <class Real>
 struct Footprint {
-  int64_t first_row;  ///< Of this texture in this level.
-  Vec4<int> texels;   ///< From there; -1 if missing.
+  Vec4<int> texels;  ///< Counted from the texture's first in that level; -1 if missing.
   Vec2<Real> fraction;
-  bool at_cube_corner;  ///< The missing texel is the mean of the others, rather than zero.
   uint64_t cell;        ///< Within one texture, footprints of the same cell have the same texels.
+  bool at_cube_corner;  ///< The missing texel is the mean of the others, rather than zero.
 
   [[nodiscard]] BACKLIT_HD Vec4<Real> weights() const {
     const auto [x, y] = fraction;
@@ -53,16 +53,18 @@ struct Footprint {
     if (at_cube_corner) {
       Real share = 0;
       BACKLIT_UNROLL
-      for (int k = 0; k < 4; ++k) share += texels[k] < 0 ? weights[k] / 3 : 0;
+      for (int k = 0; k < 4; ++k) share += texels[k] < 0 ? kThird * weights[k] : 0;
       weights += {share, share, share, share};
     }
     return weights;
   }
 
+  static constexpr Real kThird = Real(1) / 3;
+
   /// The slope, per texel, of the blend of these `values`. That of a missing texel must be zero.
   [[nodiscard]] BACKLIT_HD Vec2<Real> slope(Vec4<Real> values) const {
     if (at_cube_corner) {
-      const Real mean = (values.x + values.y + values.z + values.w) / 3;
+      const Real mean = kThird * (values.x + values.y + values.z + values.w);
       BACKLIT_UNROLL
       for (int k = 0; k < 4; ++k) values[k] = texels[k] < 0 ? mean : values[k];
     }
@@ -71,6 +73,15 @@ struct Footprint {
             (1 - x) * (values.z - values.x) + x * (values.w - values.y)};
   }
 };
+
+/// Good to 2^-22, and exact at powers of two.
+template <class Real>
+BACKLIT_HD Real quick_log2(Real x) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (std::is_same_v<Real, float>) return __log2f(x);
+#endif
+  return log2(x);
+}
 
 /// The greatest singular value of the matrix with columns `a` and `b`. A 2 x 2 matrix is a scaled
 /// rotation plus a scaled reflection, and its singular values are their scales' sum and difference.
@@ -100,23 +111,24 @@ struct LongAxis {
   Real reflection_norm;
 };
 
-template <class Real>
+template <class Real, bool kCube>
 struct Addressing {
   MipLevels levels;
   Filter filter;
   Boundary boundary;
   bool has_derivatives;
 
-  [[nodiscard]] BACKLIT_HD bool is_cube() const { return boundary == Boundary::Cube; }
-
   [[nodiscard]] BACKLIT_HD TextureLocation<Real> locate(const TextureQuery<Real>& query) const {
     const Flat flat = flatten(query);
     TextureLocation<Real> location{flat.face, flat.st, 0, 0};
-    if (boundary == Boundary::Wrap) location.st -= {floor(flat.st.x), floor(flat.st.y)};
+    if (!kCube && boundary == Boundary::Wrap) location.st -= {floor(flat.st.x), floor(flat.st.y)};
     if (filter < Filter::LinearMipmapNearest) return location;
 
     Real level = query.level_bias;
-    if (has_derivatives) level += log2(long_axis(flat).length());
+    if (has_derivatives) {
+      if (is_zero(flat.per_x) && is_zero(flat.per_y)) return location;
+      level += quick_log2(long_axis(flat).length());
+    }
     level = clamp<Real>(level, 0, static_cast<Real>(levels.last));
     location.level = static_cast<int>(level);
     if (filter == Filter::LinearMipmapLinear) location.blend = level - floor(level);
@@ -146,28 +158,33 @@ struct Addressing {
     return cast<Real>(Vec2<int>{levels.width(level), levels.height(level)});
   }
 
+  /// The row, in its array, of a texture's first texel in a level.
+  [[nodiscard]] BACKLIT_HD int64_t first_row(int texture, int level) const {
+    return levels.first_rows[level] +
+           int64_t{texture} * ((kCube ? 6 : 1) * levels.height(level) * levels.width(level));
+  }
+
   [[nodiscard]] BACKLIT_HD Footprint<Real> footprint(const TextureLocation<Real>& location,
-                                                     int texture, int level) const {
+                                                     int level) const {
     const int width = levels.width(level);
     const int height = levels.height(level);
-    Footprint<Real> result{.first_row = levels.first_rows[level] +
-                                        int64_t{texture} * (levels.faces * height * width)};
     const Span x = span(location.st.x, width);
     const Span y = span(location.st.y, height);
-    result.fraction = {x.fraction, y.fraction};
-    result.cell = uint64_t{y.cell << 5 | level} << 32 | (x.cell << 3 | location.face);
+    const int face = kCube ? location.face : 0;
+    Footprint<Real> result{.fraction = {x.fraction, y.fraction},
+                           .cell = uint64_t{y.cell << 5 | level} << 32 | (x.cell << 3 | face)};
 
     const Vec4<int> xs{x.low, x.high, x.low, x.high};
     const Vec4<int> ys{y.low, y.low, y.high, y.high};
     BACKLIT_UNROLL
     for (int k = 0; k < 4; ++k) {
-      const bool exists = xs[k] >= 0 && xs[k] < width && ys[k] >= 0 && ys[k] < height;
-      result.texels[k] = exists ? (location.face * height + ys[k]) * width + xs[k] : -1;
+      const bool exists = in_range(xs[k], width) && in_range(ys[k], height);
+      result.texels[k] = exists ? (face * height + ys[k]) * width + xs[k] : -1;
     }
-    if (is_cube() && filter != Filter::Nearest && (result.texels.x | result.texels.w) < 0) {
+    if (kCube && filter != Filter::Nearest && (result.texels.x | result.texels.w) < 0) {
       BACKLIT_UNROLL
       for (int k = 0; k < 4; ++k) {
-        result.texels[k] = cube::texel_index(location.face, xs[k], ys[k], width);
+        result.texels[k] = cube::texel_index(face, xs[k], ys[k], width);
         result.at_cube_corner |= result.texels[k] < 0;
       }
     }
@@ -194,7 +211,7 @@ struct Addressing {
   static BACKLIT_HD Vec2<Real> xy(const Vec3<Real>& v) { return {v.x, v.y}; }
 
   [[nodiscard]] BACKLIT_HD Flat flatten(const TextureQuery<Real>& query) const {
-    if (!is_cube()) return {0, xy(query.coordinates), xy(query.per_x), xy(query.per_y)};
+    if constexpr (!kCube) return {0, xy(query.coordinates), xy(query.per_x), xy(query.per_y)};
 
     const int face = cube::face_of(query.coordinates);
     const Vec3<Real> q = cube::to_face(face, query.coordinates);
@@ -210,7 +227,7 @@ struct Addressing {
   [[nodiscard]] BACKLIT_HD TextureQuery<Real> flatten_backward(const TextureQuery<Real>& query,
                                                                const Flat& flat,
                                                                const Flat& grad) const {
-    if (!is_cube()) {
+    if constexpr (!kCube) {
       return {{grad.st.x, grad.st.y}, {grad.per_x.x, grad.per_x.y}, {grad.per_y.x, grad.per_y.y}};
     }
     if (flat.face < 0) return {};
@@ -245,19 +262,19 @@ struct Addressing {
     }
 
     // Limiting the position keeps infinities and NaN away from the integers.
-    const Real lowest = boundary == Boundary::Clamp  ? 0
-                        : boundary == Boundary::Zero ? -2
-                                                     : Real(-0.5);
-    const Real highest = boundary == Boundary::Clamp ? size - 1 : size;
-    const Real position = clamp(std::fma(coordinate, size, Real(-0.5)), lowest, highest);
-    const auto low = static_cast<int>(floor(position));
+    const bool clamps = !kCube && boundary == Boundary::Clamp;
+    const bool wraps = !kCube && boundary == Boundary::Wrap;
+    const Real position =
+        clamp<Real>(std::fma(coordinate, size, Real(-0.5)), wraps ? -1 : -2, size);
+    // Clamping has no slope on the first centre, just as on the last.
+    const int low = clamps && position == 0 ? -1 : static_cast<int>(floor(position));
     Span span{low, low + 1, position - floor(position), static_cast<uint32_t>(low + 2)};
-    if (boundary == Boundary::Wrap) {
-      if (span.low < 0) span.low += count;
-      if (span.high >= count) span.high -= count;
-    } else if (boundary == Boundary::Clamp && (position == lowest || position == highest)) {
-      span.high = low;
-      if (position == lowest) span.cell = 0;
+    if (in_range(low, count - 1)) return span;
+    if (wraps) {
+      span.low = count - 1;
+      span.high = 0;
+    } else if (clamps) {
+      span.low = span.high = low < 0 ? 0 : count - 1;
     }
     return span;
   }

@@ -11,107 +11,112 @@ constexpr int kLevelsPerLaunch = 6;
 constexpr int kTile = 1 << (kLevelsPerLaunch - 1);  ///< In texels of the first level that is built.
 
 /// A block takes N channels of a tile. The levels halve evenly, so the planes can be treated as one
-/// tall image. Threads take single numbers, which coalesces for any channel count.
+/// tall image. A warp takes a line and its lanes single numbers, which coalesces for any N.
 template <class Reader, int N>
 __global__ void __launch_bounds__(kThreads)
     halve_tiles(const Pyramid<Reader> pyramid, const TileGrid grid, int from, int to) {
   using Real = typename Reader::Real;
-  __shared__ Real odd_levels[kTile * kTile * N];
-  __shared__ Real even_levels[kTile * kTile * N / 4];
+  constexpr int kWarps = kThreads / warp::kSize;
+  __shared__ Real tiles[2][kTile][kTile * N];
   const Vec3<int> tile = grid.tile();
-  const MipLevels& levels = pyramid.levels;
   const int channels = pyramid.channels;
-
-  // Calls `mean(y, x, channel)` for the tile's part of a level, and keeps and stores the results.
-  const auto make_level = [&](int level, int side, Real* kept, const auto& mean) {
-    const int64_t lines = levels.planes * levels.height(level);
-    const auto make = [&](int i) {
-      const int channel = i % N;
-      const int x = i / N & (side - 1);
-      const int y = i / N / side;
-      const bool inside =
-          tile.x * side + x < levels.width(level) && int64_t{tile.y} * side + y < lines;
-      kept[i] = inside ? mean(y, x, channel) : 0;
-    };
-    BACKLIT_UNROLL
-    for (int base = 0; base < side * side * N; base += kThreads) {
-      if (base + static_cast<int>(threadIdx.x) < side * side * N) make(base + threadIdx.x);
-    }
-
-    // Storing comes apart from loading, so that a thread's loads are all in flight together.
-    for (int i = threadIdx.x; i < side * side * N; i += kThreads) {
-      const int column = tile.x * side + (i / N & (side - 1));
-      const int64_t line = int64_t{tile.y} * side + i / N / side;
-      if (column >= levels.width(level) || line >= lines) continue;
-      pyramid.store(
-          pyramid.line_start(level, line) + int64_t{column} * channels + tile.z * N + i % N,
-          kept[i]);
-    }
-    __syncthreads();
+  const int first_y = static_cast<int>(threadIdx.x) / warp::kSize;
+  int columns = min(kTile, pyramid.levels.width(from + 1) - tile.x * kTile);
+  auto lines = static_cast<int>(min<int64_t>(
+      kTile, pyramid.levels.planes * pyramid.levels.height(from + 1) - tile.y * kTile));
+  const auto corner = [&](int level, int side) {
+    return pyramid.line_start(level, int64_t{tile.y} * side) +
+           (tile.x * side * channels + tile.z * N);
   };
 
-  Reader source = pyramid.reader(from);
-  source.data += pyramid.line_start(from, int64_t{2 * kTile} * tile.y) +
-                 int64_t{2 * kTile} * tile.x * channels + tile.z * N;
-  const int64_t pitch = int64_t{levels.width(from)} * channels;
-  make_level(from + 1, kTile, odd_levels, [&](int y, int x, int channel) {
-    const int64_t at = 2 * y * pitch + (2 * x * channels + channel);
-    return mean_of_four(source[at], source[at + channels], source[at + pitch],
-                        source[at + pitch + channels]);
-  });
-
+  // The first level comes from memory, with all of a thread's loads in flight together.
+  const int pitch = pyramid.levels.width(from) * channels;
   BACKLIT_UNROLL
-  for (int step = 1; step < kLevelsPerLaunch; ++step) {
-    if (from + 1 + step > to) return;
-    const int side = kTile >> step;
-    const Real* below = step % 2 == 1 ? odd_levels : even_levels;
-    make_level(from + 1 + step, side, step % 2 == 1 ? even_levels : odd_levels,
-               [&](int y, int x, int channel) {
-                 const Real* at = below + (4 * y * side + 2 * x) * N + channel;
-                 return mean_of_four(at[0], at[N], at[2 * side * N], at[2 * side * N + N]);
-               });
+  for (int row = 0; row < kTile / kWarps; ++row) {
+    const int y = min(first_y + row * kWarps, lines - 1);
+    Reader source = pyramid.reader(from);
+    source.data += corner(from, 2 * kTile) + int64_t{2 * y} * pitch;
+    BACKLIT_UNROLL
+    for (int part = 0; part < N; ++part) {
+      const int i = part * warp::kSize + warp::lane();
+      const int at = 2 * min(i / N, columns - 1) * channels + i % N;
+      tiles[0][first_y + row * kWarps][i] = mean_of_four(
+          source[at], source[at + channels], source[at + pitch], source[at + pitch + channels]);
+    }
+  }
+
+  for (int step = 0; step < kLevelsPerLaunch && from + step < to;
+       ++step, columns /= 2, lines /= 2) {
+    const int level = from + step + 1;
+    const auto& below = tiles[(step + 1) % 2];
+    const int64_t start = corner(level, kTile >> step);
+    for (int y = first_y; y < lines; y += kWarps) {
+      const int64_t line = start + int64_t{y} * (pitch >> (step + 1));
+      for (int i = warp::lane(); i < columns * N; i += warp::kSize) {
+        Real& mean = tiles[step % 2][y][i];
+        const int at = 2 * i - i % N;
+        if (step > 0) {
+          mean = mean_of_four(below[2 * y][at], below[2 * y][at + N], below[2 * y + 1][at],
+                              below[2 * y + 1][at + N]);
+        }
+        pyramid.store(line + (i / N * channels + i % N), mean);
+      }
+    }
+    __syncthreads();
   }
 }
 
 constexpr int kStripBits = 3;
 constexpr int kStrip = 1 << kStripBits;
 
+/// The gradients of a run of levels, counted from its first.
+template <class Real>
+struct FoldedLevels {
+  Real* starts[MipLevels::kMaxLevels];
+  int pitch;  ///< The numbers in a line of the first level.
+  int lines;
+  int last;
+  int channels;
+};
+
 /// A thread takes one number in each of eight lines, which share their ancestors from the third on.
 template <class Real>
 __global__ void __launch_bounds__(kThreads)
-    fold_strips(const GradientPyramid<Real> pyramid, const TileGrid grid, const Divisor channels,
-                int from, int to) {
+    fold_strips(const FoldedLevels<Real> levels, const TileGrid grid, const Divisor channels) {
   const Vec3<int> tile = grid.tile();
-  const int number = tile.x * kThreads + static_cast<int>(threadIdx.x);
-  int x = number;
+  int x = tile.x * kThreads + static_cast<int>(threadIdx.x);
+  if (x >= levels.pitch) return;
   const int channel = channels.split(x);
-  if (x >= pyramid.levels.width(from)) return;
-  const int64_t first_line = int64_t{tile.y} * kStrip;
-  const auto lines = static_cast<int>(
-      min<int64_t>(kStrip, pyramid.levels.planes * pyramid.levels.height(from) - first_line));
-  const auto at = [&](int shift, int line) {
-    return pyramid.line(from + shift, (first_line + line) >> shift) +
-           ((x >> shift) * pyramid.channels + channel);
+  const int first_line = tile.y * kStrip;
+  const int lines = min(kStrip, levels.lines - first_line);
+  const auto first_at = [&](int level) {
+    return levels.starts[level] + int64_t{first_line >> level} * (levels.pitch >> level) +
+           ((x >> level) * levels.channels + channel);
   };
 
+  Real* const target = first_at(0);
   Real sums[kStrip];
   BACKLIT_UNROLL
-  for (int line = 0; line < kStrip; ++line) sums[line] = line < lines ? *at(0, line) : 0;
-  Real shared = 0;
-  for (int shift = to - from; shift >= kStripBits; --shift) shared = shared / 4 + *at(shift, 0);
+  for (int line = 0; line < kStrip; ++line)
+    sums[line] = line < lines ? target[line * levels.pitch] : 0;
 
+  // From the coarsest level down, each passes a quarter of its total to each texel under it.
+  Real above[kStrip / 2] = {};
+  for (int level = levels.last; level >= kStripBits; --level)
+    above[0] = Real(0.25) * (above[0] + *first_at(level));
   BACKLIT_UNROLL
-  for (int line = 0; line < kStrip; ++line) {
-    Real above = shared;
+  for (int level = kStripBits - 1; level > 0; --level) {
+    const Real* source = first_at(level);
     BACKLIT_UNROLL
-    for (int shift = kStripBits - 1; shift > 0; --shift) {
-      above = above / 4 + (line < lines && from + shift <= to ? *at(shift, line) : 0);
+    for (int line = (kStrip >> level) - 1; line >= 0; --line) {
+      const bool exists = level <= levels.last && line << level < lines;
+      above[line] =
+          Real(0.25) * (above[line / 2] + (exists ? source[line * (levels.pitch >> level)] : 0));
     }
-    sums[line] += above / 4;
   }
   BACKLIT_UNROLL
   for (int line = 0; line < kStrip; ++line) {
-    if (line < lines) *at(0, line) = sums[line];
+    if (line < lines) target[line * levels.pitch] = sums[line] + above[line / 2];
   }
 }
 
@@ -131,11 +136,14 @@ void halve_levels(Cuda& cuda, const Pyramid<Reader>& pyramid, int from, int to) 
 
 template <class Real>
 void halve_levels_backward(Cuda& cuda, const GradientPyramid<Real>& pyramid, int from, int to) {
-  const MipLevels& levels = pyramid.levels;
-  const auto lines = static_cast<int>(levels.planes * levels.height(from));
-  const TileGrid grid({1, lines, levels.width(from) * pyramid.channels}, kThreads, kStrip);
-  launch(cuda, fold_strips<Real>, {grid.blocks, kThreads}, pyramid, grid, Divisor(pyramid.channels),
-         from, to);
+  FoldedLevels<Real> levels{
+      .pitch = pyramid.levels.width(from) * pyramid.channels,
+      .lines = static_cast<int>(pyramid.levels.planes * pyramid.levels.height(from)),
+      .last = to - from,
+      .channels = pyramid.channels};
+  for (int level = from; level <= to; ++level) levels.starts[level - from] = pyramid.line(level, 0);
+  const TileGrid grid({1, levels.lines, levels.pitch}, kThreads, kStrip);
+  launch(cuda, fold_strips<Real>, {grid.blocks, kThreads}, levels, grid, Divisor(pyramid.channels));
 }
 
 template <class Pass>

@@ -13,17 +13,21 @@ struct TexelGradients {
   Accumulator<Real> base;
   Accumulator<Real> mips;
 
+  [[nodiscard]] BACKLIT_HD bool wanted() const { return base || mips; }
+  [[nodiscard]] BACKLIT_HD bool measuring() const { return base.measuring() || mips.measuring(); }
+
   [[nodiscard]] TexelGradients for_this_thread() const {
     return {base.for_this_thread(), mips.for_this_thread()};
   }
 };
 
-template <class Reader, int N>
+template <class Reader, int N, bool kCube>
 struct Sampler {
   using Real = typename Reader::Real;
   using Color = Vec<Real, N>;
+  static constexpr bool kIsCube = kCube;
 
-  Addressing<Real> addressing;
+  Addressing<Real, kCube> addressing;
   Reader base;
   decltype(Reader::data) mips;
   int groups;
@@ -32,20 +36,20 @@ struct Sampler {
   /// Writes a pixel of `colors`.
   BACKLIT_HD void sample(const TextureLocation<Real>& location, const Pixel& pixel,
                          Real* colors) const {
-    if (location.face < 0) return clear(pixel, colors);
-    const int texture = shared ? 0 : pixel.image;
-    const Footprint<Real> fine = addressing.footprint(location, texture, location.level);
-    const bool blends = location.blend > 0;
-    const Footprint<Real> coarse =
-        blends ? addressing.footprint(location, texture, location.level + 1) : fine;
+    if (kCube && location.face < 0) return clear(pixel, colors);
+    // Nearly always there is one group, so nothing is kept from one to the next.
+    BACKLIT_DO_NOT_UNROLL
     for (int group = 0; group < groups; ++group) {
-      Color color = filter(fine, location.level, group);
-      if (blends) color += location.blend * (filter(coarse, location.level + 1, group) - color);
+      Color color = filter(location, pixel, location.level, group);
+      if (location.blend > 0) {
+        color += location.blend * (filter(location, pixel, location.level + 1, group) - color);
+      }
       store_row(colors, pixel.index * groups + group, color);
     }
   }
 
   BACKLIT_HD void clear(const Pixel& pixel, Real* colors) const {
+    BACKLIT_DO_NOT_UNROLL
     for (int group = 0; group < groups; ++group) {
       store_row(colors, pixel.index * groups + group, Color{});
     }
@@ -54,85 +58,106 @@ struct Sampler {
   /// Whether any gradient arrives at a pixel.
   [[nodiscard]] BACKLIT_HD bool has_gradient(const Pixel& pixel, const Real* grad_colors) const {
     bool found = false;
+    BACKLIT_DO_NOT_UNROLL
     for (int group = 0; group < groups && !found; ++group) {
       found = !is_zero(load_row<N>(grad_colors, pixel.index * groups + group));
     }
     return found;
   }
 
-  struct LocationGradient {
-    Vec2<Real> st;
-    Real level;
-  };
+  /// The gradient of the query, for a pixel with a valid location.
+  [[nodiscard]] BACKLIT_HD TextureQuery<Real> query_backward(const TextureQuery<Real>& query,
+                                                             const TextureLocation<Real>& location,
+                                                             const Pixel& pixel,
+                                                             const Real* grad_colors) const {
+    if (addressing.filter == Filter::Nearest) return {};
+    const Vec3<Real> fine = filter_backward(location, pixel, location.level, grad_colors);
+    Vec3<Real> change{};
+    if (location.blend > 0) {
+      change = filter_backward(location, pixel, location.level + 1, grad_colors) - fine;
+    }
+    const Vec3<Real> blended = fine + location.blend * change;
+    return addressing.locate_backward(query, {blended.x, blended.y}, change.z);
+  }
 
-  /// Hands in the gradient of the texels, and returns that of the location if it is `wanted`.
+  /// Hands in the gradient of the texels. Lanes with the same footprint sum their terms first.
   template <class Lanes>
-  BACKLIT_BODY LocationGradient sample_backward(const TextureLocation<Real>& location,
-                                                const Pixel& pixel, const Real* grad_colors,
-                                                bool active, bool wanted,
-                                                const TexelGradients<Real>& grad_texels,
-                                                Lanes lanes) const {
-    LocationGradient grad{};
-    active = active && location.face >= 0;
+  BACKLIT_BODY void texels_backward(const TextureLocation<Real>& location, const Pixel& pixel,
+                                    const Real* grad_colors, bool active,
+                                    const TexelGradients<Real>& grad_texels, Lanes lanes) const {
+    BACKLIT_DO_NOT_UNROLL
     for (int step = 0; step < 2 && lanes.any(active); ++step) {
-      const int level = location.level + step;
-      const Real share = step == 0 ? 1 - location.blend : location.blend;
-      Footprint<Real> footprint{};
-      if (active) footprint = addressing.footprint(location, shared ? 0 : pixel.image, level);
-      const Vec4<Real> weights = footprint.weights();
-
+      const int level = active ? location.level + step : 0;
+      const Footprint<Real> footprint = addressing.footprint(location, level);
+      const Vec4<Real> weights =
+          (step == 0 ? 1 - location.blend : location.blend) * footprint.weights();
       const Accumulator<Real> sums = level == 0 ? grad_texels.base : grad_texels.mips;
       const auto peers = lanes.peers(footprint.cell, active && sums);
 
-      // Each texel's product with the arriving gradient is all that the location needs.
-      Vec4<Real> products{};
+      BACKLIT_DO_NOT_UNROLL
       for (int group = 0; group < groups; ++group) {
-        const Color grad_color =
+        const Color grad =
             active ? load_row<N>(grad_colors, pixel.index * groups + group) : Color{};
-        if (active && wanted) {
-          BACKLIT_UNROLL
-          for (int k = 0; k < 4; ++k)
-            products[k] += dot(grad_color, texel(footprint, k, level, group));
-        }
-        Vec4<Color> terms;
-        BACKLIT_UNROLL
-        for (int k = 0; k < 4; ++k) terms[k] = share * weights[k] * grad_color;
-        terms = peers.sum(terms);
+        const Vec4<Color> terms = peers.sum(
+            Vec4<Color>{weights.x * grad, weights.y * grad, weights.z * grad, weights.w * grad});
         if (!peers.leads()) continue;
+        const int64_t first = first_row(pixel, level, group);
         BACKLIT_UNROLL
         for (int k = 0; k < 4; ++k) {
-          if (footprint.texels[k] >= 0) sums.add_row(row_of(footprint, k, group), terms[k]);
+          if (footprint.texels[k] >= 0)
+            sums.add_row(first + int64_t{footprint.texels[k]} * groups, terms[k]);
         }
       }
-
       active = active && location.blend > 0;
-      if (addressing.filter == Filter::Nearest) break;
-      grad.st += share * addressing.size(level) * footprint.slope(products);
-      if (active) grad.level += (step == 0 ? -1 : 1) * dot(weights, products);
     }
-    return grad;
   }
 
  private:
-  [[nodiscard]] BACKLIT_HD int64_t row_of(const Footprint<Real>& footprint, int k,
-                                          int group) const {
-    return (footprint.first_row + footprint.texels[k]) * groups + group;
+  [[nodiscard]] BACKLIT_HD int64_t first_row(const Pixel& pixel, int level, int group) const {
+    return addressing.first_row(shared ? 0 : pixel.image, level) * groups + group;
   }
 
-  [[nodiscard]] BACKLIT_HD Color texel(const Footprint<Real>& footprint, int k, int level,
-                                       int group) const {
-    Reader reader = base;
-    if (level > 0) reader.data = mips;
-    return footprint.texels[k] >= 0 ? reader.template row<N>(row_of(footprint, k, group)) : Color{};
-  }
-
-  [[nodiscard]] BACKLIT_HD Color filter(const Footprint<Real>& footprint, int level,
-                                        int group) const {
-    const Vec4<Real> weights = footprint.weights();
-    Color color{};
+  [[nodiscard]] BACKLIT_HD Vec4<Color> texels(const Footprint<Real>& footprint, const Pixel& pixel,
+                                              int level, int group) const {
+    const auto* first = (level > 0 ? mips : base.data) + first_row(pixel, level, group) * N;
+    const auto stride = static_cast<uint32_t>(groups * N * sizeof(*first));
+    Vec4<Color> values;
     BACKLIT_UNROLL
-    for (int k = 0; k < 4; ++k) color += weights[k] * texel(footprint, k, level, group);
-    return color;
+    for (int k = 0; k < 4; ++k) {
+      // In bytes, the address is one widening multiply-add.
+      const uint64_t offset = uint64_t{static_cast<uint32_t>(footprint.texels[k])} * stride;
+      Reader reader = base;
+      reader.data =
+          reinterpret_cast<decltype(first)>(reinterpret_cast<const char*>(first) + offset);
+      values[k] = footprint.texels[k] >= 0 ? reader.template row<N>(0) : Color{};
+    }
+    return values;
+  }
+
+  [[nodiscard]] BACKLIT_HD Color filter(const TextureLocation<Real>& location, const Pixel& pixel,
+                                        int level, int group) const {
+    const Footprint<Real> footprint = addressing.footprint(location, level);
+    const Vec4<Real> weights = footprint.weights();
+    const Vec4<Color> values = texels(footprint, pixel, level, group);
+    return weights.x * values.x + weights.y * values.y + weights.z * values.z +
+           weights.w * values.w;
+  }
+
+  /// The product of the arriving gradient with one level's slopes in s and t, and with its value.
+  [[nodiscard]] BACKLIT_HD Vec3<Real> filter_backward(const TextureLocation<Real>& location,
+                                                      const Pixel& pixel, int level,
+                                                      const Real* grad_colors) const {
+    const Footprint<Real> footprint = addressing.footprint(location, level);
+    Vec4<Real> products{};
+    BACKLIT_DO_NOT_UNROLL
+    for (int group = 0; group < groups; ++group) {
+      const Color grad = load_row<N>(grad_colors, pixel.index * groups + group);
+      const Vec4<Color> values = texels(footprint, pixel, level, group);
+      products +=
+          {dot(grad, values.x), dot(grad, values.y), dot(grad, values.z), dot(grad, values.w)};
+    }
+    const Vec2<Real> slope = addressing.size(level) * footprint.slope(products);
+    return {slope.x, slope.y, dot(footprint.weights(), products)};
   }
 };
 

@@ -18,8 +18,8 @@ MipLevels checked_levels(Checks& check, const Array& texels, const Array& mips) 
           "sides from 1 to 2^24");
   require((shape.rank() == 5 ? 6 : 1) * shape[-3] * shape[-2] <= INT32_MAX,
           "fewer than 2^31 texels in each texture");
-  require(planes * shape[-3] <= 1 << 30 && shape[-2] * shape[-1] <= 1 << 30,
-          "at most 2^30 rows in all, and 2^30 numbers in a row");
+  require(planes * shape[-3] <= 1 << 30 && shape[-2] * shape[-1] <= 1 << 28,
+          "at most 2^30 rows in all, and 2^28 numbers in a row");
   if (!mips) return MipLevels(shape, 0);
 
   check.array("mips", mips, texels.dtype, "K C");

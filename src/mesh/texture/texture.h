@@ -17,14 +17,20 @@ struct Texture {
   /// Calls `body(sampler)` with the sampler for these texels.
   template <class Body>
   void with_sampler(const Body& body) const {
+    if (options.boundary == Boundary::Cube) with_sampler<true>(body);
+    else with_sampler<false>(body);
+  }
+
+  template <bool kCube, class Body>
+  void with_sampler(const Body& body) const {
     with_reader(texels, [&]<class Reader>(const Reader& reader) {
       using Real = typename Reader::Real;
       with_group_width<Real>(channels, [&]<int N>() {
-        body(Sampler<Reader, N>{{levels, options.filter, options.boundary, has_derivatives},
-                                reader,
-                                static_cast<decltype(reader.data)>(mips.data),
-                                channels / N,
-                                texels.shape[0] == 1});
+        body(Sampler<Reader, N, kCube>{{levels, options.filter, options.boundary, has_derivatives},
+                                       reader,
+                                       static_cast<decltype(reader.data)>(mips.data),
+                                       channels / N,
+                                       texels.shape[0] == 1});
       });
     });
   }
@@ -60,6 +66,10 @@ struct QueryArrays {
   Pointer derivatives;
   Pointer level_bias;
 
+  [[nodiscard]] BACKLIT_HD bool any() const {
+    return uv != nullptr || derivatives != nullptr || level_bias != nullptr;
+  }
+
   [[nodiscard]] BACKLIT_HD TextureQuery<Real> load(int64_t pixel, bool cube) const {
     TextureQuery<Real> query{};
     if (cube) {
@@ -93,6 +103,7 @@ struct QueryArrays {
 
 template <class Sampler>
 struct SampleTexture {
+  static constexpr int kRegisters = Sampler::kIsCube ? 64 : 40;
   using Real = typename Sampler::Real;
 
   Sampler sampler;
@@ -102,13 +113,14 @@ struct SampleTexture {
   template <class Lanes>
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
     if (!pixel.inside) return;
-    const TextureQuery<Real> query = queries.load(pixel.index, sampler.addressing.is_cube());
+    const TextureQuery<Real> query = queries.load(pixel.index, Sampler::kIsCube);
     sampler.sample(sampler.addressing.locate(query), pixel, colors);
   }
 };
 
 template <class Sampler>
 struct SampleTextureBackward {
+  static constexpr int kRegisters = Sampler::kIsCube ? 96 : 64;
   using Real = typename Sampler::Real;
 
   Sampler sampler;
@@ -121,40 +133,41 @@ struct SampleTextureBackward {
 
   template <class Lanes>
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes lanes) const {
-    const Addressing<Real>& addressing = sampler.addressing;
-    const bool wanted = grad_queries.uv != nullptr || grad_queries.derivatives != nullptr ||
-                        grad_queries.level_bias != nullptr;
-    const bool active = pixel.inside && sampler.has_gradient(pixel, grad_colors);
-    TextureQuery<Real> query{};
-    TextureLocation<Real> location{};
-    if (active) {
-      query = queries.load(pixel.index, addressing.is_cube());
-      location = addressing.locate(query);
+    bool active = pixel.inside && sampler.has_gradient(pixel, grad_colors);
+    const TextureQuery<Real> query =
+        active ? queries.load(pixel.index, Sampler::kIsCube) : TextureQuery<Real>{};
+    const TextureLocation<Real> location =
+        active ? sampler.addressing.locate(query) : TextureLocation<Real>{};
+    active = active && location.face >= 0;
+
+    if (pixel.inside && grad_queries.any() && !grad_texels.measuring()) {
+      grad_queries.store(pixel.index, Sampler::kIsCube,
+                         active ? sampler.query_backward(query, location, pixel, grad_colors)
+                                : TextureQuery<Real>{});
     }
-    const auto grad =
-        sampler.sample_backward(location, pixel, grad_colors, active, wanted, grad_texels, lanes);
-    if (!pixel.inside || !wanted) return;
-    grad_queries.store(
-        pixel.index, addressing.is_cube(),
-        active ? addressing.locate_backward(query, grad.st, grad.level) : TextureQuery<Real>{});
+    if (grad_texels.wanted())
+      sampler.texels_backward(location, pixel, grad_colors, active, grad_texels, lanes);
   }
 };
 
-/// Instantiates a back end's schedule for `Body<Sampler>`, with every sampler that there is.
-#define BACKLIT_FOR_EACH_SAMPLER(Backend, Body)                                               \
-  template void for_each_pixel(Backend&, const Extent&,                                       \
-                               const Body<Sampler<FullReader<float>, 1>>&);                   \
-  template void for_each_pixel(Backend&, const Extent&,                                       \
-                               const Body<Sampler<FullReader<float>, 2>>&);                   \
-  template void for_each_pixel(Backend&, const Extent&,                                       \
-                               const Body<Sampler<FullReader<float>, 3>>&);                   \
-  template void for_each_pixel(Backend&, const Extent&,                                       \
-                               const Body<Sampler<FullReader<float>, 4>>&);                   \
-  template void for_each_pixel(Backend&, const Extent&,                                       \
-                               const Body<Sampler<FullReader<double>, 1>>&);                  \
-  template void for_each_pixel(Backend&, const Extent&, const Body<Sampler<HalfReader, 1>>&); \
-  template void for_each_pixel(Backend&, const Extent&, const Body<Sampler<HalfReader, 2>>&); \
-  template void for_each_pixel(Backend&, const Extent&, const Body<Sampler<HalfReader, 3>>&); \
-  template void for_each_pixel(Backend&, const Extent&, const Body<Sampler<HalfReader, 4>>&)
+/// Instantiates a back end's schedule for `Body<Sampler>`, with every flat or every cube sampler.
+#define BACKLIT_FOR_EACH_SAMPLER(Backend, Body, kCube)                              \
+  template void for_each_pixel(Backend&, const Extent&,                             \
+                               const Body<Sampler<FullReader<float>, 1, kCube>>&);  \
+  template void for_each_pixel(Backend&, const Extent&,                             \
+                               const Body<Sampler<FullReader<float>, 2, kCube>>&);  \
+  template void for_each_pixel(Backend&, const Extent&,                             \
+                               const Body<Sampler<FullReader<float>, 3, kCube>>&);  \
+  template void for_each_pixel(Backend&, const Extent&,                             \
+                               const Body<Sampler<FullReader<float>, 4, kCube>>&);  \
+  template void for_each_pixel(Backend&, const Extent&,                             \
+                               const Body<Sampler<FullReader<double>, 1, kCube>>&); \
+  template void for_each_pixel(Backend&, const Extent&,                             \
+                               const Body<Sampler<HalfReader, 1, kCube>>&);         \
+  template void for_each_pixel(Backend&, const Extent&,                             \
+                               const Body<Sampler<HalfReader, 2, kCube>>&);         \
+  template void for_each_pixel(Backend&, const Extent&,                             \
+                               const Body<Sampler<HalfReader, 3, kCube>>&);         \
+  template void for_each_pixel(Backend&, const Extent&, const Body<Sampler<HalfReader, 4, kCube>>&)
 
 }  // namespace backlit::mesh

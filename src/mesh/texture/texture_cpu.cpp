@@ -3,7 +3,9 @@
 
 namespace backlit::mesh {
 
-BACKLIT_FOR_EACH_SAMPLER(Cpu, SampleTexture);
-BACKLIT_FOR_EACH_SAMPLER(Cpu, SampleTextureBackward);
+BACKLIT_FOR_EACH_SAMPLER(Cpu, SampleTexture, false);
+BACKLIT_FOR_EACH_SAMPLER(Cpu, SampleTextureBackward, false);
+BACKLIT_FOR_EACH_SAMPLER(Cpu, SampleTexture, true);
+BACKLIT_FOR_EACH_SAMPLER(Cpu, SampleTextureBackward, true);
 
 }  // namespace backlit::mesh

@@ -3,7 +3,9 @@
 
 namespace backlit::mesh {
 
-BACKLIT_FOR_EACH_SAMPLER(Cuda, SampleTexture);
-BACKLIT_FOR_EACH_SAMPLER(Cuda, SampleTextureBackward);
+BACKLIT_FOR_EACH_SAMPLER(Cuda, SampleTexture, false);
+BACKLIT_FOR_EACH_SAMPLER(Cuda, SampleTextureBackward, false);
+BACKLIT_FOR_EACH_SAMPLER(Cuda, SampleTexture, true);
+BACKLIT_FOR_EACH_SAMPLER(Cuda, SampleTextureBackward, true);
 
 }  // namespace backlit::mesh
