@@ -3,10 +3,11 @@
     python benchmarks/mesh.py [--workloads asset ...] [--files MESH ...] [--stages step ...]
 
 `raster` is forward only. Every other stage is forward plus backward: the four operators alone,
-`adjacency` (antialias with no prebuilt topology), and `step`, their chain. `graph` replays the step
-as a CUDA graph, and `deterministic` runs it in that mode. Device time is the sum of a call's kernels,
-fills and copies. Wall time is the median from an idle device to an idle device. Memory is PyTorch's
-peak above the inputs.
+`adjacency` (antialias with no prebuilt topology), `shade` (rasterize and interpolate) and `step`,
+the whole chain. `fused` is that chain by `render_mesh`, `graph` replays it as a CUDA graph, and
+`deterministic` runs it in that mode. Device time is the sum of a call's kernels, fills and copies.
+Wall time is the median from an idle device to an idle device. Memory is PyTorch's peak above the
+inputs.
 """
 
 import argparse
@@ -23,6 +24,9 @@ import torch
 from mesh_workloads import TORI, Scene, build, of_file
 from torch import Tensor
 from torch.autograd import grad
+
+import backlit.compat.nvdiffrast
+import backlit.torch
 
 Stages = dict[str, Callable[[], object]]
 
@@ -69,15 +73,24 @@ def drop_in_stages(dr: Any, scene: Scene) -> Stages:
 
 
 def backlit_stages(scene: Scene) -> Stages:
-    import backlit.compat.nvdiffrast as dr
-
-    stages = drop_in_stages(dr, scene)
+    stages = drop_in_stages(backlit.compat.nvdiffrast, scene)
     step = stages["step"]
 
     def deterministic() -> None:
         with deterministic_mode():
             step()
 
+    topology = backlit.torch.build_topology(scene.triangles)
+    inputs = (scene.positions, scene.uv, scene.texels)
+
+    def render() -> Tensor:
+        options = {"uv": scene.uv, "texels": scene.texels, "topology": topology}
+        return backlit.torch.render_mesh(
+            scene.positions, scene.triangles, scene.size, **options
+        ).color
+
+    grad_color = torch.randn_like(render())
+    stages["fused"] = lambda: grad(render(), inputs, grad_color)
     stages["deterministic"] = deterministic
     if scene.positions.is_cuda:
         stages["graph"] = replayed(step)

@@ -49,6 +49,10 @@ TextureOptions texture_options(const Arguments& a) {
   return {a.choice<Filter>("filter"), a.choice<Boundary>("boundary"), a.flag("built_mips")};
 }
 
+Material material_of(const Arguments& a) { return {a["attributes"], a["texels"], a["mips"]}; }
+
+ShadeOptions shade_options(const Arguments& a) { return {a["uv_triangles"], texture_options(a)}; }
+
 constexpr auto kEntryPoints = std::to_array<EntryPoint>({
     {"rasterize",
      [](const Context& context, const Arguments& a) {
@@ -86,6 +90,17 @@ constexpr auto kEntryPoints = std::to_array<EntryPoint>({
        texture_backward(context, texture_inputs(a), texture_options(a), a["grad_color"],
                         {a["grad_texels"], a["grad_mips"], a["grad_uv"], a["grad_uv_derivatives"],
                          a["grad_level_bias"]});
+     }},
+    {"shade",
+     [](const Context& context, const Arguments& a) {
+       shade(context, mesh_of(a), a["triangle_id"], material_of(a), shade_options(a), a["color"],
+             a["coverage"]);
+     }},
+    {"shade_backward",
+     [](const Context& context, const Arguments& a) {
+       shade_backward(context, mesh_of(a), a["triangle_id"], material_of(a), shade_options(a),
+                      a["grad_color"], a["grad_positions"],
+                      {a["grad_attributes"], a["grad_texels"], a["grad_mips"]});
      }},
     {"build_topology",
      [](const Context& context, const Arguments& a) {

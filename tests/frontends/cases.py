@@ -74,6 +74,14 @@ def antialias(ops, a):
     return [ops.antialias(a.color, raster, a.positions, a.triangles, topology=topology)]
 
 
+def render_mesh(ops, a):
+    return ops.render_mesh(a.positions, a.triangles, resolution(a), uv=a.uv, texels=a.texels)
+
+
+def material(random, n):
+    return {"uv": random.random((3 * n, 2)), "texels": random.random((1, 16, 16, 3))}
+
+
 def lookups(random, n):
     return {
         "texels": random.random((1, n + 11, n + 14, 3)),
@@ -155,6 +163,12 @@ CASES = [
         "antialias",
         lambda random, n: mesh(random, n) | {"color": random.random((2, n + 8, n + 12, 3))},
         antialias,
+    ),
+    Case(
+        "render_mesh",
+        lambda random, n: mesh(random, n) | material(random, n),
+        render_mesh,
+        half=("texels",),
     ),
     Case(
         "march_volumes",

@@ -11,6 +11,9 @@ Apply = Callable[[Operator, Arrays, Options], dict[str, Any]]
 
 _MAX_BUFFERS = 8
 
+#: The native options of `antialias`.
+EXACT = {"position_gradient_scale": 1.0, "damped_gradients": False}
+
 
 def _rasterize_outputs(inputs: Arrays, options: Options) -> dict[str, Spec]:
     positions = inputs["positions"]
@@ -20,14 +23,9 @@ def _rasterize_outputs(inputs: Arrays, options: Options) -> dict[str, Spec]:
         images = positions.shape[0] if len(positions.shape) == 3 else 1
     size, real = (images, options["height"], options["width"]), positions.dtype
 
-    if options["pack"]:
-        outputs = {"packed": Spec((*size, 4), real)}
-    else:
-        outputs = {
-            "barycentrics": Spec((*size, 2), real),
-            "depth": Spec(size, real),
-            "mask": Spec(size, "bool"),
-        }
+    outputs = {"packed": Spec((*size, 4), real)} if options["pack"] else {"depth": Spec(size, real)}
+    if options["with_barycentrics"]:
+        outputs |= {"barycentrics": Spec((*size, 2), real), "mask": Spec(size, "bool")}
     # The adjoint has ids of its own, so that a packed raster may be edited in place.
     if options["differentiating"] or not options["pack"]:
         outputs["triangle_id"] = Spec(size, "int32")
@@ -110,6 +108,7 @@ def rasterize_options(
         "cull_back_faces": bool(cull_back_faces),
         "peel": peel,
         "pack": False,
+        "with_barycentrics": True,
         "damped_gradients": False,
         "differentiate_derivatives": True,
     }
@@ -178,7 +177,6 @@ def antialias(
 ) -> Any:
     picture = {"positions": positions, "triangles": triangles}
     picture |= _fields("antialias", raster, "depth")
-    options = {"position_gradient_scale": 1.0, "damped_gradients": False}
     several = isinstance(color, (list, tuple))
-    results = blend_silhouettes(apply, color if several else [color], picture, topology, options)
+    results = blend_silhouettes(apply, color if several else [color], picture, topology, EXACT)
     return results if several else results[0]

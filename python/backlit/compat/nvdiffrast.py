@@ -338,8 +338,9 @@ def _drawing(
             )
         inputs["ranges"] = ranges.to(pos.device)
     options = mesh.rasterize_options(resolution, derivatives=True, peel=peel)
-    quirks = {"pack": True, "damped_gradients": True, "differentiate_derivatives": bool(grad_db)}
-    return inputs, options | quirks
+    options |= {"pack": True, "with_barycentrics": False}
+    options |= {"damped_gradients": True, "differentiate_derivatives": bool(grad_db)}
+    return inputs, options
 
 
 def _listed_channels(diff_attrs: Any) -> list[int] | None:

@@ -12,6 +12,7 @@ from backlit.jax._ellipsoids import (
     trace_ellipsoids,
 )
 from backlit.jax._mesh import (
+    MeshImage,
     Raster,
     antialias,
     build_mips,
@@ -19,6 +20,7 @@ from backlit.jax._mesh import (
     interpolate,
     rasterize,
     rasterize_layers,
+    render_mesh,
     texture,
 )
 from backlit.jax._volumes import march_volumes, volume_bounds
@@ -26,6 +28,7 @@ from backlit.jax._volumes import march_volumes, volume_bounds
 __all__ = [
     "Bvh",
     "MarchedVolumes",
+    "MeshImage",
     "Mips",
     "Raster",
     "TracedEllipsoids",
@@ -40,6 +43,7 @@ __all__ = [
     "rasterize",
     "rasterize_layers",
     "render_ellipsoids",
+    "render_mesh",
     "shade_ellipsoids",
     "texture",
     "trace_ellipsoids",

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from backlit._operators import mesh
+from backlit._operators import mesh, shade
 from backlit._operators import texture as textures
 from backlit._operators.texture import Mips
 from backlit.jax._autodiff import apply
@@ -113,3 +113,46 @@ def antialias(
 ) -> Any:
     """Blends `color` [N, H, W, C], or each of a list, across silhouettes."""
     return mesh.antialias(apply, color, raster, positions, triangles, topology)
+
+
+class MeshImage(NamedTuple):
+    """The antialiased colour [N, H, W, C] and mask [N, H, W], and z / w."""
+
+    color: Array
+    mask: Array
+    depth: Array
+
+
+def render_mesh(
+    positions: Array,
+    triangles: Array,
+    resolution: Sequence[int],
+    *,
+    colors: Array | None = None,
+    uv: Array | None = None,
+    texels: Array | None = None,
+    uv_triangles: Array | None = None,
+    mips: Mips | Sequence[Array] | None = None,
+    filter: str = "auto",
+    boundary: str = "wrap",
+    topology: Array | None = None,
+    cull_back_faces: bool = False,
+) -> MeshImage:
+    """The other operators in one, for vertex `colors`, or for `uv` and `texels`."""
+    images = shade.render_mesh(
+        apply,
+        jnp.concatenate,
+        positions,
+        triangles,
+        resolution,
+        colors=colors,
+        uv=uv,
+        texels=texels,
+        uv_triangles=uv_triangles,
+        mips=mips,
+        filter=filter,
+        boundary=boundary,
+        topology=topology,
+        cull_back_faces=cull_back_faces,
+    )
+    return MeshImage(*images)

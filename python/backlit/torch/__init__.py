@@ -19,12 +19,14 @@ from backlit.torch._mesh import (
     rasterize,
     rasterize_layers,
 )
+from backlit.torch._shade import MeshImage, render_mesh
 from backlit.torch._texture import build_mips, texture
 from backlit.torch._volumes import march_volumes, volume_bounds
 
 __all__ = [
     "Bvh",
     "MarchedVolumes",
+    "MeshImage",
     "Mips",
     "Raster",
     "TracedEllipsoids",
@@ -39,6 +41,7 @@ __all__ = [
     "rasterize",
     "rasterize_layers",
     "render_ellipsoids",
+    "render_mesh",
     "shade_ellipsoids",
     "texture",
     "trace_ellipsoids",

@@ -38,7 +38,7 @@ bool check_interpolation(Checks& check, std::span<const Array> attributes, const
 }
 
 template <class Real>
-SurfaceLookup<Real> make_lookup(const Raster& raster, const Array& triangles, bool derivatives) {
+RasterLookup<Real> make_lookup(const Raster& raster, const Array& triangles, bool derivatives) {
   return {RasterReader<Real>(raster), derivatives ? raster.derivatives.as<Real>() : nullptr,
           Triangles(triangles)};
 }

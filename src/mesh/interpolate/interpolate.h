@@ -5,9 +5,9 @@
 // A pixel with no triangle, or whose triangle has a bad index, gives zeros and takes no gradient.
 #pragma once
 
-#include "core/storage.h"
 #include "mesh/geometry.h"
 #include "mesh/raster.h"
+#include "mesh/stored.h"
 
 namespace backlit::mesh {
 
@@ -90,14 +90,10 @@ struct Attributes {
 
   template <int N>
   [[nodiscard]] BACKLIT_HD Corners<Vec<Real, N>> corners(const Corners<int64_t>& rows) const {
-    if constexpr (sizeof(Real) == 4) {
-      if (dtype != Dtype::Float32) {
-        const HalfReader half{static_cast<const uint16_t*>(data), dtype == Dtype::BFloat16};
-        return {half.row<N>(rows.x), half.row<N>(rows.y), half.row<N>(rows.z)};
-      }
-    }
-    const auto* full = static_cast<const Real*>(data);
-    return {load_row<N>(full, rows.x), load_row<N>(full, rows.y), load_row<N>(full, rows.z)};
+    return read_stored<Real>(data, dtype, [&](const auto& reader) {
+      return Corners<Vec<Real, N>>{reader.template row<N>(rows.x), reader.template row<N>(rows.y),
+                                   reader.template row<N>(rows.z)};
+    });
   }
 
   /// Calls `body(width)` with the width of the groups as a constant.
@@ -118,67 +114,112 @@ struct Attributes {
   int groups = 0;
 };
 
-/// What is looked up once for all of a call's buffers.
+/// What a pixel shows. It is looked up once for all of a call's buffers.
 template <class Real>
-struct SurfaceLookup {
-  struct Found {
-    int triangle;
-    Corners<int> vertices;
-    Weights<Real> weights;
-  };
+struct Shown {
+  int triangle = -1;
+  Corners<int> vertices{-1, -1, -1};
+  Weights<Real> weights{};
+};
 
-  BACKLIT_HD Found operator()(const Pixel& pixel) const {
-    if (!pixel.inside) return {-1, {-1, -1, -1}, {}};
-    const auto [triangle, barycentrics] = raster.point(pixel.index);
-    Found found{triangle, triangles[triangle], {barycentrics, {}}};
-    if (derivatives != nullptr && triangle >= 0) {
-      found.weights.derivatives = load_row<4>(derivatives, pixel.index);
-    }
-    return found;
-  }
-
+template <class Real>
+struct RasterLookup {
   RasterReader<Real> raster;
   const Real* derivatives;
   Triangles triangles;
+
+  BACKLIT_HD Shown<Real> operator()(const Pixel& pixel) const {
+    if (!pixel.inside) return {};
+    const auto [triangle, barycentrics] = raster.point(pixel.index);
+    Shown<Real> shown{triangle, triangles[triangle], {barycentrics, {}}};
+    if (derivatives != nullptr && triangle >= 0) {
+      shown.weights.derivatives = load_row<4>(derivatives, pixel.index);
+    }
+    return shown;
+  }
+};
+
+/// Attributes, and the images to blend them into.
+template <class Real>
+struct Buffer {
+  Attributes<Real> attributes;
+  Real* values;
+  Real* derivatives;
+
+  BACKLIT_BODY void write(const Pixel& pixel, const Shown<Real>& shown) const {
+    const bool covered = attributes.vertices.has(shown.vertices);
+    attributes.with_width([&](auto width) {
+      constexpr int kWidth = decltype(width)::value;
+      BACKLIT_DO_NOT_UNROLL
+      for (int group = 0; group < attributes.groups; ++group) {
+        Varying<Real, kWidth> result{};
+        if (covered) {
+          const Corners<int64_t> rows = attributes.rows(pixel.image, shown.vertices, group);
+          result = blend(attributes.template corners<kWidth>(rows), shown.weights);
+        }
+        const int64_t row = pixel.index * attributes.groups + group;
+        if (values != nullptr) store_row(values, row, result.value);
+        if (derivatives != nullptr) store_row(derivatives, row, result.derivatives);
+      }
+    });
+  }
+};
+
+template <class Real>
+struct BufferBackward {
+  Attributes<Real> attributes;
+  const Real* grad_values;
+  const Real* grad_derivatives;
+  Accumulator<Real> grad_attributes;
+
+  /// Hands in the gradient of the attributes, and adds to that of the weights.
+  template <class Lanes>
+  BACKLIT_BODY void write_backward(const Pixel& pixel, const Shown<Real>& shown, Lanes lanes,
+                                   Weights<Real>& grad_weights) const {
+    attributes.with_width([&](auto width) {
+      constexpr int kWidth = decltype(width)::value;
+      BACKLIT_DO_NOT_UNROLL
+      for (int group = 0; group < attributes.groups; ++group) {
+        const int64_t row = pixel.index * attributes.groups + group;
+        Varying<Real, kWidth> grad{};
+        if (shown.triangle >= 0) {
+          if (grad_values != nullptr) grad.value = load_row<kWidth>(grad_values, row);
+          if (grad_derivatives != nullptr)
+            grad.derivatives = load_row<2 * kWidth>(grad_derivatives, row);
+        }
+        group_backward(pixel, shown, group, grad, lanes, grad_weights);
+      }
+    });
+  }
+
+  template <int N, class Lanes>
+  BACKLIT_BODY void group_backward(const Pixel& pixel, const Shown<Real>& shown, int group,
+                                   const Varying<Real, N>& grad, Lanes lanes,
+                                   Weights<Real>& grad_weights) const {
+    const bool active = attributes.vertices.has(shown.vertices) &&
+                        !(is_zero(grad.value) && is_zero(grad.derivatives));
+    const Corners<int64_t> rows = attributes.rows(pixel.image, shown.vertices, group);
+    if (active) blend_backward(attributes.template corners<N>(rows), grad, grad_weights);
+    if (grad_attributes) {
+      add_to_corners(grad_attributes, lanes, shown.triangle, active, rows,
+                     blend_backward(shown.weights, grad));
+    }
+  }
 };
 
 template <class Real>
 struct Interpolate {
   static constexpr int kRegisters = 40;
 
-  struct Buffer {
-    Attributes<Real> attributes;
-    Real* values;
-    Real* derivatives;
-  };
-
-  SurfaceLookup<Real> look_up;
+  RasterLookup<Real> look_up;
   int buffer_count;
-  Buffer buffers[kMaxInterpolatedBuffers];
+  Buffer<Real> buffers[kMaxInterpolatedBuffers];
 
   template <class Lanes>
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
     if (!pixel.inside) return;
-    const auto found = look_up(pixel);
-    for (int b = 0; b < buffer_count; ++b) {
-      const Buffer& buffer = buffers[b];
-      const Attributes<Real>& attributes = buffer.attributes;
-      const bool covered = attributes.vertices.has(found.vertices);
-      attributes.with_width([&](auto width) {
-        constexpr int kWidth = decltype(width)::value;
-        BACKLIT_DO_NOT_UNROLL
-        for (int group = 0; group < attributes.groups; ++group) {
-          Varying<Real, kWidth> result{};
-          if (covered) {
-            const Corners<int64_t> rows = attributes.rows(pixel.image, found.vertices, group);
-            result = blend(attributes.template corners<kWidth>(rows), found.weights);
-          }
-          const int64_t row = pixel.index * attributes.groups + group;
-          if (buffer.values != nullptr) store_row(buffer.values, row, result.value);
-          if (buffer.derivatives != nullptr) store_row(buffer.derivatives, row, result.derivatives);
-        }
-      });
-    }
+    const Shown<Real> shown = look_up(pixel);
+    for (int b = 0; b < buffer_count; ++b) buffers[b].write(pixel, shown);
   }
 };
 
@@ -186,35 +227,24 @@ template <class Real>
 struct InterpolateBackward {
   static constexpr int kRegisters = 64;
 
-  struct Buffer {
-    Attributes<Real> attributes;
-    const Real* grad_values;
-    const Real* grad_derivatives;
-    Accumulator<Real> grad_attributes;
-  };
-
-  SurfaceLookup<Real> look_up;
+  RasterLookup<Real> look_up;
   Real* grad_packed;
   Real* grad_barycentrics;
   Real* grad_derivatives;
   int buffer_count;
-  Buffer buffers[kMaxInterpolatedBuffers];
+  BufferBackward<Real> buffers[kMaxInterpolatedBuffers];
 
   void use_private_sums() {
-    for (Buffer& buffer : buffers)
-      buffer.grad_attributes = buffer.grad_attributes.for_this_thread();
+    for (auto& buffer : buffers) buffer.grad_attributes = buffer.grad_attributes.for_this_thread();
   }
 
   template <class Lanes>
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes lanes) const {
-    const auto found = look_up(pixel);
+    const Shown<Real> shown = look_up(pixel);
     Weights<Real> grad_weights{};
-    if (lanes.any(found.triangle >= 0)) {
-      for (int b = 0; b < buffer_count; ++b) {
-        buffers[b].attributes.with_width([&](auto width) {
-          backward<decltype(width)::value>(buffers[b], pixel, found, lanes, grad_weights);
-        });
-      }
+    if (lanes.any(shown.triangle >= 0)) {
+      for (int b = 0; b < buffer_count; ++b)
+        buffers[b].write_backward(pixel, shown, lanes, grad_weights);
     }
     if (!pixel.inside || buffers[0].grad_attributes.measuring()) return;
 
@@ -222,35 +252,8 @@ struct InterpolateBackward {
     if (grad_packed != nullptr)
       store_row(grad_packed, pixel.index, Vec4<Real>{grad_u, grad_v, 0, 0});
     if (grad_barycentrics != nullptr) store_row(grad_barycentrics, pixel.index, grad_weights.value);
-    if (grad_derivatives != nullptr) {
+    if (grad_derivatives != nullptr)
       store_row(grad_derivatives, pixel.index, grad_weights.derivatives);
-    }
-  }
-
-  template <int N, class Lanes>
-  BACKLIT_BODY void backward(const Buffer& buffer, const Pixel& pixel,
-                             const typename SurfaceLookup<Real>::Found& found, Lanes lanes,
-                             Weights<Real>& grad_weights) const {
-    const Attributes<Real>& attributes = buffer.attributes;
-    const bool covered = attributes.vertices.has(found.vertices);
-    BACKLIT_DO_NOT_UNROLL
-    for (int group = 0; group < attributes.groups; ++group) {
-      const int64_t row = pixel.index * attributes.groups + group;
-      Varying<Real, N> grad{};
-      if (found.triangle >= 0) {
-        if (buffer.grad_values != nullptr) grad.value = load_row<N>(buffer.grad_values, row);
-        if (buffer.grad_derivatives != nullptr) {
-          grad.derivatives = load_row<2 * N>(buffer.grad_derivatives, row);
-        }
-      }
-      const bool active = covered && !(is_zero(grad.value) && is_zero(grad.derivatives));
-      const Corners<int64_t> rows = attributes.rows(pixel.image, found.vertices, group);
-      if (active) blend_backward(attributes.template corners<N>(rows), grad, grad_weights);
-      if (buffer.grad_attributes) {
-        add_to_corners(buffer.grad_attributes, lanes, found.triangle, active, rows,
-                       blend_backward(found.weights, grad));
-      }
-    }
   }
 };
 

@@ -114,6 +114,25 @@ void draw(Cpu& cpu, const Drawing<Real>& drawing, const RasterWriter<Real>& writ
 template <class Real>
 void draw(Cuda& cuda, const Drawing<Real>& drawing, const RasterWriter<Real>& writer);
 
+/// Carries the gradient of a pixel's surface to the positions of its triangle.
+template <class Real, class Lanes>
+BACKLIT_BODY void move_corners(const Geometry<Real>& geometry, const PixelGrid<Real>& grid,
+                               const Pixel& pixel, int triangle, const Surface<Real>& grad,
+                               bool damped, const Accumulator<Real>& grad_positions, Lanes lanes) {
+  const Corners<int> vertices = geometry.triangles[triangle];
+  const bool active = geometry.vertices.has(vertices) &&
+                      !(is_zero(grad.barycentrics) && grad.depth == 0 && is_zero(grad.derivatives));
+  if (!lanes.any(active)) return;
+
+  Corners<Vec4<Real>> terms{};
+  if (active) {
+    const TriangleAtPixel<Real> seen(geometry.corners(pixel.image, vertices), grid, pixel);
+    terms = seen.surface_backward(grad, damped);
+  }
+  add_to_corners(grad_positions, lanes, triangle, active,
+                 geometry.vertices.rows(pixel.image, vertices), terms);
+}
+
 template <class Real>
 struct RasterizeBackward {
   static constexpr int kRegisters = 48;
@@ -132,19 +151,7 @@ struct RasterizeBackward {
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes lanes) const {
     const int triangle = pixel.inside ? triangle_ids[pixel.index] : -1;
     const Surface<Real> grad = triangle >= 0 ? arriving(pixel.index) : Surface<Real>{};
-    const Corners<int> vertices = geometry.triangles[triangle];
-    const bool active =
-        geometry.vertices.has(vertices) &&
-        !(is_zero(grad.barycentrics) && grad.depth == 0 && is_zero(grad.derivatives));
-    if (!lanes.any(active)) return;
-
-    Corners<Vec4<Real>> terms{};
-    if (active) {
-      const TriangleAtPixel<Real> seen(geometry.corners(pixel.image, vertices), grid, pixel);
-      terms = seen.surface_backward(grad, damped);
-    }
-    add_to_corners(grad_positions, lanes, triangle, active,
-                   geometry.vertices.rows(pixel.image, vertices), terms);
+    move_corners(geometry, grid, pixel, triangle, grad, damped, grad_positions, lanes);
   }
 
   [[nodiscard]] BACKLIT_HD Surface<Real> arriving(int64_t i) const {

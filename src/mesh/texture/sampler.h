@@ -1,8 +1,8 @@
 // Filtered lookups in a texture, and their adjoint. Channels go in groups of N.
 #pragma once
 
-#include "core/storage.h"
 #include "mesh/pixels.h"
+#include "mesh/stored.h"
 #include "mesh/texture/addressing.h"
 
 namespace backlit::mesh {
@@ -21,15 +21,16 @@ struct TexelGradients {
   }
 };
 
-template <class Reader, int N, bool kCube>
+template <class T, int N, bool kCube>
 struct Sampler {
-  using Real = typename Reader::Real;
+  using Real = T;
   using Color = Vec<Real, N>;
   static constexpr bool kIsCube = kCube;
 
   Addressing<Real, kCube> addressing;
-  Reader base;
-  decltype(Reader::data) mips;
+  const void* base;
+  const void* mips;
+  Dtype dtype;
   int groups;
   bool shared;  ///< Whether all images use the one texture.
 
@@ -57,12 +58,11 @@ struct Sampler {
 
   /// Whether any gradient arrives at a pixel.
   [[nodiscard]] BACKLIT_HD bool has_gradient(const Pixel& pixel, const Real* grad_colors) const {
-    bool found = false;
     BACKLIT_DO_NOT_UNROLL
-    for (int group = 0; group < groups && !found; ++group) {
-      found = !is_zero(load_row<N>(grad_colors, pixel.index * groups + group));
+    for (int group = 0; group < groups; ++group) {
+      if (!is_zero(load_row<N>(grad_colors, pixel.index * groups + group))) return true;
     }
-    return found;
+    return false;
   }
 
   /// The gradient of the query, for a pixel with a valid location.
@@ -86,7 +86,8 @@ struct Sampler {
                                     const Real* grad_colors, bool active,
                                     const TexelGradients<Real>& grad_texels, Lanes lanes) const {
     BACKLIT_DO_NOT_UNROLL
-    for (int step = 0; step < 2 && lanes.any(active); ++step) {
+    for (int step = 0; step < 2; ++step) {
+      if (!lanes.any(active)) return;
       const int level = active ? location.level + step : 0;
       const Footprint<Real> footprint = addressing.footprint(location, level);
       const Vec4<Real> weights =
@@ -119,19 +120,20 @@ struct Sampler {
 
   [[nodiscard]] BACKLIT_HD Vec4<Color> texels(const Footprint<Real>& footprint, const Pixel& pixel,
                                               int level, int group) const {
-    const auto* first = (level > 0 ? mips : base.data) + first_row(pixel, level, group) * N;
-    const auto stride = static_cast<uint32_t>(groups * N * sizeof(*first));
-    Vec4<Color> values;
-    BACKLIT_UNROLL
-    for (int k = 0; k < 4; ++k) {
-      // In bytes, the address is one widening multiply-add.
-      const uint64_t offset = uint64_t{static_cast<uint32_t>(footprint.texels[k])} * stride;
-      Reader reader = base;
-      reader.data =
-          reinterpret_cast<decltype(first)>(reinterpret_cast<const char*>(first) + offset);
-      values[k] = footprint.texels[k] >= 0 ? reader.template row<N>(0) : Color{};
-    }
-    return values;
+    return read_stored<Real>(level > 0 ? mips : base, dtype, [&](auto reader) {
+      const auto* first =
+          reinterpret_cast<const char*>(reader.data + first_row(pixel, level, group) * N);
+      const auto stride = static_cast<uint32_t>(groups * N * sizeof(*reader.data));
+      Vec4<Color> values;
+      BACKLIT_UNROLL
+      for (int k = 0; k < 4; ++k) {
+        // In bytes, the address is one widening multiply-add.
+        const uint64_t offset = uint64_t{static_cast<uint32_t>(footprint.texels[k])} * stride;
+        reader.data = reinterpret_cast<decltype(reader.data)>(first + offset);
+        values[k] = footprint.texels[k] >= 0 ? reader.template row<N>(0) : Color{};
+      }
+      return values;
+    });
   }
 
   [[nodiscard]] BACKLIT_HD Color filter(const TextureLocation<Real>& location, const Pixel& pixel,

@@ -62,6 +62,16 @@ auto query_arrays(const BasicTextureInputs<A>& arrays) {
 
 }  // namespace
 
+void check_texel_gradients(const Checks& check, const Array& texels, const Array& mips,
+                           const TextureOptions& options, const Array& grad_texels,
+                           const Array& grad_mips) {
+  check.gradient("grad_texels", grad_texels, texels);
+  check.gradient("grad_mips", grad_mips, mips);
+  if (grad_mips && options.built_mips) {
+    check.fail("`grad_mips` is for custom levels; the gradient of built ones goes to the texels");
+  }
+}
+
 Texture::Texture(Checks& check, const Array& texels, const Array& mips,
                  const TextureOptions& options, bool has_derivatives)
     : texels(texels),
@@ -118,14 +128,11 @@ void texture_backward(const Context& context, const TextureInputs& inputs,
   Checks check("texture_backward", context);
   const Texture texture = check_inputs(check, inputs, options);
   check.array("grad_color", grad_color, kReal, "N H W C");
-  check.gradient("grad_texels", gradients.texels, inputs.texels);
-  check.gradient("grad_mips", gradients.mips, inputs.mips);
+  check_texel_gradients(check, inputs.texels, inputs.mips, options, gradients.texels,
+                        gradients.mips);
   check.gradient("grad_uv", gradients.uv, inputs.uv);
   check.gradient("grad_uv_derivatives", gradients.uv_derivatives, inputs.uv_derivatives);
   check.gradient("grad_level_bias", gradients.level_bias, inputs.level_bias);
-  if (gradients.mips && options.built_mips) {
-    check.fail("`grad_mips` is for custom levels; the gradient of built ones goes to the texels");
-  }
   const Extent extent = checked_extent(check);
 
   texture.with_sampler([&]<class Sampler>(const Sampler& sampler) {

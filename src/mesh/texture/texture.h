@@ -23,14 +23,14 @@ struct Texture {
 
   template <bool kCube, class Body>
   void with_sampler(const Body& body) const {
-    with_reader(texels, [&]<class Reader>(const Reader& reader) {
-      using Real = typename Reader::Real;
+    with_real(texels.dtype, [&]<class Real>() {
       with_group_width<Real>(channels, [&]<int N>() {
-        body(Sampler<Reader, N, kCube>{{levels, options.filter, options.boundary, has_derivatives},
-                                       reader,
-                                       static_cast<decltype(reader.data)>(mips.data),
-                                       channels / N,
-                                       texels.shape[0] == 1});
+        body(Sampler<Real, N, kCube>{{levels, options.filter, options.boundary, has_derivatives},
+                                     texels.data,
+                                     mips.data,
+                                     texels.dtype,
+                                     channels / N,
+                                     texels.shape[0] == 1});
       });
     });
   }
@@ -58,6 +58,10 @@ struct Texture {
   MipLevels levels;
   int channels;
 };
+
+void check_texel_gradients(const Checks& check, const Array& texels, const Array& mips,
+                           const TextureOptions& options, const Array& grad_texels,
+                           const Array& grad_mips);
 
 /// The arrays that hold the queries, or their gradients.
 template <class Real, class Pointer>
@@ -103,7 +107,7 @@ struct QueryArrays {
 
 template <class Sampler>
 struct SampleTexture {
-  static constexpr int kRegisters = Sampler::kIsCube ? 64 : 40;
+  static constexpr int kRegisters = Sampler::kIsCube ? 64 : 48;
   using Real = typename Sampler::Real;
 
   Sampler sampler;
@@ -151,23 +155,11 @@ struct SampleTextureBackward {
 };
 
 /// Instantiates a back end's schedule for `Body<Sampler>`, with every flat or every cube sampler.
-#define BACKLIT_FOR_EACH_SAMPLER(Backend, Body, kCube)                              \
-  template void for_each_pixel(Backend&, const Extent&,                             \
-                               const Body<Sampler<FullReader<float>, 1, kCube>>&);  \
-  template void for_each_pixel(Backend&, const Extent&,                             \
-                               const Body<Sampler<FullReader<float>, 2, kCube>>&);  \
-  template void for_each_pixel(Backend&, const Extent&,                             \
-                               const Body<Sampler<FullReader<float>, 3, kCube>>&);  \
-  template void for_each_pixel(Backend&, const Extent&,                             \
-                               const Body<Sampler<FullReader<float>, 4, kCube>>&);  \
-  template void for_each_pixel(Backend&, const Extent&,                             \
-                               const Body<Sampler<FullReader<double>, 1, kCube>>&); \
-  template void for_each_pixel(Backend&, const Extent&,                             \
-                               const Body<Sampler<HalfReader, 1, kCube>>&);         \
-  template void for_each_pixel(Backend&, const Extent&,                             \
-                               const Body<Sampler<HalfReader, 2, kCube>>&);         \
-  template void for_each_pixel(Backend&, const Extent&,                             \
-                               const Body<Sampler<HalfReader, 3, kCube>>&);         \
-  template void for_each_pixel(Backend&, const Extent&, const Body<Sampler<HalfReader, 4, kCube>>&)
+#define BACKLIT_FOR_EACH_SAMPLER(Backend, Body, kCube)                                          \
+  template void for_each_pixel(Backend&, const Extent&, const Body<Sampler<float, 1, kCube>>&); \
+  template void for_each_pixel(Backend&, const Extent&, const Body<Sampler<float, 2, kCube>>&); \
+  template void for_each_pixel(Backend&, const Extent&, const Body<Sampler<float, 3, kCube>>&); \
+  template void for_each_pixel(Backend&, const Extent&, const Body<Sampler<float, 4, kCube>>&); \
+  template void for_each_pixel(Backend&, const Extent&, const Body<Sampler<double, 1, kCube>>&)
 
 }  // namespace backlit::mesh
