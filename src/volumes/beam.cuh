@@ -14,41 +14,45 @@
 
 namespace backlit::volumes {
 
-/// The lanes of a warp, which keep in step.
-struct Together {
-  static BACKLIT_DEVICE bool any(bool vote) { return warp::any(vote); }
-};
-
-/// Gives each thread a ray. A block is 16 by 8 of them along the Z curve, so that every aligned
+/// Gives each thread a ray. A tile is 16 by 8 of them along the Z curve, so that every aligned
 /// group of lanes is compact; in an image too thin for that, it is 128 in a row.
 struct Tiling {
   static constexpr int kThreads = 128;
   static constexpr int kWarps = kThreads / warp::kSize;
+  static constexpr int kTileSize = 128;
+  static constexpr int kBlocksPerTile = kTileSize / kThreads;
 
   int64_t height, width;
   bool flat;
-  uint32_t blocks_across, blocks_per_view;
+  uint32_t tiles_across, tiles_per_view;
   int64_t blocks;
 
   template <class Real>
   explicit Tiling(const Rays<Real>& rays)
       : height(rays.height), width(rays.width), flat(min(height, width) < 4) {
     if (flat) width *= std::exchange(height, 1);
-    const int64_t across = divide_up(width, flat ? kThreads : 16);
-    blocks_across = static_cast<uint32_t>(across);
-    blocks_per_view = static_cast<uint32_t>(across * divide_up(height, 8));
-    blocks = rays.views * across * divide_up(height, 8);
+    const int64_t across = divide_up(width, flat ? kTileSize : 16);
+    tiles_across = static_cast<uint32_t>(across);
+    tiles_per_view = static_cast<uint32_t>(across * divide_up(height, 8));
+    blocks = rays.views * across * divide_up(height, 8) * kBlocksPerTile;
   }
 
-  [[nodiscard]] BACKLIT_DEVICE int64_t view() const { return blockIdx.x / blocks_per_view; }
+  /// The caller's number in its block. The shuffle shows the compiler that its lanes agree on it.
+  static BACKLIT_DEVICE uint32_t warp() {
+    return kWarps == 1 ? 0 : warp::read(threadIdx.x / warp::kSize, 0);
+  }
+
+  [[nodiscard]] BACKLIT_DEVICE int64_t view() const {
+    return blockIdx.x / kBlocksPerTile / tiles_per_view;
+  }
 
   /// Negative past the edge of the image.
   [[nodiscard]] BACKLIT_DEVICE int64_t ray() const {
-    const uint32_t block = blockIdx.x % blocks_per_view;
-    const uint32_t t = threadIdx.x;
-    const int64_t column = block % blocks_across;
-    const int64_t row = block / blocks_across;
-    const int64_t x = flat ? column * kThreads + t
+    const uint32_t tile = blockIdx.x / kBlocksPerTile % tiles_per_view;
+    const uint32_t t = blockIdx.x % kBlocksPerTile * kThreads + threadIdx.x;
+    const int64_t column = tile % tiles_across;
+    const int64_t row = tile / tiles_across;
+    const int64_t x = flat ? column * kTileSize + t
                            : column * 16 + ((t & 1) | (t >> 1 & 2) | (t >> 2 & 4) | (t >> 3 & 8));
     const int64_t y = flat ? 0 : row * 8 + ((t >> 1 & 1) | (t >> 2 & 2) | (t >> 3 & 4));
     return x < width && y < height ? (view() * height + y) * width + x : -1;
@@ -92,28 +96,35 @@ class Envelope {
     return first <= last;
   }
 
-  /// Whether it may touch the box at its first step.
+  /// Its radius, at most, along each of the box's axes.
   template <class Real>
-  [[nodiscard]] BACKLIT_DEVICE bool starts_near(const Box<Real>& box) const {
-    const Vec3<Real> y = box.local(cast<Real>(start_.centre()));
-    const Vec3<Real> radius = cast<Real>(0.5F * (start_.high - start_.low));
-    bool near = true;
+  [[nodiscard]] BACKLIT_DEVICE Vec3<Real> radius_in(const Box<Real>& box) const {
+    const Vec3<Real> radius = cast<Real>(0.5F * size_at(length_ - 1));
+    Vec3<Real> local;
     BACKLIT_UNROLL
-    for (int j = 0; j < 3; ++j) {
-      near &= abs(y[j]) <= kReach<Real> + dot(max(box.rows[j], -box.rows[j]), radius);
-    }
-    return near;
+    for (int j = 0; j < 3; ++j) local[j] = dot(max(box.rows[j], -box.rows[j]), radius);
+    return local;
+  }
+
+  /// The steps at which it may touch the box.
+  template <class Real>
+  [[nodiscard]] BACKLIT_DEVICE Steps steps_near(const Box<Real>& box) const {
+    return Steps::in(clip_to_cube(box.local(cast<Real>(start_.centre())),
+                                  box.local_vector(cast<Real>(speed_.centre())), Real(0),
+                                  static_cast<Real>(length_ - 1), radius_in(box)));
   }
 
   /// Its size halfway, and how far it travels.
-  [[nodiscard]] BACKLIT_DEVICE float width() const {
-    return longest(start_.high - start_.low + (length_ / 2) * (speed_.high - speed_.low));
-  }
+  [[nodiscard]] BACKLIT_DEVICE float width() const { return longest(size_at(length_ / 2)); }
   [[nodiscard]] BACKLIT_DEVICE float travel() const {
     return length_ * longest(max(speed_.high, -speed_.low));
   }
 
  private:
+  [[nodiscard]] BACKLIT_DEVICE Vec3<float> size_at(float step) const {
+    return start_.high - start_.low + step * (speed_.high - speed_.low);
+  }
+
   static BACKLIT_DEVICE float longest(const Vec3<float>& v) { return max(v.x, max(v.y, v.z)); }
 
   /// As integers in the same order, which a warp reduces in one instruction.
@@ -128,10 +139,10 @@ class Envelope {
 };
 
 /// A warp's shared memory.
-struct BoxList {
+struct alignas(16) BoxList {
   static constexpr int kCapacity = 128;
 
-  int32_t ranks[kCapacity];
+  int32_t boxes[kCapacity];
   int32_t stack[kCapacity];
   Steps spans[kCapacity];  ///< Over all lanes, counted from the start of the window.
 };
@@ -141,11 +152,12 @@ enum class Lineup : uint8_t {
   AtOnce,   ///< Each lane is at its ray's next step.
 };
 
-template <class Real>
+/// With `kOrdered`, its lists are in order of rank and have spans.
+template <class Real, bool kOrdered = true>
 class Beam {
  public:
   BACKLIT_DEVICE Beam(BoxList& list, const BoxSet<Real>& set, const Ray<Real>& ray, Lineup lineup)
-      : list_(list), set_(set), base_(ray.steps.begin), scanned_(set.count) {
+      : list_(list), set_(set), base_(ray.steps.begin) {
     if (lineup == Lineup::AtOnce) return;
     const Real t = ray.time(base_);
     const Real least = warp::minimum(ray.steps.any() ? t : Real(kInfinity<Real>));
@@ -156,8 +168,8 @@ class Beam {
   BACKLIT_DEVICE bool advance(const Ray<Real>& ray) {
     if (scanned_ >= set_.count || !warp::any(window(ray).any())) {
       if (member_) base_ += length_;
-      scanned_ = set_.count;
-      if (count_ <= BoxList::kCapacity / 4) wanted_ = 2 * min(wanted_, kWholeRay / 2);
+      scanned_ = kNoScan;
+      if (count_ <= BoxList::kCapacity / 4) wanted_ = min(2 * wanted_, int32_t{kLongest});
     }
     for (;;) {
       const bool live = max(base_, ray.steps.begin) < ray.steps.end;
@@ -169,13 +181,22 @@ class Beam {
 
       const Envelope envelope(ray, base_, length_, member_);
       warp::sync();
-      if (scanned_ < set_.count) return scan(envelope);
-      if (gather(envelope)) return true;
+      const bool scanning = scanned_ < set_.count;
+      if (scanning) scan(envelope);
+      if (scanning || gather(envelope)) {
+        const bool loose = cull(envelope);
+        if constexpr (kOrdered) {
+          sort(envelope);
+          if (loose) tighten(ray);
+        }
+        return true;
+      }
 
       const float width = envelope.width();
-      if (lanes_ > 1 && width > size_of_boxes() && (width > envelope.travel() || length_ == 1)) {
+      const bool wide = width > size_of_boxes() && (width > envelope.travel() || length_ == 1);
+      if (lanes_ > 1 && warp::any(wide)) {
         lanes_ /= 2;
-        wanted_ = kWholeRay;
+        wanted_ = kLongest;
       } else if (length_ > 1) {
         wanted_ = length_ / 2;
       } else {
@@ -185,10 +206,14 @@ class Beam {
   }
 
   [[nodiscard]] BACKLIT_DEVICE int count() const { return count_; }
-  [[nodiscard]] BACKLIT_DEVICE int32_t rank(int i) const { return list_.ranks[i]; }
+  [[nodiscard]] BACKLIT_DEVICE int32_t box(int i) const {
+    return kOrdered ? list_.boxes[i] : list_.stack[i];
+  }
 
-  /// The lane's step at the start of the window, and the window's length. A list that is longer
-  /// than one step is complete.
+  /// Whether the list has all of the window's boxes.
+  [[nodiscard]] BACKLIT_DEVICE bool is_complete() const { return scanned_ == kNoScan; }
+
+  /// The lane's step at the start of the window, and the window's length.
   [[nodiscard]] BACKLIT_DEVICE int32_t base() const { return base_; }
   [[nodiscard]] BACKLIT_DEVICE int32_t length() const { return length_; }
 
@@ -197,83 +222,61 @@ class Beam {
     return {max(base_, ray.steps.begin), member_ ? min(base_ + length_, ray.steps.end) : 0};
   }
 
-  /// Sorts the list by rank, and keeps the boxes that some ray meets. What follows needs this.
-  BACKLIT_DEVICE void order(const Ray<Real>& ray) {
-    for (int i = warp::lane(); i < count_; i += warp::kSize) {
-      const int32_t rank = list_.ranks[i];
-      int place = 0;
-      for (int other = 0; other < count_; ++other) place += list_.ranks[other] < rank ? 1 : 0;
-      list_.stack[place] = rank;
-    }
-    warp::sync();
-
-    const Steps own = window(ray);
-    const int listed = std::exchange(count_, 0);
-    for (int i = 0; i < listed; ++i) {
-      const int32_t rank = list_.stack[i];
-      const Steps steps = ray.steps_near(set_.boxes[set_.index_of(rank)], own);
-      const Steps span{warp::minimum(steps.any() ? steps.begin - base_ : length_),
-                       warp::maximum(steps.any() ? steps.end - base_ : 0)};
-      if (!span.any()) continue;
-      if (warp::lane() == 0) {
-        list_.ranks[count_] = rank;
-        list_.spans[count_] = span;
-      }
-      ++count_;
-    }
-    warp::sync();
-  }
-
   /// The first step of the window, from `step` on, that is in some box's span; or else its length.
   [[nodiscard]] BACKLIT_DEVICE int32_t skip_gap(int32_t step) const {
     int32_t next = length_;
     BACKLIT_DO_NOT_UNROLL
-    for (int i = warp::lane(); i < count_; i += warp::kSize) {
-      const Steps span = list_.spans[i];
-      if (span.end > step) next = min(span.begin, next);
+    for (int first = 0; first < count_; first += warp::kSize) {
+      const Steps span = list_.spans[first + warp::lane()];
+      if (first + warp::lane() < count_ && span.end > step) next = min(span.begin, next);
     }
     return max(warp::minimum(next), step);
   }
 
-  /// Calls `visit(rank)` in order for each box whose span overlaps `steps` of the window.
+  /// Calls `visit(index)` in order for each box whose span overlaps `steps` of the window, and
+  /// returns whether there was one.
   template <class Visitor>
-  BACKLIT_DEVICE void for_each_box(Steps steps, Visitor&& visit) const {
+  BACKLIT_DEVICE bool for_each_box(Steps steps, Visitor&& visit) const {
+    uint32_t seen = 0;
     for (int first = 0; first < count_; first += warp::kSize) {
       const Steps span = list_.spans[first + warp::lane()];
       uint32_t boxes = warp::ballot(first + warp::lane() < count_ && span.begin < steps.end &&
                                     span.end > steps.begin);
-      for (; boxes != 0; boxes &= boxes - 1) visit(list_.ranks[first + lowest_bit(boxes)]);
+      seen |= boxes;
+      for (; boxes != 0; boxes &= boxes - 1) visit(list_.boxes[first + lowest_bit(boxes)]);
     }
+    return seen != 0;
   }
 
   /// Calls `visit(at, is_sample)` on all lanes together, for the window's samples in order. It may
   /// end the ray.
   template <class Visitor>
   BACKLIT_DEVICE void for_each_sample(const Ray<Real>& ray, Visitor&& visit) const {
-    for (int32_t offset = skip_gap(0); offset < length_; offset = skip_gap(offset + 1)) {
+    for (int32_t offset = skip_gap(0); offset < length_;) {
       const int32_t step = base_ + offset;
       if (!warp::any(member_ && step < ray.steps.end)) return;
       const bool begun = member_ && step >= ray.steps.begin;
       const Vec3<Real> point = ray.point(step);
-      for_each_box({offset, offset + 1}, [&](int32_t rank) {
-        const int32_t index = set_.index_of(rank);
-        const Vec3<Real> y = Box<Real>(set_.boxes[index]).local(point);
-        visit(Visit<Real>{{step, rank}, set_.offset + index, y},
+      const bool any = for_each_box({offset, offset + 1}, [&](int32_t index) {
+        const Vec3<Real> y = set_[index].local(point);
+        visit(Visit<Real>{{step, set_.rank_of(index)}, set_.id_of(index), y},
               begun & (step < ray.steps.end) & is_inside(y));
       });
+      offset = any ? offset + 1 : skip_gap(offset + 1);
     }
   }
 
  private:
-  static constexpr int32_t kWholeRay = 1 << 30;
+  static constexpr int32_t kLongest = 1 << 23;  ///< Float32 counts its steps exactly.
+  static constexpr int32_t kNoScan = std::numeric_limits<int32_t>::max();
 
   /// Appends the `value` of each lane that `has` one. False if they do not fit.
   static BACKLIT_DEVICE bool append(int32_t* values, int& count, bool has, int32_t value) {
     const uint32_t lanes = warp::ballot(has);
-    if (count + count_bits(lanes) > BoxList::kCapacity) return false;
-    if (has) values[count + count_bits(lanes & warp::lanes_below())] = value;
-    count += count_bits(lanes);
-    return true;
+    const bool fits = count + count_bits(lanes) <= BoxList::kCapacity;
+    if (has & fits) values[count + count_bits(lanes & warp::lanes_below())] = value;
+    count += fits ? count_bits(lanes) : 0;
+    return fits;
   }
 
   /// False on overflow.
@@ -292,28 +295,71 @@ class Beam {
         const int32_t child = node.children[side];
         const bool met = works & envelope.meets(node.bounds[side]);
         fits &= append(list_.stack, pending, met && child >= 0, child);
-        fits &= append(list_.ranks, count_, met && child < 0, set_.rank_of(child < 0 ? ~child : 0));
+        fits &= append(list_.boxes, count_, met && child < 0, ~child);
       }
     }
     warp::sync();
     return fits;
   }
 
-  BACKLIT_DEVICE bool scan(const Envelope& envelope) {
+  BACKLIT_DEVICE void scan(const Envelope& envelope) {
     for (count_ = 0; scanned_ < set_.count; scanned_ += warp::kSize) {
       const int32_t rank = scanned_ + warp::lane();
-      const bool near = rank < set_.count && envelope.starts_near(set_.boxes[set_.index_of(rank)]);
-      if (!append(list_.ranks, count_, near, rank)) break;
+      const bool near = rank < set_.count && envelope.steps_near(set_[set_.index_of(rank)]).any();
+      if (!append(list_.boxes, count_, near, set_.index_of(rank))) break;
     }
     warp::sync();
-    return true;
+  }
+
+  /// Moves to the stack the boxes that the envelope meets, and not just their bounds. Returns
+  /// whether it is too wide beside any of them to speak for its rays.
+  BACKLIT_DEVICE bool cull(const Envelope& envelope) {
+    constexpr Real kWidest = 0.75;
+    bool loose = false;
+    const int listed = std::exchange(count_, 0);
+    for (int first = 0; first < listed; first += warp::kSize) {
+      const int i = first + warp::lane();
+      const int32_t index = list_.boxes[min(i, listed - 1)];
+      const Box<Real> box = set_[index];
+      const bool near = i < listed && envelope.steps_near(box).any();
+      const Vec3<Real> radius = envelope.radius_in(box);
+      loose |= near && !(max(radius.x, max(radius.y, radius.z)) < kWidest);
+      append(list_.stack, count_, near, index);
+    }
+    warp::sync();
+    return warp::any(loose);
+  }
+
+  /// Moves them back in order of rank, each with the envelope's span.
+  BACKLIT_DEVICE void sort(const Envelope& envelope) {
+    for (int first = 0; first < count_; first += warp::kSize) {
+      const int32_t index = list_.stack[min(first + warp::lane(), count_ - 1)];
+      int place = 0;
+      for (int i = 0; i < count_; ++i) place += set_.precedes(list_.stack[i], index) ? 1 : 0;
+      if (first + warp::lane() >= count_) continue;
+      list_.boxes[place] = index;
+      list_.spans[place] = envelope.steps_near(set_[index]);
+    }
+    warp::sync();
+  }
+
+  /// Narrows each span to that of the rays themselves.
+  BACKLIT_DEVICE void tighten(const Ray<Real>& ray) {
+    const Steps own = window(ray);
+    for (int i = 0; i < count_; ++i) {
+      const Steps steps = ray.steps_near(set_[list_.boxes[i]], own);
+      const Steps span{warp::minimum(steps.any() ? steps.begin - base_ : length_),
+                       warp::maximum(steps.any() ? steps.end - base_ : 0)};
+      if (warp::lane() == 0) list_.spans[i] = span;
+    }
+    warp::sync();
   }
 
   /// The shortest side, on average, of some of the boxes listed.
   [[nodiscard]] BACKLIT_DEVICE float size_of_boxes() const {
     float size = 0;
     if (warp::lane() < count_) {
-      const auto& rows = set_.boxes[set_.index_of(list_.ranks[warp::lane()])].rows;
+      const auto [centre, rows] = set_[list_.boxes[warp::lane()]];
       const Real greatest =
           max(dot(rows[0], rows[0]), max(dot(rows[1], rows[1]), dot(rows[2], rows[2])));
       size = 2 * rsqrtf(static_cast<float>(greatest));
@@ -324,9 +370,9 @@ class Beam {
   BoxList& list_;
   const BoxSet<Real>& set_;
   int32_t base_;
-  int32_t scanned_;  ///< The next rank to scan; past the last unless a scan is under way.
+  int32_t scanned_ = kNoScan;  ///< The next rank to scan.
   int32_t length_ = 0;
-  int32_t wanted_ = kWholeRay;
+  int32_t wanted_ = kLongest;
   int lanes_ = warp::kSize;  ///< How many take a window together.
   int count_ = 0;
   bool member_ = false;

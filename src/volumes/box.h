@@ -18,16 +18,17 @@ BACKLIT_HD bool is_inside(const Vec3<Real>& y) {
   return (abs(y.x) < 1) & (abs(y.y) < 1) & (abs(y.z) < 1);
 }
 
-/// The part of [low, high] over which y + s * slope may be inside.
+/// The part of [low, high] over which y + s * slope may be inside, or within `margin` of that.
 template <class Real>
 BACKLIT_HD Interval<Real> clip_to_cube(const Vec3<Real>& y, const Vec3<Real>& slope, Real low,
-                                       Real high) {
+                                       Real high, const Vec3<Real>& margin = {}) {
   BACKLIT_UNROLL
   for (int j = 0; j < 3; ++j) {
     const Real inverse = clamp(reciprocal(slope[j]), -kNever<Real>, kNever<Real>);
     const Real middle = -y[j] * inverse;
-    low = max(middle - kReach<Real> * abs(inverse), low);
-    high = min(middle + kReach<Real> * abs(inverse), high);
+    const Real half = (kReach<Real> + margin[j]) * abs(inverse);
+    low = max(middle - half, low);
+    high = min(middle + half, high);
   }
   return {low, high};
 }
@@ -125,22 +126,36 @@ struct Poses {
   }
 };
 
+/// A box's number in the whole batch.
+using BoxId = uint32_t;
+
 /// The boxes that one view sees. Within a step they count in order of rank, which is their index
 /// rotated to begin at `first_index`.
 template <class Real>
 struct BoxSet {
-  const Box<Real>* boxes;
+  const Box<Real>* batch;
   const BvhNode* nodes;
   int32_t count;
   int32_t first_index;
-  int64_t offset = 0;  ///< The number of boxes in the sets before this one.
+  BoxId offset = 0;
 
   [[nodiscard]] BACKLIT_HD BoxSet nth(int64_t set) const {
-    return {boxes + set * count, nodes + set * count, count, first_index, set * count};
+    return {batch, nodes + set * count, count, first_index, static_cast<BoxId>(set * count)};
   }
+
+  [[nodiscard]] BACKLIT_HD BoxId id_of(int32_t index) const {
+    return offset + static_cast<BoxId>(index);
+  }
+
+  BACKLIT_HD Box<Real> operator[](int32_t index) const { return batch[id_of(index)]; }
 
   [[nodiscard]] BACKLIT_HD int32_t rank_of(int32_t index) const {
     return index - first_index + (index < first_index ? count : 0);
+  }
+
+  [[nodiscard]] BACKLIT_HD bool precedes(int32_t index, int32_t other) const {
+    const auto first = static_cast<uint32_t>(first_index);
+    return static_cast<uint32_t>(index) - first < static_cast<uint32_t>(other) - first;
   }
 
   [[nodiscard]] BACKLIT_HD int32_t index_of(int32_t rank) const {

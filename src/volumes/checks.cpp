@@ -54,7 +54,8 @@ void check_poses(Checks& check, const Array& positions, const Array& rotations,
   check.array("positions", positions, kReal, "M K 3");
   check.array("rotations", rotations, kReal, "M K 3 3");
   check.array("scales", scales, kReal, "M K 3");
-  check.at_most("K", kBvhMaxPrimitives);
+  check.bind("M K", check["M"] * check["K"], "positions");
+  check.at_most("M K", kBvhMaxPrimitives);
 }
 
 void check_inputs(Checks& check, const MarchInputs& inputs, const MarchOptions& options) {

@@ -44,17 +44,19 @@ class GaussRule {
     const Real b3 = (n * n - 9) * Real(9.0 / 140);
     const Real b4 = (n * n - 16) * Real(4.0 / 63);
     const Real mean = (b1 + b2 + b3 + b4) / 2;
-    const Real spread = sqrt(mean * mean - (b1 * (b3 + b4) + b2 * b4));
+    const Real spread = root(mean * mean - (b1 * (b3 + b4) + b2 * b4));
     const Real inner = mean - spread;
     const Real outer = mean + spread;
     // The weights reproduce the second and fourth moments, n b1 and n b1 (b1 + b2).
     const Real scale = n * b1 * reciprocal(4 * spread);
-    inner_ = {sqrt(inner), scale * (outer - b1 - b2) * reciprocal(inner)};
-    outer_ = {sqrt(outer), scale * (b1 + b2 - inner) * reciprocal(outer)};
+    inner_ = {root(inner), scale * (outer - b1 - b2) * reciprocal(inner)};
+    outer_ = {root(outer), scale * (b1 + b2 - inner) * reciprocal(outer)};
   }
 
+  [[nodiscard]] BACKLIT_HD int size() const { return min(count_, int32_t{kNodes}); }
+
   BACKLIT_HD Node<Real> operator[](int i) const {
-    if (count_ <= kNodes) return {static_cast<Real>(i), i < count_ ? Real(1) : Real(0)};
+    if (count_ <= kNodes) return {static_cast<Real>(i), 1};
     const auto n = static_cast<Real>(count_);
     if (i == 2) return {(n - 1) / 2, n - 2 * (inner_.weight + outer_.weight)};
     const Node<Real> node = i % 2 == 0 ? outer_ : inner_;
@@ -62,6 +64,13 @@ class GaussRule {
   }
 
  private:
+  static BACKLIT_HD Real root(Real x) {
+#if defined(__CUDA_ARCH__)
+    if constexpr (std::is_same_v<Real, float>) return x * rsqrtf(x);
+#endif
+    return sqrt(x);
+  }
+
   int32_t count_;
   Node<Real> inner_{}, outer_{};
 };
@@ -76,11 +85,6 @@ BACKLIT_HD Real typical_run(const VoxelGrid<Real>& grid, Real reach, const Vec3<
   const Real cuts = dot(speed, grid.half_cells) * reach + max(speed.x, max(speed.y, speed.z)) / 2;
   return reach > 0 ? min(reach * reciprocal(cuts), Real(kMaxStepsInBox)) : 0;
 }
-
-/// A CPU thread or CUDA lane that need not keep in step with others.
-struct Alone {
-  static BACKLIT_HD bool any(bool vote) { return vote; }
-};
 
 /// The samples of a ray in one box.
 template <class Real>
@@ -98,27 +102,31 @@ struct Chord {
 
   [[nodiscard]] BACKLIT_HD Vec3<Real> at(Real offset) const { return entry + offset * slope; }
 
-  /// Calls `visit(node)` with nodes whose weighted sum is the chord's. All of a `Team` make each
-  /// call together, those with nothing to add at weight zero.
-  template <class Team, class Visit>
-  BACKLIT_HD void for_each_node(const VoxelGrid<Real>& grid, Real reach, Visit&& visit) const {
-    const int32_t count = steps.end - steps.begin;
-    const bool in_runs = reach > 0 && Team::any(count >= kShortestRun &&
-                                                typical_run(grid, reach, slope) >= kShortestRun);
-    if (!in_runs) {
-      for (int32_t done = 0; Team::any(done < count); ++done) {
-        visit(Node<Real>{static_cast<Real>(done), done < count ? Real(1) : Real(0)});
-      }
-      return;
-    }
-    for (int32_t done = 0; Team::any(done < count);) {
-      const int32_t length = done < count ? run_from(grid, reach, done) : 0;
+  [[nodiscard]] BACKLIT_HD int32_t count() const { return steps.end - steps.begin; }
+
+  [[nodiscard]] BACKLIT_HD bool pays_in_runs(const VoxelGrid<Real>& grid, Real reach) const {
+    return reach > 0 && count() >= kShortestRun && typical_run(grid, reach, slope) >= kShortestRun;
+  }
+
+  /// Calls `visit(cell, for_each_node)` for each run. That function in turn calls its argument with
+  /// `(node, y, stencil)` for each of the samples that stand for the run.
+  template <class Visit>
+  BACKLIT_HD void for_each_run(const VoxelGrid<Real>& grid, Real reach, Visit&& visit) const {
+    for (int32_t done = 0, length = 0; done < count(); done += length) {
+      length = run_from(grid, reach, done);
+      const auto first = static_cast<Real>(done);
+      const Cell<Real> cell = grid.cell_of(at(first + static_cast<Real>(length - 1) / 2));
       const GaussRule<Real> rule(length);
-      for (int i = 0; Team::any(i < min(length, GaussRule<Real>::kNodes)); ++i) {
-        const Node<Real> node = rule[i];
-        visit(Node<Real>{static_cast<Real>(done) + node.offset, node.weight});
-      }
-      done += length;
+      visit(cell, [&](auto&& visit_node) {
+#if defined(__CUDA_ARCH__)
+#pragma unroll 1
+#endif
+        for (int i = 0; i < rule.size(); ++i) {
+          const Node<Real> node{first + rule[i].offset, rule[i].weight};
+          const Vec3<Real> y = at(node.offset);
+          visit_node(node, y, grid.template stencil<false>(y, cell));
+        }
+      });
     }
   }
 
@@ -127,7 +135,7 @@ struct Chord {
   [[nodiscard]] BACKLIT_HD int32_t run_from(const VoxelGrid<Real>& grid, Real reach,
                                             int32_t done) const {
     const Vec3<Real> y = at(static_cast<Real>(done));
-    auto left = static_cast<Real>(steps.end - steps.begin - done - (ends_ray ? 1 : 0));
+    auto left = static_cast<Real>(count() - done - (ends_ray ? 1 : 0));
     Real speed = 0;
     BACKLIT_UNROLL
     for (int j = 0; j < 3; ++j) {
@@ -137,7 +145,7 @@ struct Chord {
       speed = max(abs(slope[j]), speed);
     }
     const Real parts = max(ceil(left * speed * reciprocal(reach)), Real(1));
-    return max(static_cast<int32_t>(left / parts), 1);
+    return max(static_cast<int32_t>(rint(left * reciprocal(parts))), 1);
   }
 };
 

@@ -1,6 +1,8 @@
 // What one box holds at a point y inside it: the template, read through the warp and faded.
 #pragma once
 
+#include <numbers>
+
 #include "volumes/voxels.h"
 
 namespace backlit::volumes {
@@ -25,7 +27,11 @@ struct Fade {
  private:
   [[nodiscard]] BACKLIT_HD Real decay(Real sum) const {
 #if defined(__CUDA_ARCH__)
-    if constexpr (std::is_same_v<Real, float>) return __expf(-scale * sum);
+    if constexpr (std::is_same_v<Real, float>) {
+      float power = -scale * std::numbers::log2e_v<float> * sum;
+      asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(power));
+      return power;
+    }
 #endif
     return exp(-scale * sum);
   }
@@ -43,8 +49,7 @@ struct Fade {
 template <class Real>
 struct Sample {
   Vec3<Real> color;
-  Real density;        ///< Faded.
-  Real least_density;  ///< Of the nodes around it, unfaded.
+  Real density;  ///< Faded.
 };
 
 /// What the rest of the ray makes of a sample.
@@ -63,12 +68,19 @@ struct Splat {
 
 template <class Real>
 struct SampleGradient {
+  Vec2<Real> grad_shaded;  ///< Of the shade and the unfaded density.
   Splat<Real, 4> to_template;
   Splat<Real, 4> to_warp;  ///< Padded with a zero, since a GPU adds four numbers at once.
   Vec3<Real> grad_y;
 };
 
-/// Boxes are numbered through the whole batch.
+/// From the gradient of a shade and a density to that of the colour and density.
+template <class Real>
+BACKLIT_HD Vec4<Real> shade_backward(const Vec3<Real>& grad_color, const Vec2<Real>& grad_shaded) {
+  const Vec3<Real> color = grad_shaded.x * grad_color;
+  return {color.x, color.y, color.z, grad_shaded.y};
+}
+
 template <class Reader, bool kIsWarped>
 struct Field {
   using Real = typename Reader::Real;
@@ -81,57 +93,62 @@ struct Field {
   Fade<Real> fade;
 
   /// Where in its template a point looks.
-  [[nodiscard]] BACKLIT_HD Stencil<Real> template_stencil(int64_t box, Vec3<Real> y) const {
+  [[nodiscard]] BACKLIT_HD Stencil<Real> template_stencil(BoxId box, Vec3<Real> y) const {
     if constexpr (kWarped) {
-      const Stencil<Real> stencil = warp_grid.template stencil<false>(y);
-      y = Grid::blend(stencil, warp_grid.template read<3>(warps, box, stencil));
+      const Stencil<Real> stencil = warp_stencil(y);
+      y = Grid::blend(stencil, warp_grid.template read<3>(warps, box, stencil.node));
     }
-    return template_grid.template stencil<kWarped>(y);
+    return template_grid.template stencil<kWarped>(y, template_grid.cell_of(y));
   }
 
-  [[nodiscard]] BACKLIT_HD Sample<Real> sample(int64_t box, const Vec3<Real>& y) const {
-    const Stencil<Real> stencil = template_stencil(box, y);
-    const auto corners = template_grid.template read<4>(templates, box, stencil);
-    const Vec4<Real> value = Grid::blend(stencil, corners);
-    Real least = 0;
-    BACKLIT_UNROLL
-    for (int c = 0; c < kCorners; ++c) least = min(corners[c].w, least);
-    return {{value.x, value.y, value.z}, value.w * fade(y), least};
+  [[nodiscard]] BACKLIT_HD Stencil<Real> warp_stencil(const Vec3<Real>& y) const {
+    return warp_grid.template stencil<false>(y, warp_grid.cell_of(y));
   }
 
-  /// `share(shade, density)` gives the SampleShare of a sample whose colour has the dot product
-  /// `shade` with `grad_color`, the gradient of the ray's colour.
-  template <class Share>
-  [[nodiscard]] BACKLIT_HD SampleGradient<Real> sample_backward(int64_t box, const Vec3<Real>& y,
-                                                                const Vec3<Real>& grad_color,
-                                                                bool wants_position,
-                                                                Share&& share) const {
-    // Only the shade of a node's colour matters, which halves the channels to carry.
-    const Stencil<Real> stencil = template_stencil(box, y);
-    const auto nodes = template_grid.template read<4>(templates, box, stencil);
-    Vec<Vec2<Real>, kCorners> corners;
+  [[nodiscard]] BACKLIT_HD Corners<Real, 4> corners(BoxId box, uint32_t node) const {
+    return template_grid.template read<4>(templates, box, node);
+  }
+
+  /// The adjoint needs only the shade of a colour: its dot product with the gradient of the ray's.
+  [[nodiscard]] BACKLIT_HD Corners<Real, 2> shaded_corners(BoxId box, uint32_t node,
+                                                           const Vec3<Real>& grad_color) const {
+    const Corners<Real, 4> rgba = corners(box, node);
+    Corners<Real, 2> shaded;
     BACKLIT_UNROLL
     for (int c = 0; c < kCorners; ++c) {
-      corners[c] = {dot(grad_color, {nodes[c].x, nodes[c].y, nodes[c].z}), nodes[c].w};
+      shaded[c] = {dot(grad_color, {rgba[c].x, rgba[c].y, rgba[c].z}), rgba[c].w};
     }
+    return shaded;
+  }
+
+  [[nodiscard]] BACKLIT_HD Sample<Real> sample(const Vec3<Real>& y, const Stencil<Real>& stencil,
+                                               const Corners<Real, 4>& corners) const {
+    const Vec4<Real> value = Grid::blend(stencil, corners);
+    return {{value.x, value.y, value.z}, value.w * fade(y)};
+  }
+
+  /// `share(shade, density)` gives the SampleShare.
+  template <class Share>
+  [[nodiscard]] BACKLIT_HD SampleGradient<Real> sample_backward(
+      BoxId box, const Vec3<Real>& y, const Stencil<Real>& stencil, const Corners<Real, 2>& corners,
+      const Vec3<Real>& grad_color, bool wants_position, Share&& share) const {
     const auto [shade, unfaded] = Grid::blend(stencil, corners);
     const Real window = fade(y);
     const SampleShare<Real> own = share(shade, unfaded * window);
 
-    const Vec3<Real> color = own.weight * grad_color;
-    const Real grad_unfaded = own.grad_density * window;
-    SampleGradient<Real> gradient{{stencil, {color.x, color.y, color.z, grad_unfaded}}, {}, {}};
+    const Vec2<Real> grad_shaded{own.weight, own.grad_density * window};
+    SampleGradient<Real> gradient{grad_shaded, {stencil, shade_backward(grad_color, grad_shaded)}};
     if (!wants_position) return gradient;
 
-    gradient.grad_y = template_grid.blend_backward(stencil, corners, {own.weight, grad_unfaded});
+    gradient.grad_y = template_grid.blend_backward(stencil, corners, grad_shaded);
     if constexpr (kWarped) {
       const Vec3<Real> grad_z = gradient.grad_y;
-      const Stencil<Real> at = warp_grid.template stencil<false>(y);
+      const Stencil<Real> at = warp_stencil(y);
       gradient.to_warp = {at, {grad_z.x, grad_z.y, grad_z.z, 0}};
       gradient.grad_y =
-          warp_grid.blend_backward(at, warp_grid.template read<3>(warps, box, at), grad_z);
+          warp_grid.blend_backward(at, warp_grid.template read<3>(warps, box, at.node), grad_z);
     }
-    gradient.grad_y += fade.log_backward(y, grad_unfaded * unfaded);
+    gradient.grad_y += fade.log_backward(y, grad_shaded.y * unfaded);
     return gradient;
   }
 };

@@ -9,7 +9,7 @@ namespace backlit::volumes {
 template <class Real>
 struct Visit {
   SampleId id;
-  int64_t box;  ///< Its number in the batch.
+  BoxId box;
   Vec3<Real> y;
 };
 
@@ -17,8 +17,11 @@ struct Visit {
 template <class FieldType, class Real>
 BACKLIT_HD void take_sample(const Scene<FieldType>& scene, const Visit<Real>& at, Ray<Real>& ray,
                             Compositor<Real>& compositor) {
-  if (!compositor.add(scene.absorption, at.id, scene.field.sample(at.box, at.y),
-                      ray.time(at.id.step), ray.length(at.id.step))) {
+  const Stencil<Real> stencil = scene.field.template_stencil(at.box, at.y);
+  const Sample<Real> sample =
+      scene.field.sample(at.y, stencil, scene.field.corners(at.box, stencil.node));
+  if (!compositor.add(scene.absorption, at.id, sample, ray.time(at.id.step),
+                      ray.length(at.id.step))) {
     ray.steps.end = 0;
   }
 }
@@ -37,12 +40,12 @@ BACKLIT_HD Splat<Real, 2> take_visibility(const Scene<FieldType>& scene, const V
 template <class Real>
 class Leaper {
  public:
-  /// The length of leap to use among boxes like this one, or zero if steps are too coarse.
+  /// The length of leap for a ray that moves through boxes by `slope` a step, or zero if that is
+  /// too coarse.
   template <class FieldType>
-  static BACKLIT_HD int32_t length_for(const Scene<FieldType>& scene, const Ray<Real>& ray,
-                                       const Box<Real>& box) {
+  static BACKLIT_HD int32_t length_for(const Scene<FieldType>& scene, const Vec3<Real>& slope) {
     constexpr int kRunsPerLeap = 4;
-    const Real run = typical_run(scene.field.template_grid, scene.reach(), ray.slope_in(box));
+    const Real run = typical_run(scene.field.template_grid, scene.reach(), slope);
     return run >= kShortestRun ? static_cast<int32_t>(kRunsPerLeap * run) : 0;
   }
 
@@ -59,16 +62,22 @@ class Leaper {
   template <class FieldType>
   BACKLIT_HD void add(const Scene<FieldType>& scene, const BoxSet<Real>& set, int32_t index,
                       const Ray<Real>& ray, Steps leap) {
-    const Chord<Real> chord(ray, set.boxes[index], leap);
-    const auto add_node = [&](const Node<Real>& node) {
-      const Sample<Real> sample = scene.field.sample(set.offset + index, chord.at(node.offset));
-      const Real length =
-          node.weight * ray.length(chord.steps.begin + static_cast<int32_t>(node.offset));
-      totals_.add(sample.density * length, sample.color,
-                  ray.time(chord.steps.begin) + node.offset * ray.step);
-      dip_ -= sample.least_density * length;
-    };
-    chord.template for_each_node<Alone>(scene.field.template_grid, scene.reach(), add_node);
+    const FieldType& field = scene.field;
+    const Chord<Real> chord(ray, set[index], leap);
+    const Real t = ray.time(chord.steps.begin);
+    chord.for_each_run(field.template_grid, scene.reach(), [&](auto cell, auto for_each_node) {
+      const Corners<Real, 4> corners = field.corners(set.id_of(index), cell.node);
+      Real least_density = 0;
+      BACKLIT_UNROLL
+      for (int c = 0; c < kCorners; ++c) least_density = min(corners[c].w, least_density);
+      for_each_node([&](const Node<Real>& node, const Vec3<Real>& y, const Stencil<Real>& stencil) {
+        const Sample<Real> sample = field.sample(y, stencil, corners);
+        const Real length =
+            node.weight * ray.length(chord.steps.begin + static_cast<int32_t>(node.offset));
+        totals_.add(sample.density * length, sample.color, t + node.offset * ray.step);
+        dip_ -= least_density * length;
+      });
+    });
   }
 
   /// Ends a leap to which every box has been added.
@@ -104,19 +113,29 @@ struct ChordGradient {
   }
 };
 
-template <class Real>
+template <class FieldType>
 class RayBackward {
  public:
-  /// For a lane that has no ray.
-  RayBackward() = default;
+  using Real = typename FieldType::Real;
 
-  /// Also trims the ray to the steps that have a gradient.
-  BACKLIT_HD RayBackward(const Absorption<Real>& absorption, const Adjoint<Real>& adjoint,
-                         int64_t index, Ray<Real>& ray) {
-    if (!ray.steps.any()) return;
+  /// Trims the ray to the steps that have a gradient. A lane without a ray has a negative `index`.
+  BACKLIT_HD RayBackward(const Scene<FieldType>& scene, const Absorption<Real>& absorption,
+                         const Adjoint<Real>& adjoint, int64_t index, Ray<Real>& ray)
+      : scene_(scene), absorption_(absorption), adjoint_(adjoint), index_(index), ray_(ray) {
+    if (index < 0) return;
     const Vec4<Real> rgba =
         adjoint.grad_rgba != nullptr ? load_row<4>(adjoint.grad_rgba, index) : Vec4<Real>{};
     const Real depth = adjoint.grad_depth != nullptr ? adjoint.grad_depth[index] : 0;
+
+    // A ray's own gradients are summed in place: few callers want them, and registers are scarce.
+    if (adjoint.grad_origins != nullptr) store_row(adjoint.grad_origins, index, Vec3<Real>{});
+    if (adjoint.grad_directions != nullptr) store_row(adjoint.grad_directions, index, Vec3<Real>{});
+    if (adjoint.grad_ranges != nullptr) {
+      store_row<Real, 2>(adjoint.grad_ranges, index,
+                         {depth * adjoint.image.rgba[4 * index + 3], 0});
+    }
+
+    if (!ray.steps.any()) return;
     compositor_ = {absorption,
                    adjoint.image,
                    index,
@@ -128,61 +147,98 @@ class RayBackward {
   /// The first step at which a box of this rank no longer counts.
   [[nodiscard]] BACKLIT_HD int32_t end_for(int32_t rank) const { return compositor_.end_for(rank); }
 
-  /// The gradient of a sample that lies `node.offset` steps past `at.id.step`.
-  template <class FieldType>
-  BACKLIT_HD SampleGradient<Real> sample(const FieldType& field, const Absorption<Real>& absorption,
-                                         bool wants_position, const Ray<Real>& ray,
-                                         const Visit<Real>& at, const Node<Real>& node) {
-    const SampleId id{at.id.step + static_cast<int32_t>(node.offset), at.id.rank};
-    const Real t = ray.time(at.id.step) + node.offset * ray.step;
-    const Real length = node.weight * ray.length(id.step);
-    const auto share = [&](Real shade, Real density) {
-      const auto [weight, grad_thickness] =
-          compositor_.next(absorption, id, shade, t, density * length);
-      if (id.step == ray.last) grad_tmax_ += grad_thickness * density;
-      return SampleShare<Real>{weight, grad_thickness * length};
-    };
-    return field.sample_backward(at.box, at.y, compositor_.grad_color(), wants_position, share);
+  /// The gradient of one sample.
+  BACKLIT_HD SampleGradient<Real> sample(const Visit<Real>& at) {
+    const Stencil<Real> stencil = scene_.field.template_stencil(at.box, at.y);
+    return sample(at, {0, 1}, stencil,
+                  scene_.field.shaded_corners(at.box, stencil.node, compositor_.grad_color()));
   }
 
-  /// Keeps the ray's part of a chord's gradient, and returns the box's.
-  BACKLIT_HD BoxGradient<Real> split(const Ray<Real>& ray, const Box<Real>& box,
-                                     const ChordGradient<Real>& chord) {
-    const Vec3<Real> moment = ray.step * chord.moment;
-    grad_origin_ += box.local_vector_backward(chord.sum);
-    grad_direction_ += box.local_vector_backward(ray.time(chord.first) * chord.sum + moment);
+  /// Takes a chord in runs, and adds each one's terms to `grad_templates`.
+  BACKLIT_HD ChordGradient<Real> runs(const Chord<Real>& chord, int32_t rank, BoxId box,
+                                      const Accumulator<Real>& grad_templates) {
+    const VoxelGrid<Real>& grid = scene_.field.template_grid;
+    ChordGradient<Real> sums{chord.steps.begin};
+    chord.for_each_run(grid, scene_.reach(), [&](auto cell, auto for_each_node) {
+      const auto corners = scene_.field.shaded_corners(box, cell.node, compositor_.grad_color());
+      Corners<Real, 2> shares{};
+      for_each_node([&](const Node<Real>& node, const Vec3<Real>& y, const Stencil<Real>& stencil) {
+        const SampleGradient<Real> gradient =
+            sample({{chord.steps.begin, rank}, box, y}, node, stencil, corners);
+        sums.add(node.offset, gradient.grad_y);
+        BACKLIT_UNROLL
+        for (int c = 0; c < kCorners; ++c) shares[c] += stencil.weight(c) * gradient.grad_shaded;
+      });
+      if (!grad_templates) return;
+      BACKLIT_UNROLL
+      for (int c = 0; c < kCorners; ++c) {
+        grad_templates.add_row(grid.row(box, cell.node + grid.offset(c)),
+                               shade_backward(compositor_.grad_color(), shares[c]));
+      }
+    });
+    return sums;
+  }
 
-    const Vec3<Real> arm = ray.point(chord.first) - box.centre;
+  /// Hands on the ray's part of a chord's gradient, and returns the box's.
+  BACKLIT_HD BoxGradient<Real> split(const Box<Real>& box, const ChordGradient<Real>& chord) const {
+    const Vec3<Real> moment = ray_.step * chord.moment;
+    if (adjoint_.wants_rays) {
+      const Vec3<Real> grad_origin = box.local_vector_backward(chord.sum);
+      add(adjoint_.grad_origins, grad_origin);
+      add(adjoint_.grad_directions,
+          box.local_vector_backward(ray_.time(chord.first) * chord.sum + moment));
+      // Raising tmin slides every sample along the ray.
+      add(adjoint_.grad_ranges, Vec2<Real>{dot(grad_origin, ray_.direction), 0});
+    }
+
+    const Vec3<Real> arm = ray_.point(chord.first) - box.centre;
     BoxGradient<Real> gradient;
     BACKLIT_UNROLL
     for (int j = 0; j < 3; ++j) {
       BACKLIT_UNROLL
       for (int i = 0; i < 3; ++i) {
-        gradient[4 * j + i] = chord.sum[j] * arm[i] + moment[j] * ray.direction[i];
+        gradient[4 * j + i] = chord.sum[j] * arm[i] + moment[j] * ray_.direction[i];
       }
       gradient[4 * j + 3] = chord.sum[j];
     }
     return gradient;
   }
 
-  BACKLIT_HD void store(const Adjoint<Real>& adjoint, int64_t index, const Ray<Real>& ray) const {
-    if (adjoint.grad_origins != nullptr) store_row(adjoint.grad_origins, index, grad_origin_);
-    if (adjoint.grad_directions != nullptr) {
-      store_row(adjoint.grad_directions, index, grad_direction_);
-    }
-    if (adjoint.grad_ranges == nullptr) return;
-    // Raising tmin slides every sample along the ray, and shortens the last step.
-    Real grad_tmin = dot(grad_origin_, ray.direction) - grad_tmax_;
-    if (adjoint.grad_depth != nullptr && ray.steps.any()) {
-      grad_tmin += adjoint.grad_depth[index] * adjoint.image.rgba[4 * index + 3];
-    }
-    store_row<Real, 2>(adjoint.grad_ranges, index, {grad_tmin, grad_tmax_});
+  /// The last step is as long as tmax - tmin, less the whole steps before it.
+  BACKLIT_HD void finish() const {
+    if (index_ >= 0) add(adjoint_.grad_ranges, Vec2<Real>{-grad_last_step_, grad_last_step_});
   }
 
  private:
+  /// The sample lies `node.offset` steps past `at.id.step`.
+  BACKLIT_HD SampleGradient<Real> sample(const Visit<Real>& at, const Node<Real>& node,
+                                         const Stencil<Real>& stencil,
+                                         const Corners<Real, 2>& corners) {
+    const SampleId id{at.id.step + static_cast<int32_t>(node.offset), at.id.rank};
+    const Real t = ray_.time(at.id.step) + node.offset * ray_.step;
+    const Real length = node.weight * ray_.length(id.step);
+    const auto share = [&](Real shade, Real density) {
+      const auto [weight, grad_thickness] =
+          compositor_.next(absorption_, id, shade, t, density * length);
+      if (id.step == ray_.last) grad_last_step_ += grad_thickness * density;
+      return SampleShare<Real>{weight, grad_thickness * length};
+    };
+    return scene_.field.sample_backward(at.box, at.y, stencil, corners, compositor_.grad_color(),
+                                        adjoint_.wants_position, share);
+  }
+
+  template <int N>
+  BACKLIT_HD void add(Real* sums, const Vec<Real, N>& terms) const {
+    if (sums != nullptr) store_row(sums, index_, load_row<N>(sums, index_) + terms);
+  }
+
+  const Scene<FieldType>& scene_;
+  Absorption<Real> absorption_;
+  const Adjoint<Real>& adjoint_;
+  int64_t index_;
+  const Ray<Real>& ray_;
   CompositorBackward<Real> compositor_;
-  Vec3<Real> grad_origin_{}, grad_direction_{};
-  Real grad_tmax_ = 0;
+  Real grad_last_step_ = 0;
 };
 
 }  // namespace backlit::volumes

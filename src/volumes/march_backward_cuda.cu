@@ -8,26 +8,24 @@ namespace backlit::volumes {
 namespace {
 
 template <class FieldType, class Real, bool kAdditive>
-__global__ void __launch_bounds__(Tiling::kThreads, sizeof(Real) == 4 ? 4 : 2)
+__global__ void __launch_bounds__(Tiling::kThreads, (sizeof(Real) == 4 ? 16 : 8) / Tiling::kWarps)
     march_backward_kernel(const Scene<FieldType> scene, const Tiling tiling,
                           const Adjoint<Real> adjoint) {
   __shared__ BoxList lists[Tiling::kWarps];
   __shared__ Scatter<Real, 4> scatters[Tiling::kWarps];
-  Scatter<Real, 4>& scatter = scatters[threadIdx.x / warp::kSize];
+  Scatter<Real, 4>& scatter = scatters[Tiling::warp()];
   const FieldType& field = scene.field;
   const Absorption<Real> absorption = kAdditive ? Absorption<Real>{0, 1} : scene.absorption;
 
   const BoxSet<Real> set = scene.boxes_of(tiling.view());
   const int64_t index = tiling.ray();
   Ray<Real> ray = index >= 0 ? scene.rays.load(index, set) : Ray<Real>{};
-  RayBackward<Real> backward(absorption, adjoint, index, ray);
+  RayBackward backward(scene, absorption, adjoint, index, ray);
 
-  const auto add_sample = [&](const Visit<Real>& at, const Node<Real>& node) {
-    const bool active = node.weight != 0;
+  const auto add_sample = [&](const Visit<Real>& at, bool active) {
     SampleGradient<Real> gradient;
     gradient.grad_y = {};
-    if (active)
-      gradient = backward.sample(field, absorption, adjoint.wants_position, ray, at, node);
+    if (active) gradient = backward.sample(at);
     if (adjoint.grad_templates) {
       scatter.add(adjoint.grad_templates, field.template_grid, at.box, gradient.to_template,
                   active);
@@ -37,42 +35,47 @@ __global__ void __launch_bounds__(Tiling::kThreads, sizeof(Real) == 4 ? 4 : 2)
     }
     return gradient.grad_y;
   };
-  const auto add_chord = [&](int64_t box, const ChordGradient<Real>& chord, bool active) {
+  const auto add_chord = [&](BoxId box, const ChordGradient<Real>& chord, bool active) {
     if (!adjoint.wants_position) return;
     BoxGradient<Real> gradient{};
-    if (active) gradient = backward.split(ray, scene.first_set.boxes[box], chord);
+    if (active) gradient = backward.split(Box<Real>(set.batch[box]), chord);
     if (adjoint.grad_boxes) add_from_warp(adjoint.grad_boxes, box, gradient);
   };
 
-  Beam<Real> beam(lists[threadIdx.x / warp::kSize], set, ray, Lineup::Abreast);
+  Beam<Real, !kAdditive> beam(lists[Tiling::warp()], set, ray, Lineup::Abreast);
   while (beam.advance(ray)) {
     if constexpr (kAdditive) {
       for (int i = 0; i < beam.count(); ++i) {
-        const int32_t rank = beam.rank(i);
-        const int64_t box = set.offset + set.index_of(rank);
+        const int32_t rank = set.rank_of(beam.box(i));
+        const BoxId box = set.id_of(beam.box(i));
         const Steps window = beam.window(ray);
-        const Chord<Real> chord(ray, Box<Real>(scene.first_set.boxes[box]),
+        const Chord<Real> chord(ray, set[beam.box(i)],
                                 {window.begin, min(window.end, backward.end_for(rank))});
-        if (!warp::any(chord.steps.any())) continue;
+        const int32_t longest = warp::maximum(chord.count());
+        if (longest <= 0) continue;
+
         ChordGradient<Real> sums{chord.steps.begin};
-        const auto add_node = [&](const Node<Real>& node) {
-          const Visit<Real> at{{chord.steps.begin, rank}, box, chord.at(node.offset)};
-          sums.add(node.offset, add_sample(at, node));
-        };
-        chord.template for_each_node<Together>(field.template_grid, scene.reach(), add_node);
+        if (scene.reach() > 0 && longest >= kShortestRun &&
+            warp::any(chord.pays_in_runs(field.template_grid, scene.reach()))) {
+          sums = backward.runs(chord, rank, box, adjoint.grad_templates);
+        } else {
+          for (int32_t step = 0; step < longest; ++step) {
+            const auto offset = static_cast<Real>(step);
+            const Visit<Real> at{{chord.steps.begin + step, rank}, box, chord.at(offset)};
+            sums.add(offset, add_sample(at, step < chord.count()));
+          }
+        }
         add_chord(box, sums, chord.steps.any());
       }
     } else {
-      beam.order(ray);
       beam.for_each_sample(ray, [&](const Visit<Real>& at, bool is_sample) {
         is_sample &= at.id.step < backward.end_for(at.id.rank);
         if (!warp::any(is_sample)) return;
-        add_chord(at.box, {at.id.step, add_sample(at, {0, is_sample ? Real(1) : Real(0)})},
-                  is_sample);
+        add_chord(at.box, {at.id.step, add_sample(at, is_sample)}, is_sample);
       });
     }
   }
-  if (index >= 0) backward.store(adjoint, index, ray);
+  backward.finish();
 }
 
 }  // namespace

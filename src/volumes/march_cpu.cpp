@@ -25,7 +25,7 @@ class Sweep {
     if (!ray.steps.any()) return;
     traverse_near_first(set.nodes, SlabRay(ray.origin, ray.direction), ray.time(ray.steps.begin),
                         ray.time(ray.steps.end), [&](int32_t index, Real) {
-                          const Steps steps = ray.steps_near(set.boxes[index], ray.steps);
+                          const Steps steps = ray.steps_near(set[index], ray.steps);
                           if (steps.any()) hits_.push_back({steps, set.rank_of(index), index});
                         });
     std::ranges::sort(hits_, {}, [](const Hit& hit) { return hit.steps.begin; });
@@ -58,9 +58,9 @@ class Sweep {
       if (advance(cursor, 1).empty()) return;
       const Vec3<Real> point = ray.point(step);
       for (const Hit& hit : active_) {
-        const Vec3<Real> y = set.boxes[hit.index].local(point);
+        const Vec3<Real> y = set[hit.index].local(point);
         if (step < ray.steps.end && is_inside(y)) {
-          visit(Visit<Real>{{step, hit.rank}, set.offset + hit.index, y});
+          visit(Visit<Real>{{step, hit.rank}, set.id_of(hit.index), y});
         }
       }
     }
@@ -89,7 +89,7 @@ template <class FieldType, class Real>
 void leap(const Scene<FieldType>& scene, const BoxSet<Real>& set, Ray<Real>& ray,
           Sweep<Real>& sweep, Compositor<Real>& compositor) {
   if (scene.reach() == 0 || sweep.hits().empty()) return;
-  const int32_t length = Leaper<Real>::length_for(scene, ray, set.boxes[sweep.hits()[0].index]);
+  const int32_t length = Leaper<Real>::length_for(scene, ray.slope_in(set[sweep.hits()[0].index]));
   for (Leaper<Real> leaper(length); leaper.goes_on() && ray.steps.any();) {
     const std::vector<Hit>& boxes = sweep.advance(ray, length);
     if (boxes.empty()) return;
@@ -100,12 +100,12 @@ void leap(const Scene<FieldType>& scene, const BoxSet<Real>& set, Ray<Real>& ray
 }
 
 template <class Real, int N>
-void scatter(const Accumulator<Real>& sums, const VoxelGrid<Real>& grid, int64_t box,
+void scatter(const Accumulator<Real>& sums, const VoxelGrid<Real>& grid, BoxId box,
              const Splat<Real, N>& splat) {
   if (!sums) return;
   const Accumulator<Real> own = sums.for_this_thread();
   for (int c = 0; c < kCorners; ++c) {
-    own.add_row(box * grid.nodes + splat.stencil.node + grid.offset(c),
+    own.add_row(grid.row(box, splat.stencil.node + grid.offset(c)),
                 splat.stencil.weight(c) * splat.terms);
   }
 }
@@ -128,42 +128,45 @@ template <class FieldType, class Real>
 void march_backward(Cpu& cpu, const Scene<FieldType>& scene, const Adjoint<Real>& adjoint) {
   const FieldType& field = scene.field;
   for_each_ray(cpu, scene, [&](int64_t index, const auto& set, auto& ray, auto& sweep) {
-    RayBackward<Real> backward(scene.absorption, adjoint, index, ray);
+    RayBackward backward(scene, scene.absorption, adjoint, index, ray);
     sweep.start(set, ray);
 
-    const auto add_sample = [&](const Visit<Real>& at, const Node<Real>& node) {
-      const SampleGradient<Real> gradient =
-          backward.sample(field, scene.absorption, adjoint.wants_position, ray, at, node);
+    const auto add_sample = [&](const Visit<Real>& at) {
+      const SampleGradient<Real> gradient = backward.sample(at);
       scatter(adjoint.grad_templates, field.template_grid, at.box, gradient.to_template);
-      if (FieldType::kWarped)
-        scatter(adjoint.grad_warps, field.warp_grid, at.box, gradient.to_warp);
+      scatter(adjoint.grad_warps, field.warp_grid, at.box, gradient.to_warp);
       return gradient.grad_y;
     };
-    const auto add_chord = [&](int64_t box, const ChordGradient<Real>& chord) {
-      const BoxGradient<Real> gradient = backward.split(ray, scene.first_set.boxes[box], chord);
+    const auto add_chord = [&](BoxId box, const ChordGradient<Real>& chord) {
+      const BoxGradient<Real> gradient = backward.split(set.batch[box], chord);
       if (adjoint.grad_boxes) adjoint.grad_boxes.for_this_thread().add_row(box, gradient);
     };
 
     if (scene.absorption.is_additive()) {
       for (const Hit& hit : sweep.hits()) {
-        const int64_t box = set.offset + hit.index;
-        const Chord<Real> chord(ray, set.boxes[hit.index],
+        const BoxId box = set.id_of(hit.index);
+        const Chord<Real> chord(ray, set[hit.index],
                                 {hit.steps.begin, min(hit.steps.end, backward.end_for(hit.rank))});
         if (!chord.steps.any()) continue;
         ChordGradient<Real> sums{chord.steps.begin};
-        chord.template for_each_node<Alone>(field.template_grid, scene.reach(), [&](auto node) {
-          const Visit<Real> at{{chord.steps.begin, hit.rank}, box, chord.at(node.offset)};
-          sums.add(node.offset, add_sample(at, node));
-        });
+        if (chord.pays_in_runs(field.template_grid, scene.reach())) {
+          sums = backward.runs(chord, hit.rank, box, adjoint.grad_templates.for_this_thread());
+        } else {
+          for (int32_t i = 0; i < chord.count(); ++i) {
+            const auto offset = static_cast<Real>(i);
+            sums.add(offset,
+                     add_sample({{chord.steps.begin + i, hit.rank}, box, chord.at(offset)}));
+          }
+        }
         add_chord(box, sums);
       }
     } else {
       sweep.for_each_sample(set, ray, [&](const Visit<Real>& at) {
         if (at.id.step >= backward.end_for(at.id.rank)) return;
-        add_chord(at.box, {at.id.step, add_sample(at, {0, 1})});
+        add_chord(at.box, {at.id.step, add_sample(at)});
       });
     }
-    backward.store(adjoint, index, ray);
+    backward.finish();
   });
 }
 

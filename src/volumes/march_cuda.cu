@@ -6,62 +6,68 @@
 namespace backlit::volumes {
 namespace {
 
-/// Takes the lanes through a window in leaps, if its steps are fine enough for that. Returns true
-/// in a lane that has come close to saturating, and leaves its ray there.
+/// The length of leap for the warp, judging by 32 of the boxes; zero if steps are too coarse.
 template <class FieldType, class Real>
-BACKLIT_DEVICE bool leap_through(const Scene<FieldType>& scene, const BoxSet<Real>& set,
-                                 const Beam<Real>& beam, int32_t length, Ray<Real>& ray,
-                                 Compositor<Real>& compositor) {
-  Leaper<Real> leaper(length);
-  for (;;) {
-    const Steps window = beam.window(ray);
-    const bool leaps = window.any() && leaper.goes_on();
-    const int32_t first =
-        beam.skip_gap(warp::minimum(leaps ? window.begin - beam.base() : beam.length()));
-    if (first >= beam.length()) return !leaper.goes_on();
+BACKLIT_DEVICE int32_t length_of_leaps(const Scene<FieldType>& scene, const BoxSet<Real>& set,
+                                       const Ray<Real>& ray) {
+  const uint32_t live = warp::ballot(ray.steps.any());
+  if (scene.reach() == 0 || live == 0) return 0;
+  const Box<Real> box = set[static_cast<int32_t>(int64_t{set.count} * warp::lane() / warp::kSize)];
+  const Vec3<Real> stride = warp::read(ray.step * ray.direction, lowest_bit(live));
+  const int32_t length = Leaper<Real>::length_for(scene, box.local_vector(stride));
+  const bool mostly_fine = count_bits(warp::ballot(length > 0)) >= warp::kSize / 2;
+  return mostly_fine ? warp::minimum(length > 0 ? length : std::numeric_limits<int32_t>::max()) : 0;
+}
 
-    if (leaps) ray.steps.begin = clamp(beam.base() + first, window.begin, window.end);
-    const Steps steps = leaper.leap(ray, window.end);
-    const int32_t end = warp::maximum(leaps ? steps.end - beam.base() : 0);
-    beam.for_each_box({first, end}, [&](int32_t rank) {
-      if (leaps) leaper.add(scene, set, set.index_of(rank), ray, steps);
-    });
-    if (leaps) leaper.land(steps, ray, compositor);
+/// Takes each ray in leaps to its end, or to just before it saturates.
+template <class FieldType, class Real>
+BACKLIT_DEVICE void leap(const Scene<FieldType>& scene, const BoxSet<Real>& set, BoxList& list,
+                         int32_t length, Ray<Real>& ray, Compositor<Real>& compositor) {
+  int32_t waiting_end = 0;
+  Leaper<Real> leaper(length);
+  for (Beam<Real> beam(list, set, ray, Lineup::Abreast); beam.advance(ray);) {
+    for (;;) {
+      // A ray that leaves off is hidden from the beam until the others have too.
+      if (beam.window(ray).any() && !(leaper.goes_on() && beam.is_complete())) {
+        waiting_end = std::exchange(ray.steps.end, 0);
+      }
+      const Steps window = beam.window(ray);
+      const int32_t first =
+          beam.skip_gap(warp::minimum(window.any() ? window.begin - beam.base() : beam.length()));
+      if (first >= beam.length()) break;
+
+      if (window.any()) ray.steps.begin = clamp(beam.base() + first, window.begin, window.end);
+      const Steps steps = leaper.leap(ray, window.end);
+      const int32_t end = warp::maximum(window.any() ? steps.end - beam.base() : 0);
+      beam.for_each_box({first, end}, [&](int32_t index) {
+        if (window.any()) leaper.add(scene, set, index, ray, steps);
+      });
+      if (window.any()) leaper.land(steps, ray, compositor);
+    }
   }
+  ray.steps.end = waiting_end;
 }
 
 template <class FieldType, class Real>
-__global__ void __launch_bounds__(Tiling::kThreads, sizeof(Real) == 4 ? 5 : 2)
+__global__ void __launch_bounds__(Tiling::kThreads, (sizeof(Real) == 4 ? 20 : 8) / Tiling::kWarps)
     march_kernel(const Scene<FieldType> scene, const Tiling tiling, const Image<Real> image) {
   __shared__ BoxList lists[Tiling::kWarps];
+  BoxList& list = lists[Tiling::warp()];
   const BoxSet<Real> set = scene.boxes_of(tiling.view());
-  const int64_t index = tiling.ray();
-  Ray<Real> ray = index >= 0 ? scene.rays.load(index, set) : Ray<Real>{};
+  Ray<Real> ray = tiling.ray() >= 0 ? scene.rays.load(tiling.ray(), set) : Ray<Real>{};
   Compositor<Real> compositor;
 
-  // Rays that leap stop short of saturating, at scattered depths. They wait, and finish together.
-  for (Lineup lineup = Lineup::Abreast; warp::any(ray.steps.any()); lineup = Lineup::AtOnce) {
-    int32_t waiting_end = 0;
-    Beam<Real> beam(lists[threadIdx.x / warp::kSize], set, ray, lineup);
-    while (beam.advance(ray)) {
-      beam.order(ray);
-      if (beam.count() == 0) continue;
-      int32_t leap = 0;
-      if (scene.reach() > 0 && lineup == Lineup::Abreast && beam.length() > 1) {
-        leap = Leaper<Real>::length_for(scene, ray, set.boxes[set.index_of(beam.rank(0))]);
-        leap = warp::maximum(beam.window(ray).any() ? leap : 0);
-      }
-      if (leap == 0) {
-        beam.for_each_sample(ray, [&](const Visit<Real>& at, bool is_sample) {
-          if (is_sample) take_sample(scene, at, ray, compositor);
-        });
-      } else if (leap_through(scene, set, beam, leap, ray, compositor)) {
-        waiting_end = std::exchange(ray.steps.end, 0);
-      }
-    }
-    ray.steps.end = waiting_end;
+  // Leaps leave the rays at scattered depths, each a few steps from its end.
+  const int32_t length = length_of_leaps(scene, set, ray);
+  if (length > 0) leap(scene, set, list, length, ray, compositor);
+  const Lineup lineup = length > 0 ? Lineup::AtOnce : Lineup::Abreast;
+
+  for (Beam<Real> beam(list, set, ray, lineup); beam.advance(ray);) {
+    beam.for_each_sample(ray, [&](const Visit<Real>& at, bool is_sample) {
+      if (is_sample) take_sample(scene, at, ray, compositor);
+    });
   }
-  if (index >= 0) compositor.store(image, index);
+  if (tiling.ray() >= 0) compositor.store(image, tiling.ray());
 }
 
 template <class FieldType, class Real>
@@ -75,14 +81,12 @@ __global__ void __launch_bounds__(Tiling::kThreads)
   Ray<Real> ray = index >= 0 ? scene.rays.load(index, set) : Ray<Real>{};
   Compositor<Real> compositor;
 
-  Beam<Real> beam(lists[threadIdx.x / warp::kSize], set, ray, Lineup::Abreast);
+  Beam<Real> beam(lists[Tiling::warp()], set, ray, Lineup::Abreast);
   while (beam.advance(ray)) {
-    beam.order(ray);
     beam.for_each_sample(ray, [&](const Visit<Real>& at, bool is_sample) {
       if (!warp::any(is_sample)) return;
       const auto splat = is_sample ? take_visibility(scene, at, ray, compositor) : Splat<Real, 2>{};
-      scatters[threadIdx.x / warp::kSize].add(sums, scene.field.template_grid, at.box, splat,
-                                              is_sample);
+      scatters[Tiling::warp()].add(sums, scene.field.template_grid, at.box, splat, is_sample);
     });
   }
 }

@@ -42,6 +42,8 @@ struct Adjoint {
   Accumulator<Real> grad_templates;
   Accumulator<Real> grad_warps;  ///< Rows of four.
 
+  bool wants_rays;
+
   /// Whether anything asked for depends on where the samples fall in the templates.
   bool wants_position;
 };

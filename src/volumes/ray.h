@@ -6,8 +6,15 @@
 namespace backlit::volumes {
 
 /// The steps begin, begin + 1, ..., end - 1.
-struct Steps {
+struct alignas(8) Steps {
   int32_t begin, end;
+
+  /// The whole numbers in a span that is not negative.
+  template <class Real>
+  static BACKLIT_HD Steps in(const Interval<Real>& span) {
+    if (!span.hit()) return {0, 0};
+    return {static_cast<int32_t>(ceil(span.enter)), static_cast<int32_t>(span.exit) + 1};
+  }
 
   [[nodiscard]] BACKLIT_HD bool any() const { return begin < end; }
 };
@@ -37,9 +44,8 @@ struct Ray {
   [[nodiscard]] BACKLIT_HD Steps steps_near(const Box<Real>& box, Steps within) const {
     const Interval<Real> span = clip_to_cube(box.local(point(within.begin)), slope_in(box), Real(0),
                                              static_cast<Real>(within.end - within.begin));
-    if (!span.hit()) return {0, 0};
-    return {within.begin + static_cast<int32_t>(ceil(span.enter)),
-            min(within.begin + static_cast<int32_t>(span.exit) + 1, within.end)};
+    const Steps steps = Steps::in(span);
+    return {within.begin + steps.begin, min(within.begin + steps.end, within.end)};
   }
 
   /// Those of `within` that do.
@@ -125,7 +131,7 @@ struct Rays {
 
     Lattice lattice{tmin, step, steps_per_unit, span.enter, span.exit};
     if (!((lattice.exit - tmin) * steps_per_unit < kMaxStepsInBox)) {
-      lattice = fit_lattice(ray.origin, ray.direction, set.boxes, set.nodes, tmin,
+      lattice = fit_lattice(ray.origin, ray.direction, set.batch + set.offset, set.nodes, tmin,
                             static_cast<Real>(limit), step);
     }
     const auto steps_to = [&](double t) {

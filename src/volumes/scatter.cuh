@@ -16,78 +16,111 @@ namespace backlit::volumes {
 template <class Real, int N>
 class Scatter {
  public:
-  BACKLIT_DEVICE void add(const Accumulator<Real>& sums, const VoxelGrid<Real>& grid, int64_t box,
+  BACKLIT_DEVICE void add(const Accumulator<Real>& sums, const VoxelGrid<Real>& grid, BoxId box,
                           const Splat<Real, N>& splat, bool active) {
     const int total = count_bits(warp::ballot(active));
-    const int share = divide_up(total, kQuarters);
+    const int share = static_cast<int>(divide_up<uint32_t>(total, kQuarters));
 
-    // The first lane of each cell reserves places for all of them.
-    const uint32_t peers = warp::match(active ? splat.stencil.node : -1);
+    // The first lane of each cell reserves places for all of them. Idle lanes come last.
+    const uint32_t peers = warp::match(active ? splat.stencil.node : kGoesOn);
     const int rank = count_bits(peers & warp::lanes_below());
     const int reserved = active && rank == 0 ? count_bits(peers) : 0;
-    const int place = warp::read(warp::prefix_sum(reserved) - reserved, lowest_bit(peers)) + rank;
+    const int before = warp::read(warp::prefix_sum(reserved) - reserved, lowest_bit(peers));
+    int turn = (active ? before : total) + rank;
 
-    if (active) {
-      const int quarter = (place >= share) + (place >= 2 * share) + (place >= 3 * share);
-      const int turn = place - quarter * share;
-      const bool ends_cell = rank + 1 == count_bits(peers) || turn + 1 == share;
-      const int slot = turn * kQuarters + quarter;
+    // Shares are interleaved, which spreads each turn's reads over the banks.
+    int slot = 0;
+    BACKLIT_UNROLL
+    for (int quarters = 2; quarters > 0; --quarters) {
+      if (turn < quarters * share) continue;
+      turn -= quarters * share;
+      slot += quarters;
+    }
+    if (turn < share) {
+      slot += turn * kQuarters;
       AlignedRow<Real, kCorners> weights;
       BACKLIT_UNROLL
       for (int c = 0; c < kCorners; ++c) weights.value[c] = splat.stencil.weight(c);
+      const bool ends_cell = active && (rank + 1 == count_bits(peers) || turn + 1 == share);
       weights_[slot] = weights;
       terms_[slot] = {splat.terms};
-      nodes_[slot] = ends_cell ? splat.stencil.node : -1;
+      nodes_[slot] = ends_cell ? splat.stencil.node : kGoesOn;
     }
     warp::sync();
 
-    const int quarter = warp::lane() / kCorners;
-    const int corner = warp::lane() % kCorners;
-    const int64_t first_node = box * grid.nodes + grid.offset(corner);
-    const int end = kQuarters * min(share, total - quarter * share);
+    const uint32_t to_corner = grid.offset(warp::lane() % kCorners);
     Vec<Real, N> sum{};
-    BACKLIT_DO_NOT_UNROLL
-    for (int slot = quarter; slot < end; slot += kQuarters) {
-      const AlignedRow<Real, N> terms = terms_[slot];
-      sum += weights_[slot].value[corner] * terms.value;
-      const int32_t node = nodes_[slot];
-      if (node < 0) continue;
-      sums.add_row(first_node + node, sum);
-      sum = {};
+    if (sums.mode == SumMode::Atomic) {
+      // The hottest loop of the backward pass, so the mode is tested outside it.
+      Real* rows = sums.sums + grid.row(box, 0) * N;
+      BACKLIT_UNROLL
+      for (int i = 0; i < kTurns; ++i) {
+        if (i == share) break;
+        take_turn(i, sum, [&](uint32_t node, const auto& total) {
+          atomic_add_row(rows, to_corner + node, total);
+        });
+      }
+    } else {
+      BACKLIT_DO_NOT_UNROLL
+      for (int i = 0; i < share; ++i) {
+        take_turn(i, sum, [&](uint32_t node, const auto& total) {
+          sums.add_row(grid.row(box, to_corner + node), total);
+        });
+      }
     }
     warp::sync();
   }
 
  private:
   static constexpr int kQuarters = warp::kSize / kCorners;
+  static constexpr int kTurns = warp::kSize / kQuarters;
+  static constexpr uint32_t kGoesOn = ~0U;
+
+  template <class Flush>
+  BACKLIT_DEVICE void take_turn(int turn, Vec<Real, N>& sum, const Flush& flush) const {
+    const int slot = turn * kQuarters + warp::lane() / kCorners;
+    const AlignedRow<Real, N> terms = terms_[slot];
+    const Vec<Real, N> total = sum + weights_[slot].value[warp::lane() % kCorners] * terms.value;
+    const uint32_t node = nodes_[slot];
+    BACKLIT_UNROLL
+    for (int i = 0; i < N; ++i) sum[i] = node == kGoesOn ? total[i] : 0;
+    if (node != kGoesOn) flush(node, total);
+  }
 
   AlignedRow<Real, kCorners> weights_[warp::kSize];
   AlignedRow<Real, N> terms_[warp::kSize];
-  int32_t nodes_[warp::kSize];  ///< Negative where the next splat is for the same cell.
+  uint32_t nodes_[warp::kSize];  ///< kGoesOn where no cell ends.
 };
 
-/// Adds all lanes' `terms` to a row. In each round a lane keeps half of its numbers and trades away
-/// the rest, so that it ends with the total of one.
+/// Lane l gets the total of `values[l % N]` over its group of N lanes. In each round a lane keeps
+/// half of its numbers, and trades away the rest.
+template <class Real, int N>
+BACKLIT_DEVICE Real sum_transposed(const Vec<Real, N>& values) {
+  if constexpr (N == 1) {
+    return values[0];
+  } else {
+    const bool upper = (warp::lane() & N / 2) != 0;
+    Vec<Real, N / 2> kept;
+    BACKLIT_UNROLL
+    for (int i = 0; i < N / 2; ++i) {
+      const Real traded = upper ? values[i] : values[i + N / 2];
+      kept[i] = (upper ? values[i + N / 2] : values[i]) + warp::read(traded, warp::lane() ^ N / 2);
+    }
+    return sum_transposed(kept);
+  }
+}
+
+/// Adds all lanes' `terms` to a row.
 template <class Real, int N>
 BACKLIT_DEVICE void add_from_warp(const Accumulator<Real>& sums, int64_t row,
                                   const Vec<Real, N>& terms) {
-  constexpr int kPadded = 16;
-  static_assert(N <= kPadded);
-  Vec<Real, kPadded> own{};
+  constexpr int kHalfWarp = warp::kSize / 2;
+  static_assert(N <= kHalfWarp);
+  Vec<Real, kHalfWarp> padded{};
   BACKLIT_UNROLL
-  for (int i = 0; i < N; ++i) own[i] = terms[i];
-  BACKLIT_UNROLL
-  for (int half = kPadded / 2; half > 0; half /= 2) {
-    const bool upper = (warp::lane() & half) != 0;
-    BACKLIT_UNROLL
-    for (int i = 0; i < kPadded / 2; ++i) {
-      if (i >= half) continue;
-      const Real low = own[i];
-      const Real high = own[i + half];
-      own[i] = (upper ? high : low) + warp::read(upper ? low : high, warp::lane() ^ half);
-    }
-  }
-  const Real total = own[0] + warp::read(own[0], warp::lane() ^ kPadded);
+  for (int i = 0; i < N; ++i) padded[i] = terms[i];
+  const Real half = sum_transposed(padded);
+  const Real total = half + warp::read(half, warp::lane() ^ kHalfWarp);
   if (warp::lane() < N) sums.add(row * N + warp::lane(), total);
 }
 

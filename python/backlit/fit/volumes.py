@@ -31,12 +31,11 @@ _VOXELS = {0.0: 4, 0.15: 7, 0.4: 12}
 _RATES = {"color": 0.05, "density": 0.2, "shifts": 1e-3, "turns": 1e-3, "stretches": 1e-3}
 _FINAL_RATE = 0.05
 _SMOOTHNESS = {"color": 1e-3, "density": 1e-4}
-_ACCUMULATION = "additive"
 
 
 class VolumesTrainer(Trainer):
     file_name = "scene.safetensors"
-    default_steps = 3000
+    default_steps = 1000
     default_batch = 2
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
@@ -68,7 +67,7 @@ class VolumesTrainer(Trainer):
         )
         background = batch.uniform(1, 1, 3)
         error = color - batch.color - (opacity - batch.alpha)[..., None] * background
-        loss = error.square().mean()
+        loss: Tensor = error.square().mean()
         for name, weight in _SMOOTHNESS.items():
             for axis in (1, 2, 3):
                 loss = loss + weight * self._adam[name].diff(dim=axis).abs().mean()
@@ -92,7 +91,8 @@ class VolumesTrainer(Trainer):
             _OVERLAP * self._spacing / 2 * adam["stretches"].exp(),
             torch.cat([adam["color"].sigmoid(), softplus(adam["density"]) / (2 * step)], -1),
             step,
-            accumulation=_ACCUMULATION,
+            # Additive rays give no gradient behind where they saturate; it costs 0.8 dB on Lego.
+            accumulation="multiplicative",
         )
 
     def state(self) -> dict[str, Tensor]:

@@ -1,0 +1,136 @@
+"""Times `march_volumes` on shells of boxes, at the sizes that avatar and object models use.
+
+Each figure is the median time of a whole call, the tree's construction included.
+"""
+
+import argparse
+import math
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from backlit.scene import Camera
+from backlit.torch import march_volumes
+
+
+@dataclass(frozen=True)
+class Workload:
+    boxes: int = 16384
+    voxels: int = 8
+    side: int = 1024
+    step: float = 0.01
+    warp_voxels: int = 0
+    accumulation: str = "additive"
+    stored: torch.dtype = torch.float32
+    #: Takes the rays in random order.
+    shuffled: bool = False
+
+
+USUAL = Workload()
+WORKLOADS = {
+    "256 boxes of 32³": replace(USUAL, boxes=256, voxels=32),
+    "4,096 of 16³, warped": replace(USUAL, boxes=4096, voxels=16, warp_voxels=8),
+    "2,048 of 8³, step 0.0002, 512²": replace(USUAL, boxes=2048, side=512, step=2e-4),
+    "16,384 of 8³": USUAL,
+    "the same, float16": replace(USUAL, stored=torch.float16),
+    "the same, multiplicative": replace(USUAL, accumulation="multiplicative"),
+    "the same, 256² shuffled rays": replace(USUAL, side=256, shuffled=True),
+    "262,144 of 8³": replace(USUAL, boxes=262_144),
+    "262,144 of 8³, 4096², step 0.0025": replace(USUAL, boxes=262_144, side=4096, step=0.0025),
+}
+
+
+def cube_points(count: int) -> Tensor:
+    """[count, count, count, 3] over [-1, 1]³, with x changing fastest."""
+    ticks = torch.linspace(-1, 1, count)
+    return torch.cartesian_prod(ticks, ticks, ticks).flip(-1).view(count, count, count, 3)
+
+
+def make_boxes(workload: Workload) -> dict[str, Tensor]:
+    """Boxes in no order over the unit sphere, three deep, and opaque only towards the bottom."""
+    count = workload.boxes
+    index = torch.randperm(count).double()
+    height, angle = 2 * (index + 0.5) / count - 1, index * math.tau / 1.618033988749895
+    radius = (1 - height.square()).sqrt()
+    normals = torch.stack([radius * angle.cos(), height, radius * angle.sin()], -1).float()
+    tangents = normalize(normals.cross(torch.randn(count, 3), -1), dim=-1)
+    half = 0.9 * math.sqrt(4 * math.pi / count)
+    depth = max(0.6 * half, 4 * workload.step)
+
+    templates = torch.rand(count, *[workload.voxels] * 3, 4)
+    below_surface = (-8 * cube_points(workload.voxels)[..., 2]).sigmoid()
+    templates[..., 3] *= below_surface * (2.2 - 2 * normals[:, 1, None, None, None]) / depth
+    boxes = {
+        "positions": normals,
+        "rotations": torch.stack([tangents, normals.cross(tangents, -1), normals], -1),
+        "scales": torch.tensor([half, half, depth]).repeat(count, 1),
+        "templates": templates.to(workload.stored),
+    }
+    if workload.warp_voxels:
+        points = cube_points(workload.warp_voxels)
+        boxes["warps"] = points + 0.03 * torch.randn(count, *points.shape)
+    return {name: tensor.requires_grad_() for name, tensor in boxes.items()}
+
+
+def milliseconds(function: Callable[[], Any], repeats: int, cuda: bool) -> float:
+    times = []
+    for _ in range(repeats + 1):
+        began = time.perf_counter()
+        function()
+        if cuda:
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - began)
+    return 1000 * statistics.median(times[1:])
+
+
+def measure(workload: Workload, shrink: int, repeats: int, cuda: bool) -> list[str]:
+    torch.manual_seed(0)
+    boxes, side = make_boxes(workload), max(workload.side // shrink, 1)
+    rays = Camera.orbit(20, 10, 3.5, width=side, height=side).rays()
+    origins, directions = (each.to(boxes["positions"].device).contiguous() for each in rays)
+    if workload.shuffled:
+        directions = directions.view(-1, 3)[torch.randperm(side * side)].view_as(origins)
+    options: dict[str, Any] = {"step": workload.step, "accumulation": workload.accumulation}
+    upstream = torch.rand_like(origins)
+
+    def color() -> Tensor:
+        return march_volumes(origins, directions, **boxes, **options).color
+
+    def step() -> None:
+        torch.autograd.grad(color(), list(boxes.values()), upstream)
+
+    cells = [f"{milliseconds(each, repeats, cuda):.2f}" for each in (torch.no_grad()(color), step)]
+    if cuda:
+        held = torch.cuda.memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        step()
+        cells.append(f"{(torch.cuda.max_memory_allocated() - held) / 2**20:.0f}")
+    return cells
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--shrink", type=int, default=1, help="divides each image's sides")
+    parser.add_argument("--repeats", type=int, default=9)
+    parser.add_argument("--only", default="", help="runs the workloads with this in their name")
+    arguments = parser.parse_args()
+    cuda = torch.device(arguments.device).type == "cuda"
+    torch.set_default_device(arguments.device)
+
+    print(torch.cuda.get_device_name() if cuda else f"CPU, {torch.get_num_threads()} threads")
+    print("| workload | forward, ms | with backward, ms |" + " peak MiB above the inputs |" * cuda)
+    for name, workload in WORKLOADS.items():
+        if arguments.only in name:
+            cells = measure(workload, arguments.shrink, arguments.repeats, cuda)
+            print("|", " | ".join([name, *cells]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
