@@ -89,11 +89,13 @@ def milliseconds(function: Callable[[], Any], repeats: int, cuda: bool) -> float
     return 1000 * statistics.median(times[1:])
 
 
-def measure(workload: Workload, shrink: int, repeats: int, cuda: bool) -> list[str]:
+def measure(workload: Workload, shrink: int, repeats: int, device: torch.device) -> list[str]:
     torch.manual_seed(0)
-    boxes, side = make_boxes(workload), max(workload.side // shrink, 1)
-    rays = Camera.orbit(20, 10, 3.5, width=side, height=side).rays()
-    origins, directions = (each.to(boxes["positions"].device).contiguous() for each in rays)
+    cuda, side = device.type == "cuda", max(workload.side // shrink, 1)
+    with device:
+        boxes = make_boxes(workload)
+    rays = Camera.orbit(20, 10, 3.5, width=side, height=side).to(device).rays()
+    origins, directions = (each.contiguous() for each in rays)
     if workload.shuffled:
         directions = directions.view(-1, 3)[torch.randperm(side * side)].view_as(origins)
     options: dict[str, Any] = {"step": workload.step, "accumulation": workload.accumulation}
@@ -121,14 +123,14 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=9)
     parser.add_argument("--only", default="", help="runs the workloads with this in their name")
     arguments = parser.parse_args()
-    cuda = torch.device(arguments.device).type == "cuda"
-    torch.set_default_device(arguments.device)
+    device = torch.device(arguments.device)
+    cuda = device.type == "cuda"
 
     print(torch.cuda.get_device_name() if cuda else f"CPU, {torch.get_num_threads()} threads")
     print("| workload | forward, ms | with backward, ms |" + " peak MiB above the inputs |" * cuda)
     for name, workload in WORKLOADS.items():
         if arguments.only in name:
-            cells = measure(workload, arguments.shrink, arguments.repeats, cuda)
+            cells = measure(workload, arguments.shrink, arguments.repeats, device)
             print("|", " | ".join([name, *cells]), "|", flush=True)
 
 

@@ -45,7 +45,7 @@ class VolumesTrainer(Trainer):
             )
         self._steps = settings.steps
         self._sites, self._spacing = _lattice(dataset, settings.max_primitives or _MAX_PRIMITIVES)
-        grid = (len(self._sites), *[_VOXELS[0]] * 3)
+        grid = (len(self._sites), *[_VOXELS[0.0]] * 3)
         zeros = torch.zeros_like(self._sites)
         self._adam = Adam(
             {
@@ -75,7 +75,9 @@ class VolumesTrainer(Trainer):
 
     def update(self, step: int, generator: torch.Generator) -> None:
         done = step / self._steps
-        self._adam.step({name: rate * _FINAL_RATE**done for name, rate in _RATES.items()})
+        # A short fit has as far to go, in fewer steps.
+        pace = min(max(self.default_steps / self._steps, 1) ** 0.5, 4) * _FINAL_RATE**done
+        self._adam.step({name: pace * rate for name, rate in _RATES.items()})
         voxels = max(count for share, count in _VOXELS.items() if share <= done)
         for name in ("color", "density"):
             if self._adam[name].shape[1] < voxels:

@@ -31,9 +31,10 @@ def read_volumes(path: Path) -> Volumes:
                 raise ValueError(
                     f"has format version {header['version']}; this backlit reads {_VERSION}"
                 )
-            if strays := set(names) ^ {*_TENSORS, *{"warps"}.intersection(names)}:
-                name = min(strays)
-                raise ValueError(f"{'has an unknown' if name in names else 'lacks the'} `{name}`")
+            if missing := sorted({*_TENSORS} - {*names}):
+                raise ValueError(f"lacks the tensor `{missing[0]}`")
+            if unknown := sorted({*names} - {*_TENSORS, "warps"}):
+                raise ValueError(f"has an unknown tensor `{unknown[0]}`")
             fields: dict[str, Any] = {name: file.get_tensor(name).clone() for name in names}
             fields |= {name: parse(header[name]) for name, parse in _SETTINGS.items()}
             volumes = Volumes(**fields)
