@@ -33,7 +33,7 @@ def tensors(directory):
 def test_a_sphere_becomes_a_torus(tmp_path, device):
     write_scene(tmp_path / "torus.glb", torus())
     metrics = fit(
-        "mesh", tmp_path / "torus.glb", tmp_path, size=64, steps=200, batch=2, device=device
+        "mesh", tmp_path / "torus.glb", tmp_path, size=64, steps=200, batch=4, device=device
     )
     assert metrics == json.loads((tmp_path / "metrics.json").read_text())
     assert metrics["psnr"] > 30
@@ -94,7 +94,6 @@ fit("mesh", {str(capture)!r}, {str(tmp_path / "killed")!r}, progress=progress, *
 def test_two_ranks_follow_one_process_with_the_same_batch(tmp_path, capture):
     script = tmp_path / "ranks.py"
     script.write_text(f"""
-import torch.distributed
 from backlit.fit import fit
 for kind in {KINDS}:
     fit(kind, {str(capture)!r}, {str(tmp_path)!r} + "/two/" + kind, **{SMALL})

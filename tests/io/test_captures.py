@@ -1,6 +1,7 @@
 import json
 import math
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -212,3 +213,8 @@ def test_radiance_rows_plain_and_coded(tmp_path):
         (tmp_path / "a.hdr").write_bytes(damaged)
         with pytest.raises(FileError, match="truncated"):
             read_image(tmp_path / "a.hdr")
+
+
+def test_cameras_of_version_1_read():
+    (frame,) = read_capture(Path(__file__).with_name("cameras-1.json")).frames
+    assert_close(frame.camera.project(POINT)[0], torch.tensor([[[2.25, 1]]]))

@@ -4,6 +4,7 @@ import random
 import struct
 import warnings
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -223,3 +224,9 @@ def test_damaged_files_give_a_sound_mesh_or_a_file_error(read, name, content):
         else:
             assert mesh.vertices[mesh.triangles].isfinite().all()
     assert refused
+
+
+def test_a_glb_of_version_1_reads():
+    mesh = read_mesh(Path(__file__).with_name("mesh-1.glb"))
+    assert_close(mesh.uv, mesh.vertices[:, :2] / 2 + 0.5)
+    assert_close(mesh.materials[0].texture, torch.eye(3)[None])

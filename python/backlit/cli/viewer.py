@@ -23,7 +23,8 @@ import torch
 from backlit.cli.options import up_vector
 from backlit.cli.pictures import Subject
 from backlit.io import FileError
-from backlit.io.formats import PlyConvention, is_capture, scene_file
+from backlit.io.ellipsoids import PlyConvention
+from backlit.io.formats import is_capture, scene_file
 from backlit.io.images import encode
 
 _BACKGROUND = (0.13, 0.14, 0.16)

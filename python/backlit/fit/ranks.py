@@ -1,5 +1,6 @@
 """The processes that share a fit under `torchrun`. Alone, a process is rank 0 of 1."""
 
+import atexit
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -40,20 +41,18 @@ def sum_gradients(parameters: Iterable[Tensor]) -> None:
             parameter.grad = sum_(parameter.grad.contiguous())
 
 
-@contextmanager
-def joined(device: torch.device) -> Iterator[torch.device]:
-    """Joins the group that `torchrun` describes, if it does, and yields this rank's device."""
-    if _is_joined() or int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield device
-        return
-    if device.type == "cuda":
+def join(device: torch.device) -> torch.device:
+    """Joins the group that `torchrun` describes, if it does, and returns this rank's device."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        return device
+    if device.type == "cuda" and "LOCAL_RANK" in os.environ:
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
-    try:
-        yield device
-    finally:
-        distributed.destroy_process_group()
+    # The group lasts as long as the process: a second one would meet the first one's addresses.
+    if not _is_joined():
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        atexit.register(distributed.destroy_process_group)
+    return device
 
 
 def _is_joined() -> bool:

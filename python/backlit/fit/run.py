@@ -78,32 +78,32 @@ def fit(
         "refine_poses": refine_poses,
         "deterministic": deterministic,
     }
-    with ranks.joined(default_device(device)) as device:
-        checkpoint = _earlier_work(directory, device, resume, overwrite)
-        options = Options.resolve(asked, checkpoint.options if checkpoint else None)
-        dataset = _load(Path(source), options, device)
-        # Enough to notice a resume with other photos, whichever device decoded or drew them.
-        photo_means = torch.stack([view.image.float().mean() for view in dataset.train])
-        if checkpoint is not None:
-            _check_resumable(directory / CHECKPOINT, checkpoint, options, photo_means)
-            began -= checkpoint.seconds
+    device = ranks.join(default_device(device))
+    checkpoint = _earlier_work(directory, device, resume, overwrite)
+    options = Options.resolve(asked, checkpoint.options if checkpoint else None)
+    dataset = _load(Path(source), options, device)
+    # Enough to notice a resume with other photos, whichever device decoded or drew them.
+    photo_means = torch.stack([view.image.float().mean() for view in dataset.train])
+    if checkpoint is not None:
+        _check_resumable(directory / CHECKPOINT, checkpoint, options, photo_means)
+        began -= checkpoint.seconds
 
-        def save() -> None:
-            if ranks.rank() == 0:
-                tensors = {"photo_means": photo_means, **loop.state()}
-                state = Checkpoint(asdict(options), loop.step, time.monotonic() - began, tensors)
-                (directory / METRICS).unlink(missing_ok=True)
-                write_checkpoint(directory / CHECKPOINT, state)
-                io.write_scene(directory / loop.trainer.file_name, loop.trainer.scene().detach())
+    def save() -> None:
+        if ranks.rank() == 0:
+            tensors = {"photo_means": photo_means, **loop.state()}
+            state = Checkpoint(asdict(options), loop.step, time.monotonic() - began, tensors)
+            (directory / METRICS).unlink(missing_ok=True)
+            write_checkpoint(directory / CHECKPOINT, state)
+            io.write_scene(directory / loop.trainer.file_name, loop.trainer.scene().detach())
 
-        with _deterministic(options.deterministic):
-            loop = _start(options, dataset, device)
-            with blaming(directory):
-                directory.mkdir(parents=True, exist_ok=True)
-                if checkpoint is not None:
-                    loop.restore(checkpoint.tensors)
-            _run(loop, options.steps, save, progress if ranks.rank() == 0 else None)
-            return _finish(loop, dataset, options, directory, began) if ranks.rank() == 0 else {}
+    with _deterministic(options.deterministic):
+        loop = _start(options, dataset, device)
+        with blaming(directory):
+            directory.mkdir(parents=True, exist_ok=True)
+            if checkpoint is not None:
+                loop.restore(checkpoint.tensors)
+        _run(loop, options.steps, save, progress if ranks.rank() == 0 else None)
+        return _finish(loop, dataset, options, directory, began) if ranks.rank() == 0 else {}
 
 
 def _earlier_work(

@@ -304,7 +304,7 @@ def rotation_matrices(vectors: Tensor) -> Tensor:
     identity = torch.eye(3, dtype=vectors.dtype, device=vectors.device)
     cross = identity[None].cross(vectors[:, None], -1)
     half_turns = vectors.norm(dim=-1)[:, None, None] / torch.pi
-    return identity + half_turns.sinc() * cross + (half_turns / 2).sinc() ** 2 / 2 * cross @ cross
+    return identity + half_turns.sinc() * cross + (half_turns / 2).sinc().square() * cross @ cross / 2
 
 
 def _tensors(*values: Numbers) -> list[Tensor]:

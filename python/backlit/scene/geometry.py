@@ -22,7 +22,7 @@ def vertex_normals(vertices: Tensor, triangles: Tensor) -> Tensor:
 
 def area_vectors(vertices: Tensor, triangles: Tensor) -> Tensor:
     """Each triangle's normal times its area, [..., T, 3]."""
-    a, b, c = vertices.index_select(-2, triangles.flatten()).unflatten(-2, (-1, 3)).unbind(-2)
+    a, b, c = (vertices.index_select(-2, corner) for corner in triangles.unbind(1))
     return (b - a).cross(c - a, -1) / 2
 
 
