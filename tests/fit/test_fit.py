@@ -15,7 +15,7 @@ from backlit import ArgumentError
 from backlit.fit import fit, run
 from backlit.fit.checkpoint import read_checkpoint
 from backlit.io import FileError, read_capture, read_mesh, read_scene, write_scene
-from sample_scenes import torus, write_capture
+from sample_scenes import square, torus, write_capture
 
 KINDS = ["mesh", "ellipsoids", "volumes"]
 SMALL = {"device": "cpu", "steps": 12, "batch": 2, "max_primitives": 600}
@@ -44,6 +44,12 @@ def test_a_sphere_becomes_a_torus(tmp_path, device):
     assert trimesh.Trimesh(mesh.vertices, mesh.triangles, process=False).euler_number == 0
     for name in ("preview.png", "loss.png"):
         assert len(Image.open(tmp_path / name).getcolors(2**24)) > 10
+
+
+def test_a_flat_mesh_is_fitted_as_a_thin_one(tmp_path):
+    write_scene(tmp_path / "square.glb", square())
+    metrics = fit("mesh", tmp_path / "square.glb", tmp_path, size=48, steps=150, batch=2)
+    assert metrics["surface_distance"] < 0.02
 
 
 def test_a_mesh_from_photos_of_two_sizes(tmp_path, capture, device):
@@ -91,12 +97,21 @@ fit("mesh", {str(capture)!r}, {str(tmp_path / "killed")!r}, progress=progress, *
     assert_close(tensors(tmp_path / "killed"), tensors(tmp_path / "whole"), rtol=0, atol=0)
 
 
-def test_two_ranks_follow_one_process_with_the_same_batch(tmp_path, capture):
+def test_two_ranks_follow_one_process_with_the_same_batch(tmp_path):
+    # Views of unlike sizes are drawn singly by one process too, so its sums have the same bits.
+    # Views of one size are drawn together, and round differently; one step shows that they agree.
+    unlike = write_capture(tmp_path / "unlike", torus(), [(24 + i, 32) for i in range(7)], count=7)
+    alike = write_capture(tmp_path / "alike", torus(), count=5)
+    jobs = {
+        f"{kind}-{folder.name}": {"kind": kind, "source": str(folder), **SMALL, "steps": steps}
+        for kind in KINDS
+        for folder, steps in ((unlike, 12), (alike, 1))
+    }
     script = tmp_path / "ranks.py"
     script.write_text(f"""
 from backlit.fit import fit
-for kind in {KINDS}:
-    fit(kind, {str(capture)!r}, {str(tmp_path)!r} + "/two/" + kind, **{SMALL})
+for name, job in {jobs}.items():
+    fit(directory={str(tmp_path / "two")!r} + "/" + name, deterministic=True, **job)
 """)
     torchrun = [
         sys.executable,
@@ -105,10 +120,18 @@ for kind in {KINDS}:
         "--standalone",
         "--local-addr=127.0.0.1",
     ]
-    subprocess.run([*torchrun, "--nproc-per-node=2", script], check=True, timeout=300)
-    for kind in KINDS:
-        fit(kind, capture, tmp_path / kind, **SMALL)
-        assert_close(tensors(tmp_path / "two" / kind), tensors(tmp_path / kind))
+    subprocess.run([*torchrun, "--nproc-per-node=2", script], check=True, timeout=600)
+
+    for name, job in jobs.items():
+        fit(directory=tmp_path / name, deterministic=True, **job)
+        two, one = tensors(tmp_path / "two" / name), tensors(tmp_path / name)
+        if name.endswith("unlike"):
+            assert_close(two, one, rtol=0, atol=0)
+        else:
+            for key in ("losses", *(key for key in one if key.endswith(".mean"))):
+                assert (two[key] - one[key]).norm() <= 1e-3 * one[key].norm() + 1e-9, key
+    undensified = fit(directory=tmp_path / "start", **jobs["ellipsoids-unlike"] | {"steps": 1})
+    assert len(read_scene(tmp_path / "two" / "ellipsoids-unlike")) > undensified["primitives"]
 
 
 def test_refining_poses_corrects_a_camera(tmp_path, device):

@@ -32,7 +32,11 @@ def visual_hull(views: Sequence[View], resolution: int, cube: Cube | None = None
     """The hull in a cube, by default its `bounding_cube`. Its surface is where occupancy is ½."""
     lower, side = cube or bounding_cube(views)
     points = cell_centers(lower, side / resolution, (resolution,) * 3)
-    return Hull(least_alpha(views, points), lower, side / resolution)
+    occupancy = least_alpha(views, points)
+    if occupancy.max() < 0.9:  # The object is thinner than a cell all over, and needs thickening.
+        occupancy = least_alpha(views, points, widen=side / resolution / 2)
+        occupancy /= occupancy.max().clamp(min=1 / 255)
+    return Hull(occupancy, lower, side / resolution)
 
 
 def bounding_cube(views: Sequence[View]) -> Cube:
@@ -43,10 +47,12 @@ def bounding_cube(views: Sequence[View]) -> Cube:
         # Widened silhouettes keep thin parts from slipping between the cells of a coarse search.
         cell = 2 * half / _SEARCH_RESOLUTION
         points = cell_centers(center - half, cell, (_SEARCH_RESOLUTION,) * 3)
-        points = points[least_alpha(views, points, widen=0.7 * cell) > 0.5]
+        alpha = least_alpha(views, points, widen=0.7 * cell)
+        points = points[alpha > alpha.max() / 2]
         if not len(points):
             raise ArgumentError(
-                "no point lies inside every mask: one is empty or inverted, or a camera is wrong"
+                "no point lies inside every mask: one is empty or inverted, a camera is wrong, "
+                "or the object is flat and seen edge-on"
             )
         lower, upper = points.aminmax(dim=0)
         center, half = (lower + upper) / 2, float((upper - lower).max()) / 2 + cell / 2

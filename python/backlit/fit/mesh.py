@@ -209,7 +209,9 @@ class MeshTrainer(Trainer):
             cell /= factor
         vertices, quads = net
         if not 0 < 2 * len(quads) <= self._most_triangles:
-            raise ArgumentError(f"fit: the object is too thin for {self._most_triangles} triangles")
+            raise ArgumentError(
+                f"fit: {self._most_triangles} triangles are too few, or the object is too thin"
+            )
 
         texels = cell / (self._pixel * self._reduction)
         self._adopt(lower + cell * vertices, quads, min(max(round(texels), 1) + 1, _LARGEST_TILE))

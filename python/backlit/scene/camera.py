@@ -303,8 +303,10 @@ def rotation_matrices(vectors: Tensor) -> Tensor:
     """[N, 3, 3] for rotation vectors [N, 3], with a finite gradient at zero."""
     identity = torch.eye(3, dtype=vectors.dtype, device=vectors.device)
     cross = identity[None].cross(vectors[:, None], -1)
-    half_turns = vectors.norm(dim=-1)[:, None, None] / torch.pi
-    return identity + half_turns.sinc() * cross + (half_turns / 2).sinc().square() * cross @ cross / 2
+    half_turns: Tensor = vectors.norm(dim=-1)[:, None, None] / torch.pi
+    return (
+        identity + half_turns.sinc() * cross + (half_turns / 2).sinc().square() * cross @ cross / 2
+    )
 
 
 def _tensors(*values: Numbers) -> list[Tensor]:

@@ -76,8 +76,10 @@ def traced(
     """`render_ellipsoids` for a `Camera`, with `features` in place of the scene's own."""
     if camera.projection == "orthographic":
         raise ArgumentError("ellipsoids cannot be fitted to orthographic cameras")
-    shapes = scene.means, scene.scales, scene.quats, scene.densities
-    return ops.render_ellipsoids(*shapes, features, **camera._arguments, **options)
+    options |= camera._arguments
+    return ops.render_ellipsoids(
+        scene.means, scene.scales, scene.quats, scene.densities, features, **options
+    )
 
 
 def densities_of(alphas: Tensor, scales: Tensor) -> Tensor:
