@@ -12,7 +12,8 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
-from torch.autograd import forward_ad
+from torch.autograd import Function, forward_ad
+from torch.autograd.function import _SingleLevelFunction
 
 from backlit._operators import Operator, Options, all_operators
 from backlit.torch import _launch, _library
@@ -50,7 +51,7 @@ def apply(
     if not options["differentiating"]:
         return _launch.forward(operator, given, options)
     call = _Call(operator, given, options, _launch.forward)
-    outputs = _applier(_Adjoint, operator.name)(call, *given.values())
+    outputs = _function(operator.name, _Adjoint, Function).apply(call, *given.values())
     return dict(zip(call.outputs, outputs, strict=True))
 
 
@@ -92,7 +93,7 @@ class _Call:
         return self.run(self.operator, dict(zip(self.inputs, tensors, strict=True)), self.options)
 
 
-class _Adjoint(torch.autograd.Function):
+class _Adjoint:
     """How an operator is differentiated."""
 
     @staticmethod
@@ -143,7 +144,7 @@ class _Adjoint(torch.autograd.Function):
         raise NotImplementedError(f"{name}: forward-mode derivatives are not implemented")
 
 
-class _NoAdjoint(torch.autograd.Function):
+class _NoAdjoint:
     """Ties gradients to all that they depend on, so that differentiating them raises."""
 
     @staticmethod
@@ -159,13 +160,9 @@ class _NoAdjoint(torch.autograd.Function):
 
 
 @cache
-def _applier(function: type, name: str) -> Any:
-    """`function.apply`, with the operator's name on its nodes in graphs and profiles.
-
-    It skips the Python prologue, which is slow, and would take over under a transform.
-    """
-    named: Any = type(name.title().replace("_", ""), (function,), {})
-    return super(torch.autograd.Function, named).apply
+def _function(name: str, rule: type, base: type) -> Any:
+    """Puts the operator's name on its nodes in graphs, profiles and anomaly reports."""
+    return type(name.title().replace("_", ""), (rule, base), {})
 
 
 def _autograd_kernel(
@@ -190,9 +187,9 @@ def _autograd_kernel(
             )
         return dict(zip(wanted or operator.outputs(inputs, options), results, strict=True))
 
-    record = _applier(_NoAdjoint if wanted else _Adjoint, operator.name)
+    function = _function(operator.name, _NoAdjoint if wanted else _Adjoint, _SingleLevelFunction)
     with enable_single_level_autograd_function():
-        return list(record(_Call(operator, arrays, options, run_below), *tensors))
+        return list(function.apply(_Call(operator, arrays, options, run_below), *tensors))
 
 
 for _operator in all_operators():
