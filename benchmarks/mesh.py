@@ -3,11 +3,12 @@
     python benchmarks/mesh.py [--workloads asset ...] [--files MESH ...] [--stages step ...]
 
 `raster` is forward only. Every other stage is forward plus backward: the four operators alone,
-`adjacency` (antialias with no prebuilt topology), `shade` (rasterize and interpolate) and `step`,
-the whole chain. `fused` is that chain by `render_mesh`, `graph` replays it as a CUDA graph, and
-`deterministic` runs it in that mode. Device time is the sum of a call's kernels, fills and copies.
-Wall time is the median from an idle device to an idle device. Memory is PyTorch's peak above the
-inputs.
+`bilinear` (texture with no mips), `adjacency` (antialias with no prebuilt topology), `shade`
+(rasterize and interpolate) and `step`, the whole chain. `fused` is that chain by `render_mesh`,
+`graph` replays it as a CUDA graph, and `deterministic` runs it in that mode.
+
+Device time is the sum of a call's kernels, fills and copies. Wall time is the median from an idle
+device to an idle device. Memory is PyTorch's peak above the inputs.
 """
 
 import argparse
@@ -24,6 +25,7 @@ import torch
 from mesh_workloads import TORI, Scene, build, of_file
 from torch import Tensor
 from torch.autograd import grad
+from torch.nn.functional import grid_sample
 
 import backlit.compat.nvdiffrast
 import backlit.torch
@@ -65,6 +67,7 @@ def drop_in_stages(dr: Any, scene: Scene) -> Stages:
             dr.interpolate(uv, rast[0], tri, rast[1], "all"), (uv, *rast), grad_lookup
         ),
         "texture": lambda: grad(dr.texture(tex, *lookup), (tex, *lookup), grad_color),
+        "bilinear": lambda: grad(dr.texture(tex, lookup[0]), (tex, lookup[0]), grad_color),
         "antialias": lambda: antialias(topology),
         "adjacency": antialias,
         "shade": shade,
@@ -123,7 +126,28 @@ def drtk_stages(scene: Scene) -> Stages:
     }
 
 
-LIBRARIES = {"backlit": backlit_stages, "nvdiffrast": nvdiffrast_stages, "drtk": drtk_stages}
+def grid_sample_stages(scene: Scene) -> Stages:
+    raster = backlit.torch.rasterize(scene.positions, scene.triangles, scene.size)
+    uv = backlit.torch.interpolate(scene.uv, raster, scene.triangles)
+    # One tall image, so that all views share the texture.
+    inputs = cut(scene.texels.permute(0, 3, 1, 2).contiguous(), 2 * uv.flatten(0, 1)[None] - 1)
+    grad_color = torch.randn(1, 3, *inputs[1].shape[1:3], device=uv.device) * raster.mask.flatten(
+        0, 1
+    )
+
+    def bilinear() -> object:
+        color = grid_sample(*inputs, padding_mode="border", align_corners=False)
+        return grad(color, inputs, grad_color)
+
+    return {"bilinear": bilinear}
+
+
+LIBRARIES = {
+    "backlit": backlit_stages,
+    "nvdiffrast": nvdiffrast_stages,
+    "drtk": drtk_stages,
+    "torch": grid_sample_stages,
+}
 
 
 @contextlib.contextmanager

@@ -35,12 +35,15 @@ struct Sampler {
   bool shared;  ///< Whether all images use the one texture.
 
   /// Writes a pixel of `colors`.
-  BACKLIT_HD void sample(const TextureLocation<Real>& location, const Pixel& pixel,
-                         Real* colors) const {
+  BACKLIT_HD void sample(TextureLocation<Real> location, const Pixel& pixel, Real* colors) const {
     if (kCube && location.face < 0) return clear(pixel, colors);
-    // Nearly always there is one group, so nothing is kept from one to the next.
     BACKLIT_DO_NOT_UNROLL
     for (int group = 0; group < groups; ++group) {
+#if defined(__CUDA_ARCH__)
+      // There is nearly always one group. Hoisting both levels' addresses out of this loop would
+      // spill registers, so the compiler is told that the level may have changed.
+      asm volatile("" : "+r"(location.level));
+#endif
       Color color = filter(location, pixel, location.level, group);
       if (location.blend > 0) {
         color += location.blend * (filter(location, pixel, location.level + 1, group) - color);
