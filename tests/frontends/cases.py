@@ -165,7 +165,7 @@ CASES = [
         antialias,
     ),
     Case(
-        "render_mesh",
+        "shade",
         lambda random, n: mesh(random, n) | material(random, n),
         render_mesh,
         half=("texels",),
