@@ -8,135 +8,10 @@
 
 #include <utility>
 
-#include "core/cuda/launch.cuh"
-#include "core/cuda/warp.cuh"
+#include "volumes/envelope.cuh"
 #include "volumes/march.h"
 
 namespace backlit::volumes {
-
-/// Gives each thread a ray. A tile is 16 by 8 of them along the Z curve, so that every aligned
-/// group of lanes is compact; in an image too thin for that, it is 128 in a row.
-struct Tiling {
-  static constexpr int kThreads = 128;
-  static constexpr int kWarps = kThreads / warp::kSize;
-  static constexpr int kTileSize = 128;
-  static constexpr int kBlocksPerTile = kTileSize / kThreads;
-
-  int64_t height, width;
-  bool flat;
-  uint32_t tiles_across, tiles_per_view;
-  int64_t blocks;
-
-  template <class Real>
-  explicit Tiling(const Rays<Real>& rays)
-      : height(rays.height), width(rays.width), flat(min(height, width) < 4) {
-    if (flat) width *= std::exchange(height, 1);
-    const int64_t across = divide_up(width, flat ? kTileSize : 16);
-    tiles_across = static_cast<uint32_t>(across);
-    tiles_per_view = static_cast<uint32_t>(across * divide_up(height, 8));
-    blocks = rays.views * across * divide_up(height, 8) * kBlocksPerTile;
-  }
-
-  /// The caller's number in its block. The shuffle shows the compiler that its lanes agree on it.
-  static BACKLIT_DEVICE uint32_t warp() {
-    return kWarps == 1 ? 0 : warp::read(threadIdx.x / warp::kSize, 0);
-  }
-
-  [[nodiscard]] BACKLIT_DEVICE int64_t view() const {
-    return blockIdx.x / kBlocksPerTile / tiles_per_view;
-  }
-
-  /// Negative past the edge of the image.
-  [[nodiscard]] BACKLIT_DEVICE int64_t ray() const {
-    const uint32_t tile = blockIdx.x / kBlocksPerTile % tiles_per_view;
-    const uint32_t t = blockIdx.x % kBlocksPerTile * kThreads + threadIdx.x;
-    const int64_t column = tile % tiles_across;
-    const int64_t row = tile / tiles_across;
-    const int64_t x = flat ? column * kTileSize + t
-                           : column * 16 + ((t & 1) | (t >> 1 & 2) | (t >> 2 & 4) | (t >> 3 & 8));
-    const int64_t y = flat ? 0 : row * 8 + ((t >> 1 & 1) | (t >> 2 & 2) | (t >> 3 & 4));
-    return x < width && y < height ? (view() * height + y) * width + x : -1;
-  }
-};
-
-/// A box whose faces move steadily with the step, and hold the rays of the lanes that are `member`.
-class Envelope {
- public:
-  template <class Real>
-  BACKLIT_DEVICE Envelope(const Ray<Real>& ray, int32_t base, int32_t length, bool member)
-      : length_(static_cast<float>(length)) {
-    const Vec3<float> point = cast<float>(ray.point(base));
-    const Vec3<float> stride = cast<float>(ray.step * ray.direction);
-    BACKLIT_UNROLL
-    for (int j = 0; j < 3; ++j) {
-      const float rounding = 0x1p-21F * (static_cast<float>(abs(ray.origin[j])) + abs(point[j]) +
-                                         abs(stride[j]) * length_);
-      start_.low[j] = -greatest(rounding - point[j], member);
-      start_.high[j] = greatest(rounding + point[j], member);
-      speed_.low[j] = -greatest(-stride[j], member);
-      speed_.high[j] = greatest(stride[j], member);
-      slowness_.low[j] = clamp(reciprocal(speed_.low[j]), -kNever<float>, kNever<float>);
-      slowness_.high[j] = clamp(reciprocal(speed_.high[j]), -kNever<float>, kNever<float>);
-    }
-  }
-
-  /// Whether at some step each face is on the right side of the box's opposite face.
-  [[nodiscard]] BACKLIT_DEVICE bool meets(const Aabb& box) const {
-    float first = 0;
-    float last = length_ - 1;
-    BACKLIT_UNROLL
-    for (int j = 0; j < 3; ++j) {
-      const float low_passes = (box.high[j] - start_.low[j]) * slowness_.low[j];
-      const float high_passes = (box.low[j] - start_.high[j]) * slowness_.high[j];
-      if (slowness_.low[j] > 0) last = min(low_passes, last);
-      else first = max(low_passes, first);
-      if (slowness_.high[j] > 0) first = max(high_passes, first);
-      else last = min(high_passes, last);
-    }
-    return first <= last;
-  }
-
-  /// Its radius, at most, along each of the box's axes.
-  template <class Real>
-  [[nodiscard]] BACKLIT_DEVICE Vec3<Real> radius_in(const Box<Real>& box) const {
-    const Vec3<Real> radius = cast<Real>(0.5F * size_at(length_ - 1));
-    Vec3<Real> local;
-    BACKLIT_UNROLL
-    for (int j = 0; j < 3; ++j) local[j] = dot(max(box.rows[j], -box.rows[j]), radius);
-    return local;
-  }
-
-  /// The steps at which it may touch the box.
-  template <class Real>
-  [[nodiscard]] BACKLIT_DEVICE Steps steps_near(const Box<Real>& box) const {
-    return Steps::in(clip_to_cube(box.local(cast<Real>(start_.centre())),
-                                  box.local_vector(cast<Real>(speed_.centre())), Real(0),
-                                  static_cast<Real>(length_ - 1), radius_in(box)));
-  }
-
-  /// Its size halfway, and how far it travels.
-  [[nodiscard]] BACKLIT_DEVICE float width() const { return longest(size_at(length_ / 2)); }
-  [[nodiscard]] BACKLIT_DEVICE float travel() const {
-    return length_ * longest(max(speed_.high, -speed_.low));
-  }
-
- private:
-  [[nodiscard]] BACKLIT_DEVICE Vec3<float> size_at(float step) const {
-    return start_.high - start_.low + step * (speed_.high - speed_.low);
-  }
-
-  static BACKLIT_DEVICE float longest(const Vec3<float>& v) { return max(v.x, max(v.y, v.z)); }
-
-  /// As integers in the same order, which a warp reduces in one instruction.
-  static BACKLIT_DEVICE float greatest(float x, bool member) {
-    const auto flip = [](int32_t bits) { return bits ^ (bits >> 31 & 0x7fffffff); };
-    const int32_t ordered = flip(bit_cast<int32_t>(member ? x : -kInfinity<float>));
-    return bit_cast<float>(flip(warp::maximum(ordered)));
-  }
-
-  Aabb start_, speed_, slowness_;
-  float length_;
-};
 
 /// A warp's shared memory.
 struct alignas(16) BoxList {
@@ -314,7 +189,7 @@ class Beam {
   /// Moves to the stack the boxes that the envelope meets, and not just their bounds. Returns
   /// whether it is too wide beside any of them to speak for its rays.
   BACKLIT_DEVICE bool cull(const Envelope& envelope) {
-    constexpr Real kWidest = 0.75;
+    constexpr Real kWidest = 0.75;  // Past this, most visits to a box would find no ray in it.
     bool loose = false;
     const int listed = std::exchange(count_, 0);
     for (int first = 0; first < listed; first += warp::kSize) {

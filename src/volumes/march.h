@@ -44,7 +44,7 @@ class Leaper {
   /// too coarse.
   template <class FieldType>
   static BACKLIT_HD int32_t length_for(const Scene<FieldType>& scene, const Vec3<Real>& slope) {
-    constexpr int kRunsPerLeap = 4;
+    constexpr int kRunsPerLeap = 4;  // Longer ones waste more where a ray saturates.
     const Real run = typical_run(scene.field.template_grid, scene.reach(), slope);
     return run >= kShortestRun ? static_cast<int32_t>(kRunsPerLeap * run) : 0;
   }

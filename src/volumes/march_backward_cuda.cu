@@ -1,14 +1,20 @@
 // The CUDA schedule of the backward pass. Additive samples may come in any order, so a warp takes a
 // box at a time: its rays then stay in the same few cells, and the pose's gradient is summed across
 // lanes once. The other kinds of accumulation follow the forward pass.
+#include "core/cuda/launch.cuh"
 #include "volumes/beam.cuh"
 #include "volumes/scatter.cuh"
+#include "volumes/tiling.cuh"
 
 namespace backlit::volumes {
 namespace {
 
+/// Per multiprocessor. The loop over samples needs the 128 registers that this leaves.
+template <class Real>
+constexpr int kBlocksAtOnce = sizeof(Real) == 4 ? 4 : 2;
+
 template <class FieldType, class Real, bool kAdditive>
-__global__ void __launch_bounds__(Tiling::kThreads, (sizeof(Real) == 4 ? 16 : 8) / Tiling::kWarps)
+__global__ void __launch_bounds__(Tiling::kThreads, kBlocksAtOnce<Real>)
     march_backward_kernel(const Scene<FieldType> scene, const Tiling tiling,
                           const Adjoint<Real> adjoint) {
   __shared__ BoxList lists[Tiling::kWarps];

@@ -1,10 +1,16 @@
 // The CUDA schedule of the forward pass: a warp's rays take each step together, a box at a time, so
 // that they read neighbouring voxels.
+#include "core/cuda/launch.cuh"
 #include "volumes/beam.cuh"
 #include "volumes/scatter.cuh"
+#include "volumes/tiling.cuh"
 
 namespace backlit::volumes {
 namespace {
+
+/// Per multiprocessor. One more spills registers in the loop over samples.
+template <class Real>
+constexpr int kBlocksAtOnce = sizeof(Real) == 4 ? 5 : 2;
 
 /// The length of leap for the warp, judging by 32 of the boxes; zero if steps are too coarse.
 template <class FieldType, class Real>
@@ -49,7 +55,7 @@ BACKLIT_DEVICE void leap(const Scene<FieldType>& scene, const BoxSet<Real>& set,
 }
 
 template <class FieldType, class Real>
-__global__ void __launch_bounds__(Tiling::kThreads, (sizeof(Real) == 4 ? 20 : 8) / Tiling::kWarps)
+__global__ void __launch_bounds__(Tiling::kThreads, kBlocksAtOnce<Real>)
     march_kernel(const Scene<FieldType> scene, const Tiling tiling, const Image<Real> image) {
   __shared__ BoxList lists[Tiling::kWarps];
   BoxList& list = lists[Tiling::warp()];
