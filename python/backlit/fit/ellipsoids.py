@@ -33,6 +33,8 @@ class Recipe:
     primitives_per_root_pixel: float = 50
     first_alpha: float = 0.1
 
+    #: The rates are for a fit of at least this many steps.
+    unhurried_steps: int = 8000
     mean_rate: float = 1e-4
     scale_rate: float = 6e-3
     quat_rate: float = 2e-3
@@ -135,10 +137,12 @@ class EllipsoidsTrainer(Trainer):
     @torch.no_grad()
     def update(self, step: int, generator: torch.Generator) -> None:
         recipe, progress = self.recipe, step / self._steps
-        late = recipe.late_decay ** max(0.0, 2 * progress - 1)
+        # A short fit has as far to go.
+        haste = min(8.0, max(1.0, math.sqrt(recipe.unhurried_steps / self._steps)))
+        late = haste * recipe.late_decay ** max(0.0, 2 * progress - 1)
         self._adam.step(
             {
-                "means": recipe.mean_rate * self._length * recipe.mean_decay**progress,
+                "means": recipe.mean_rate * haste * self._length * recipe.mean_decay**progress,
                 "log_scales": recipe.scale_rate * late,
                 "quats": recipe.quat_rate * late,
                 "logits": recipe.opacity_rate * late,

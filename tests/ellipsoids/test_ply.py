@@ -1,0 +1,92 @@
+"""EVER's PLY layout, and Gaussian splats in the same fields."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from backlit import io
+from backlit.io.errors import FileError, FileWarning
+from backlit.io.ply import read_ply, write_ply
+from backlit.scene import Ellipsoids
+from ellipsoids.scenes import cloud
+
+VERSION_1 = Path(__file__).with_name("version_1.ply")
+
+
+def unmarked(path, comments=(), without=()):
+    """One primitive of degree 1, as another program would write it."""
+    fields = {"x": 1, "y": 2, "z": 3, "opacity": 0, "scale_0": 0, "scale_1": -1, "scale_2": -2}
+    fields |= {f"f_dc_{i}": -i for i in range(3)} | {f"f_rest_{i}": i for i in range(9)}
+    fields |= {f"rot_{i}": i + 1 for i in range(4)}
+    vertex = {k: np.array([v], np.float32) for k, v in fields.items() if k not in without}
+    write_ply(path, vertex, comments)
+    return path
+
+
+def assert_same(found, expected):
+    torch.testing.assert_close(vars(found), vars(expected), rtol=1e-5, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize(("count", "coefficients"), [(7, 1), (7, 9), (7, 16), (0, 4)])
+def test_a_scene_comes_back_from_exactly_evers_fields(tmp_path, count, coefficients):
+    scene = Ellipsoids(*cloud(count, coefficients))
+    io.write_scene(tmp_path / "a.ply", scene)
+    assert_same(io.read_scene(tmp_path / "a.ply"), scene)
+    rest = " ".join(f"f_rest_{i}" for i in range(3 * coefficients - 3))
+    names = f"x y z nx ny nz f_dc_0 f_dc_1 f_dc_2 {rest} opacity scale_0 scale_1 scale_2"
+    vertex = read_ply(tmp_path / "a.ply").elements["vertex"]
+    assert list(vertex) == [*names.split(), "rot_0", "rot_1", "rot_2", "rot_3"]
+
+
+@pytest.mark.parametrize(("part", "value"), [(1, 1e-6), (1, 1e3), (3, 1e4), (3, math.nan)])
+def test_what_evers_fields_cannot_hold_is_not_lost(tmp_path, part, value):
+    tensors = cloud()
+    tensors[part][0] = value
+    io.write_scene(tmp_path / "a.ply", Ellipsoids(*tensors))
+    assert_same(io.read_scene(tmp_path / "a.ply"), Ellipsoids(*tensors))
+
+
+def test_version_1_stays_readable():
+    scene = io.read_scene(VERSION_1)
+    assert scene.means.tolist() == [[0, 0, 0], [1, 2, 3]]
+    torch.testing.assert_close(scene.scales, torch.tensor([[1, 0.5, 0.25], [0.1, 0.2, 0.3]]))
+    torch.testing.assert_close(scene.densities, torch.tensor([2.0, 5]))
+    assert scene.features.flatten().tolist() == [i / 8 for i in range(24)]
+
+
+def test_evers_meanings(tmp_path):
+    scene = io.read_scene(unmarked(tmp_path / "a.ply"), ply_convention="ever")
+    scales = [math.log1p(math.exp(r)) + 3e-4 for r in (0, -1, -2)]
+    assert scene.scales[0].tolist() == pytest.approx(scales)
+    assert scene.densities.item() == pytest.approx(-math.log(1 - 0.495) / (2 * scales[2]))
+    assert scene.features[0].tolist() == [[0, -1, -2], [0, 1, 2], [3, 4, 5], [6, 7, 8]]
+    assert scene.quats.tolist() == [[1, 2, 3, 4]]
+
+
+def test_splats_become_solids_of_like_spread_and_coverage_with_a_notice(tmp_path):
+    with pytest.warns(FileWarning, match="only resemble"):
+        scene = io.read_scene(unmarked(tmp_path / "a.ply"), ply_convention="splat")
+    assert scene.features[0].tolist() == [[0, -1, -2], [0, 3, 6], [1, 4, 7], [2, 5, 8]]
+    a, b, c = scene.scales[0].tolist()
+    assert [s * s / 5 for s in (a, b, c)] == pytest.approx([1, math.exp(-2), math.exp(-4)])
+    chords = 2 * c * (1 - torch.linspace(0, 1, 1000)).sqrt()
+    coverage = math.pi * a * b * -(-scene.densities * chords).expm1().mean()
+    assert coverage.item() == pytest.approx(0.5 * 2 * math.pi * math.exp(-1), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("file", "convention", "message"),
+    [
+        ({}, None, "--ply-convention"),
+        ({"comments": ["backlit ellipsoids version 1"]}, "splat", "not Gaussian splats"),
+        ({"comments": ["backlit ellipsoids version 2"]}, None, "format version 2"),
+        ({"without": ["f_rest_8"]}, "ever", "8 `f_rest` fields"),
+        ({"without": ["opacity"]}, "ever", "'opacity' is missing"),
+    ],
+)
+def test_a_file_is_refused_rather_than_misread(tmp_path, file, convention, message):
+    with pytest.raises(FileError, match=f"a.ply: .*{message}"):
+        io.read_scene(unmarked(tmp_path / "a.ply", **file), ply_convention=convention)
