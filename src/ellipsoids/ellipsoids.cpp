@@ -3,6 +3,7 @@
 
 #include "core/checks.h"
 #include "ellipsoids/schedules.h"
+#include "ellipsoids/tiles/tiling.h"
 
 namespace backlit {
 namespace ellipsoids {
@@ -140,7 +141,8 @@ class Call {
     if (views() * check_["P"] > kMaxRows) {
       check_.fail("views times primitives is more than 2^30; render fewer views at a time");
     }
-    if (views() * divide_up(check_["H"], 8) * divide_up(check_["W"], 8) > kMaxTiles) {
+    if (views() * divide_up(check_["H"], kTileSize) * divide_up(check_["W"], kTileSize) >
+        kMaxTiles) {
       check_.fail("there are more than 2^29 tiles of 8 x 8 pixels; render fewer views at a time");
     }
   }
@@ -178,10 +180,10 @@ class Call {
   template <class Real>
   [[nodiscard]] Rays<Real> rays() const {
     const backlit::Shape& shape = rays_.directions.shape;
-    // Rays to trace are taken for an image if patches would waste little of it.
+    // Rays to trace are taken for an image if tiles would waste little of it.
     const bool is_image =
-        renders_ || (shape.rank() > 2 && shape[-2] >= 4 * kPatchWidth && shape[-3] >= kPatchHeight);
-    const int64_t width = is_image ? shape[-2] : kPatchWidth;
+        renders_ || (shape.rank() > 2 && shape[-2] >= 4 * kTileSize && shape[-3] >= kTileSize / 2);
+    const int64_t width = is_image ? shape[-2] : kTileSize;
     return {pointers<Real>(rays_),
             static_cast<Real>(options_.tmin),
             static_cast<Real>(options_.tmax),

@@ -65,7 +65,7 @@ struct Ray {
   Real tmin, tmax;  ///< Equal if the ray is to meet nothing.
 };
 
-/// Rays come as `views` images. Those given as a list make up an image of the patches' width.
+/// Rays come as `views` images. Those given as a list make up an image one tile wide.
 template <class Real>
 struct Rays {
   EllipsoidRayArrays<const Real*> arrays;
@@ -97,10 +97,6 @@ struct Rays {
   }
 };
 
-/// The pixels of a warp: nearly square, so that they meet nearly the same primitives.
-inline constexpr int kPatchWidth = 8;
-inline constexpr int kPatchHeight = 4;
-
 template <class Real>
 struct Forward {
   static constexpr bool kIsAdjoint = false;
@@ -113,6 +109,17 @@ struct Forward {
   Real* ends;
   int32_t* ray_events;
   int32_t* touch_counts;
+
+  /// Whether this is what training and viewing ask for, which is worth a kernel of its own.
+  [[nodiscard]] bool is_usual() const { return scene.coefficients == 1 && touch_counts == nullptr; }
+
+  /// A copy in which the compiler can see that.
+  [[nodiscard]] BACKLIT_HD Forward as_usual() const {
+    Forward usual = *this;
+    usual.scene.coefficients = 1;
+    usual.touch_counts = nullptr;
+    return usual;
+  }
 
   [[nodiscard]] const Forward& for_this_thread() const { return *this; }
 };
@@ -156,6 +163,20 @@ struct Backward {
                        projections[16 * projection + 14];
     const Vec3<Real> moved = linear.inverse() * grad_mean;
     return {depth * moved.x, depth * moved.y};
+  }
+
+  // As for `Forward`.
+  [[nodiscard]] bool is_usual() const {
+    return scene.coefficients == 1 && sums.mode == SumMode::Atomic && !wants_ray_gradients() &&
+           grad_rays.tmin == nullptr && grad_rays.tmax == nullptr;
+  }
+
+  [[nodiscard]] BACKLIT_HD Backward as_usual() const {
+    Backward usual = *this;
+    usual.scene.coefficients = 1;
+    usual.sums.mode = SumMode::Atomic;
+    usual.grad_rays = {};
+    return usual;
   }
 
   [[nodiscard]] Backward for_this_thread() const {

@@ -89,6 +89,9 @@ template <class Real>
 struct alignas(16) Viewed {
   Mat3<Real> to_sphere;
   Vec3<Real> origin;  ///< In sphere space.
+
+  /// For rays from that point, it serves as a `Placed`.
+  [[nodiscard]] BACKLIT_HD const Viewed& from(const Vec3<Real>& /*origin*/) const { return *this; }
 };
 
 /// An ellipsoid that is ready for rays from anywhere.

@@ -122,9 +122,12 @@ def test_distant_primitives_keep_their_shape(device):
     scene[1] += 0.7
     origins = torch.tensor([[0.0, 0, -3000]]).repeat(24, 1)
     tensors = [*scene, origins, 0.15 * torch.randn(24, 3) - origins]
-    expected = differentiated(lambda *t: reference.trace(*t)[:2], tensors, dtype=torch.float64)
-    found = differentiated(lambda *t: exact(*t)[:2], tensors, device)
-    assert_alike(found, expected, 3e-3, 3e-2)
+
+    def without_moments(trace):
+        return lambda *tensors: 2 * trace(*tensors)[:2]
+
+    expected = differentiated(without_moments(reference.trace), tensors, dtype=torch.float64)
+    assert_alike(differentiated(without_moments(exact), tensors, device), expected, 3e-3, 3e-2)
 
 
 def test_grazing_rays_have_finite_gradients(device):
@@ -178,3 +181,19 @@ def test_axis_parallel_rays_from_a_centre(device):
     results = differentiated(exact, tensors, device)
     torch.testing.assert_close(results[1], expected)
     assert all(each.isfinite().all() for each in results)
+
+
+def test_rays_that_scatter_agree_with_rays_that_stay_together(device):
+    """On a GPU the first walk the tree each by itself, and the second share lists."""
+    scene = cloud(3000, 4, size=0.1, density=4.0)
+    origins, directions = rays(8)
+    bundles = [each.repeat_interleave(64, 0) for each in (origins, directions)]
+    bundles = [each + 0.02 * torch.randn(512, 3) for each in bundles]
+    order = torch.randperm(512)
+
+    def shuffled(*tensors):
+        results = trace_ellipsoids(*tensors[:5], *(each[order] for each in tensors[5:]), tmax=3.5)
+        return [each[order.argsort()] for each in results[:4]]
+
+    together = differentiated(trace_ellipsoids, scene + bundles, device, tmax=3.5)
+    assert_alike(differentiated(shuffled, scene + bundles, device), together)

@@ -53,8 +53,8 @@ class Recipe:
     fading: float = 0.003
     #: The side of the square, in pixels, over which a pixel's ray moves from step to step.
     jitter: float = 0.7
-    detach: bool = False
-    random_background: bool = True
+    #: In pixels.
+    least_scale: float = 0.05
 
 
 class EllipsoidsTrainer(Trainer):
@@ -104,7 +104,7 @@ class EllipsoidsTrainer(Trainer):
     def scene(self) -> Ellipsoids:
         own = self._adam
         scales = own["log_scales"].exp()
-        densities = densities_of(self._alphas(), scales.detach() if self.recipe.detach else scales)
+        densities = densities_of(self._alphas(), scales)
         features = torch.cat([own["colors"], own["harmonics"]], 1)
         return Ellipsoids(own["means"], scales, own["quats"], densities, features)
 
@@ -124,7 +124,7 @@ class EllipsoidsTrainer(Trainer):
             screen_probe=self._probe.requires_grad_(progress < self.recipe.pruning_ends),
         )
         # A background that keeps changing leaves the scene no way to use it.
-        background = batch.uniform(1, 1, 3) * self.recipe.random_background
+        background = batch.uniform(1, 1, 3)
         picture = torch.addcmul(result.color, 1 - result.opacity[..., None], background)
         photo = torch.addcmul(batch.color, 1 - batch.alpha[..., None], background)
         return torch.lerp((picture - photo).abs().mean(), 1 - ssim(picture, photo), 0.2)
@@ -150,7 +150,7 @@ class EllipsoidsTrainer(Trainer):
                 "harmonics": recipe.harmonics_rate * late,
             }
         )
-        self._adam["log_scales"].clamp_(math.log(0.05 * self._pixel), math.log(10 * self._length))
+        self._adam["log_scales"].clamp_(math.log(recipe.least_scale * self._pixel), math.log(10 * self._length))
         self._adam["logits"].clamp_(-10, 10)
 
         if self._observed:

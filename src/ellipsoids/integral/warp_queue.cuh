@@ -46,7 +46,7 @@ struct SortingNetwork {
   }
 };
 
-template <class Real, int Capacity = sizeof(Real) == 4 ? 64 : 32>
+template <class Real, int Capacity>
 class WarpEventQueue : public EventQueue<Real, Capacity, warp::kSize> {
   using Base = EventQueue<Real, Capacity, warp::kSize>;
   static constexpr int kSlotBits = 6;

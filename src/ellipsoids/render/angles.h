@@ -6,7 +6,7 @@
 #include <numbers>
 
 #include "core/atomic.h"
-#include "ellipsoids/arithmetic.h"
+#include "ellipsoids/render/beam.h"
 
 namespace backlit::ellipsoids {
 
@@ -18,11 +18,26 @@ inline constexpr float kAngleSlack = 4e-6F;
 struct AngleRange {
   float low = kPi, high = -kPi;  ///< Empty to begin with.
 
-  BACKLIT_HD void include(float angle) {
-    low = min(angle - kAngleSlack, low);
-    high = max(angle + kAngleSlack, high);
+  BACKLIT_HD void include(const AngleRange& other) {
+    low = min(other.low, low);
+    high = max(other.high, high);
   }
 };
+
+/// The angles that a beam covers in the plane of two axes. Unless it holds that plane's normal or
+/// points straight back, its edges have the extremes.
+template <class Real>
+BACKLIT_HD AngleRange angles_of(const Beam<Real>& beam, const Vec3<Real>& across,
+                                const Vec3<Real>& ahead) {
+  AngleRange range;
+  for (int corner = 0; corner < 4; ++corner) {
+    const Vec3<Real> edge = beam.axis + (corner % 2 == 0 ? beam.right : -beam.right) +
+                            (corner < 2 ? beam.down : -beam.down);
+    const auto angle = static_cast<float>(std::atan2(dot(edge, across), dot(edge, ahead)));
+    range.include({angle - kAngleSlack, angle + kAngleSlack});
+  }
+  return range.high - range.low < 3 ? range : AngleRange{-kPi, kPi};
+}
 
 /// The angles that an ellipse covers, seen from the origin of its plane. They may pass ±π.
 /// `across` and `ahead` hold the two coordinates of three conjugate semi-axes.

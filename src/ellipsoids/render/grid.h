@@ -6,32 +6,11 @@
 #pragma once
 
 #include "core/sort.h"
-#include "ellipsoids/problem.h"
 #include "ellipsoids/render/angles.h"
 #include "ellipsoids/render/beam.h"
+#include "ellipsoids/tiles/tiling.h"
 
 namespace backlit::ellipsoids {
-
-inline constexpr int kTileSize = 8;
-
-/// A primitive's row below a distance before which no ray of the tile enters it. Sorting the bits
-/// sorts by distance.
-struct Candidate {
-  uint64_t bits;
-
-  static BACKLIT_HD Candidate of(uint32_t row, float nearest) {
-    return {uint64_t{bit_cast<uint32_t>(nearest)} << 32 | row};
-  }
-  [[nodiscard]] BACKLIT_HD uint32_t row() const { return static_cast<uint32_t>(bits); }
-  [[nodiscard]] BACKLIT_HD float nearest() const {
-    return bit_cast<float>(static_cast<uint32_t>(bits >> 32));
-  }
-  BACKLIT_HD bool operator<(const Candidate& other) const { return bits < other.bits; }
-};
-
-struct Run {
-  uint32_t begin = 0, end = 0;
-};
 
 /// The cells of one view, level by level and row by row.
 class Pyramid {
@@ -95,19 +74,18 @@ struct Tile {
   AngleRange x, y;
 };
 
-struct TilePlace {
-  int64_t view, top, left;
-};
-
 template <class Real>
 struct TileGrid {
-  int64_t across, down, tile_count;
+  using Entry = Viewed<Real>;
+  static constexpr bool kHasMembers = true;
+
+  Tiling tiling;
   Pyramid pyramid;
   Tile<Real>* tiles;
   Vec2<Field>* fields;  ///< Per view.
 
   // By row.
-  Viewed<Real>* viewed;
+  Entry* entries;
   Material<Real>* materials;
 
   // Sorted by cell.
@@ -115,19 +93,13 @@ struct TileGrid {
   Candidate* members;
   uint32_t* cell_starts;
 
-  [[nodiscard]] BACKLIT_HD TilePlace place(int64_t tile) const {
-    const auto line = static_cast<uint32_t>(tile) / static_cast<uint32_t>(across);
-    const uint32_t view = line / static_cast<uint32_t>(down);
-    return {view, (line - view * down) * kTileSize, (tile - line * across) * kTileSize};
-  }
-
   [[nodiscard]] BACKLIT_HD ScreenBox box(int64_t view, const AngleRange& x,
                                          const AngleRange& y) const {
     return {fields[view].x.locate(x), fields[view].y.locate(y)};
   }
 
   [[nodiscard]] BACKLIT_HD ScreenBox box_of(int64_t tile) const {
-    return box(place(tile).view, tiles[tile].x, tiles[tile].y);
+    return box(tiling.place(tile).view, tiles[tile].x, tiles[tile].y);
   }
 
   /// Sets run `index` of the members that may reach `box`, if there are that many.
@@ -140,7 +112,7 @@ struct TileGrid {
   }
 
   [[nodiscard]] BACKLIT_HD Candidate candidate(const Beam<Real>& beam, uint32_t row) const {
-    const Viewed<Real> primitive = viewed[row];
+    const Viewed<Real> primitive = entries[row];
     return Candidate::of(row, beam.nearest_entry(primitive));
   }
 };
@@ -163,51 +135,79 @@ struct BoundTiles {
   TileGrid<Real> grid;
 
   BACKLIT_HD void operator()(int64_t index) const {
-    const TilePlace place = grid.place(index);
+    const TilePlace place = grid.tiling.place(index);
     const Mat3<Real> axes = view_axes(world_to_camera, place.view);
+    const auto ray_of = [&](int pixel) {
+      return rays.index_of(place.view, place.top + pixel / kTileSize,
+                           place.left + pixel % kTileSize);
+    };
 
-    // The slopes of the rays about the first of them, and their angles.
-    Tile<Real> tile{};
-    Mat3<Real> frame{};
+    // A frame about the first ray that exists.
+    Vec3<Real> first{};
+    for (int pixel = 0; pixel < kTilePixels && is_zero(first); ++pixel) {
+      first = rays.direction_of(ray_of(pixel)).unit;
+    }
+    const Vec3<Real> up = abs(dot(axes.y, first)) < Real(0.9) ? axes.y : axes.z;
+    const Vec3<Real> right = Normalized<Real, 3>(cross(up, first)).unit;
+    const Mat3<Real> frame{right, cross(first, right), first};
+
+    // The slopes of the others in it. Reading a row at a time keeps several loads in flight.
     Vec2<Real> low{};
     Vec2<Real> high{};
     bool narrow = true;
-    for (int pixel = 0; pixel < kTileSize * kTileSize; ++pixel) {
-      const int64_t ray =
-          rays.index_of(place.view, place.top + pixel / kTileSize, place.left + pixel % kTileSize);
-      const Vec3<Real> direction = rays.direction_of(ray).unit;
-      if (is_zero(direction)) continue;
-      if (is_zero(frame.z)) {
-        const Vec3<Real> up = abs(dot(axes.y, direction)) < Real(0.9) ? axes.y : axes.z;
-        const Vec3<Real> right = Normalized<Real, 3>(cross(up, direction)).unit;
-        frame = {right, cross(direction, right), direction};
+    for (int row = 0; row < kTilePixels; row += kTileSize) {
+      Vec3<Real> directions[kTileSize];
+      BACKLIT_UNROLL
+      for (int x = 0; x < kTileSize; ++x) {
+        const int64_t ray = ray_of(row + x);
+        directions[x] = ray < 0 ? first : load_row<3>(rays.arrays.directions, ray);
       }
-      const Vec3<Real> own = frame * direction;
-      const Vec2<Real> slope = quick_reciprocal(own.z) * Vec2<Real>{own.x, own.y};
-      narrow &= own.z > Real(0.5);
-      low = min(slope, low);
-      high = max(slope, high);
-
-      const Vec3<float> local = cast<float>(axes * direction);
-      include(tile.x, local.x, local.z);
-      include(tile.y, local.y, local.z);
+      BACKLIT_UNROLL
+      for (const Vec3<Real>& direction : directions) {
+        if (is_zero(direction) || !is_finite(direction)) continue;
+        const Vec3<Real> own = frame * direction;
+        const Vec2<Real> slope = quick_reciprocal(own.z) * Vec2<Real>{own.x, own.y};
+        narrow &= own.z > Real(1e-30) && own.z < Real(1e30) && dot(slope, slope) < 3;
+        low = min(slope, low);
+        high = max(slope, high);
+      }
     }
 
-    if (narrow) {
+    Tile<Real> tile{};
+    if (!narrow) {
+      tile.x = tile.y = {-kPi, kPi};
+    } else if (!is_zero(first)) {
       const Vec2<Real> middle = Real(0.5) * (low + high);
       const Vec2<Real> half = Real(0.5) * (high - low);
-      tile.beam = {frame.z + middle.x * frame.x + middle.y * frame.y,
-                   (half.x + kAngleSlack) * frame.x, (half.y + kAngleSlack) * frame.y};
+      constexpr Real kSlack = 2 * kAngleSlack;
+      tile.beam = {frame.z + middle.x * frame.x + middle.y * frame.y, (half.x + kSlack) * frame.x,
+                   (half.y + kSlack) * frame.y};
+      tile.x = angles_of(tile.beam, axes.x, axes.z);
+      tile.y = angles_of(tile.beam, axes.y, axes.z);
     }
     grid.tiles[index] = tile;
-    grid.fields[place.view].x.include(tile.x);
-    grid.fields[place.view].y.include(tile.y);
   }
+};
 
-  /// Near its pole, rounding leaves little of an angle.
-  static BACKLIT_HD void include(AngleRange& range, float across, float ahead) {
-    if (abs(across) + abs(ahead) < 0.01F) range = {-kPi, kPi};
-    else range.include(std::atan2(across, ahead));
+/// An item sums up every `kItemsPerView`th tile of a view, which keeps the atomics few.
+template <class Real>
+struct BoundViews {
+  static constexpr int64_t kItemsPerView = 2048;
+
+  TileGrid<Real> grid;
+
+  BACKLIT_HD void operator()(int64_t item) const {
+    const int64_t view = item / kItemsPerView;
+    const int64_t tiles = grid.tiling.across * grid.tiling.down;
+    AngleRange x;
+    AngleRange y;
+    for (int64_t i = item % kItemsPerView; i < tiles; i += kItemsPerView) {
+      x.include(grid.tiles[view * tiles + i].x);
+      y.include(grid.tiles[view * tiles + i].y);
+    }
+    if (x.low > x.high) return;
+    grid.fields[view].x.include(x);
+    grid.fields[view].y.include(y);
   }
 };
 
@@ -231,8 +231,8 @@ struct FilePrimitives {
     const Vec3<Real> centre = axes * (shape.mean() - origin);
     const Vec3<Real> ahead = semi_axes * axes.z;
     const ScreenBox box =
-        grid.box(view, angles_of<Real>({centre.x, centre.z}, semi_axes * axes.x, ahead),
-                 angles_of<Real>({centre.y, centre.z}, semi_axes * axes.y, ahead));
+        grid.box(view, angles_of(Vec2<Real>{centre.x, centre.z}, semi_axes * axes.x, ahead),
+                 angles_of(Vec2<Real>{centre.y, centre.z}, semi_axes * axes.y, ahead));
 
     // Those that are out of sight sort behind the last cell of the last view.
     Material<Real> material;
@@ -243,7 +243,7 @@ struct FilePrimitives {
     filed.values[row] = static_cast<uint32_t>(row);
     if (!visible) return;
     boxes[row] = box;
-    grid.viewed[row] = Placed<Real>{shape.to_sphere(), shape.mean()}.from(origin);
+    grid.entries[row] = Placed<Real>{shape.to_sphere(), shape.mean()}.from(origin);
     grid.materials[row] = material;
   }
 };
@@ -275,17 +275,13 @@ struct IndexCells {
 template <class Backend, class Real>
 TileGrid<Real> build_grid(Backend& backend, const Scene<Real>& scene, const Rays<Real>& rays,
                           const Real* world_to_camera) {
-  const int64_t across = divide_up(rays.width, kTileSize);
-  const int64_t down = divide_up(rays.height, kTileSize);
-  const Pyramid pyramid(across, down);
-  const int64_t tiles = scene.views * down * across;
+  const Tiling tiling(rays, scene.views);
+  const Pyramid pyramid(tiling.across, tiling.down);
   const int64_t cells = scene.views * pyramid.cells();
   const int64_t rows = scene.rows();
-  const TileGrid<Real> grid{across,
-                            down,
-                            tiles,
+  const TileGrid<Real> grid{tiling,
                             pyramid,
-                            backend.template scratch<Tile<Real>>(tiles),
+                            backend.template scratch<Tile<Real>>(tiling.count),
                             backend.template zeroed_scratch<Vec2<Field>>(scene.views),
                             backend.template scratch<Viewed<Real>>(rows),
                             backend.template scratch<Material<Real>>(rows),
@@ -296,7 +292,8 @@ TileGrid<Real> build_grid(Backend& backend, const Scene<Real>& scene, const Rays
   const Pairs<uint32_t> filed{backend.template scratch<uint32_t>(rows),
                               backend.template scratch<uint32_t>(rows)};
 
-  for_each(backend, tiles, BoundTiles<Real>{rays, world_to_camera, grid});
+  for_each(backend, tiling.count, BoundTiles<Real>{rays, world_to_camera, grid});
+  for_each(backend, scene.views * BoundViews<Real>::kItemsPerView, BoundViews<Real>{grid});
   for_each(backend, rows,
            FilePrimitives<Real>{scene, rays.arrays.origins, world_to_camera, grid, boxes, filed});
   const auto key_bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(cells)));
@@ -304,5 +301,10 @@ TileGrid<Real> build_grid(Backend& backend, const Scene<Real>& scene, const Rays
   for_each(backend, max(rows, cells + 1), IndexCells<Real>{grid, boxes, sorted, rows, cells});
   return grid;
 }
+
+/// Lists the candidates of each tile, as far as there is room.
+template <class Real>
+void list_tiles(Cuda& cuda, const Scene<Real>& scene, const TileGrid<Real>& grid,
+                const TileLists& lists);
 
 }  // namespace backlit::ellipsoids

@@ -19,7 +19,7 @@ class TileList {
 
   void fill(const TileGrid<Real>& grid, int64_t tile) {
     const ScreenBox box = grid.box_of(tile);
-    const int64_t view = grid.place(tile).view;
+    const int64_t view = grid.tiling.place(tile).view;
     candidates_.clear();
     Run run;
     for (int index = 0; grid.members_near(view, box, index, run); ++index) {
@@ -33,7 +33,7 @@ class TileList {
 
     batches_.resize(divide_up(size(), kBatch));
     for (uint32_t i = 0; i < size(); ++i) {
-      const auto numbers = bit_cast<Vec<Real, kNumbers>>(grid.viewed[candidates_[i].row()]);
+      const auto numbers = bit_cast<Vec<Real, kNumbers>>(grid.entries[candidates_[i].row()]);
       for (int n = 0; n < kNumbers; ++n) batches_[i / kBatch].numbers[n][i % kBatch] = numbers[n];
     }
   }
@@ -98,7 +98,7 @@ class ListSource : public KeepsNoMarks<Real, ListSource<Real>> {
   }
 
   static int64_t row(uint32_t id) { return id; }
-  [[nodiscard]] const Viewed<Real>& viewed(uint32_t id) const { return grid_.viewed[id]; }
+  [[nodiscard]] const Viewed<Real>& viewed(uint32_t id) const { return grid_.entries[id]; }
   [[nodiscard]] Material<Real> material(uint32_t id) const {
     return scene_.towards(grid_.materials[id], id, direction_);
   }
@@ -116,9 +116,8 @@ template <class Real, class Problem>
 void render_tile(const Problem& problem, const TileGrid<Real>& grid, const TileList<Real>& list,
                  const TilePlace& place) {
   typename CpuEventQueue<Real>::Storage events;
-  for (int pixel = 0; pixel < kTileSize * kTileSize; ++pixel) {
-    const Ray<Real> ray =
-        problem.rays.at(place.view, place.top + pixel / kTileSize, place.left + pixel % kTileSize);
+  for (int pixel = 0; pixel < kTilePixels; ++pixel) {
+    const Ray<Real> ray = place.ray(problem.rays, pixel);
     ListSource<Real> source(problem.scene, grid, list, ray.direction.unit);
     CpuEventQueue<Real> queue(events);
     follow<ExactMoments<Real>>(problem, ray, source, queue);
@@ -131,12 +130,12 @@ template <class Real, template <class> class Problem>
 void render(Cpu& cpu, const Problem<Real>& problem, const Real* world_to_camera) {
   const TileGrid<Real> grid = build_grid(cpu, problem.scene, problem.rays, world_to_camera);
   walk_and_sum(cpu, problem, [&](const Problem<Real>& summing) {
-    parallel_for(cpu, grid.tile_count, 2, [&](int64_t begin, int64_t end) {
+    parallel_for(cpu, grid.tiling.count, 2, [&](int64_t begin, int64_t end) {
       const Problem<Real>& own = summing.for_this_thread();
       TileList<Real> list;
       for (int64_t tile = begin; tile < end; ++tile) {
         list.fill(grid, tile);
-        vectorized([&] { render_tile(own, grid, list, grid.place(tile)); });
+        vectorized([&] { render_tile(own, grid, list, grid.tiling.place(tile)); });
       }
     });
   });

@@ -1,27 +1,46 @@
-// Tracing on CUDA: a lane per ray and a block per warp. The lanes walk the tree each by itself
-// until their queues are full, and then sort and integrate in step.
-#include "core/cuda/launch.cuh"
-#include "ellipsoids/gradients.h"
+// Tracing on CUDA. Tiles of rays that stay together are drawn from lists, as a camera's are. In the
+// rest each lane walks the tree by itself until its queue is full, and the warp then sorts and
+// integrates in step.
 #include "ellipsoids/integral/ever_moments.h"
-#include "ellipsoids/integral/warp_queue.cuh"
 #include "ellipsoids/schedules.h"
+#include "ellipsoids/tiles/patches.cuh"
 #include "ellipsoids/trace/tree.h"
 
 namespace backlit::ellipsoids {
 namespace {
 
+/// Lists are made in single precision only.
+template <class Real>
+constexpr bool kHasLists = std::is_same_v<Real, float>;
+
 template <class Moments, class Real, class Problem>
-__global__ __launch_bounds__(warp::kSize) void trace_patches(const Problem problem,
-                                                             const Tree<Real> tree) {
-  __shared__ typename WarpEventQueue<Real>::Storage events;
-  const auto across = static_cast<uint32_t>(divide_up(problem.rays.width, kPatchWidth));
-  const Ray<Real> ray =
-      problem.rays.at(0, int64_t{blockIdx.x / across} * kPatchHeight + warp::lane() / kPatchWidth,
-                      int64_t{blockIdx.x % across} * kPatchWidth + warp::lane() % kPatchWidth);
+__global__ __launch_bounds__(warp::kSize) void trace_apart(const Problem problem,
+                                                           const Tree<Real> tree,
+                                                           const Tiling tiling,
+                                                           const TileLists lists) {
+  using Queue = WarpEventQueue<Real, 32>;
+  __shared__ typename Queue::Storage events;
+  const int64_t tile = blockIdx.x / kPatchesPerTile;
+  if (kHasLists<Real> && lists.list(tile) != nullptr) return;
+
+  const Ray<Real> ray = tiling.place(tile).ray(problem.rays, global_thread() % kTilePixels);
   typename TreeSource<Real, WarpTeam>::Stack stack;
   TreeSource<Real, WarpTeam> source(problem.scene, tree, ray, stack);
-  WarpEventQueue<Real> queue(events);
+  Queue queue(events);
   follow<Moments>(problem, ray, source, queue);
+}
+
+template <class Moments, class Real, template <class> class Problem>
+void trace_with(Cuda& cuda, const Problem<Real>& problem, const Tree<Real>& tree) {
+  const Tiling tiling(problem.rays, 1);
+  const TileLists lists(cuda, problem.scene, tiling);
+  if constexpr (kHasLists<Real>) list_bundles(cuda, problem.rays, tree.nodes, tiling, lists);
+  const Patches<Real, Problem<Real>, Tree<Real>> patches(cuda, tree, tiling, lists);
+  walk_and_sum(cuda, problem, [&](const Problem<Real>& summing) {
+    if constexpr (kHasLists<Real>) patches.template follow<Moments>(summing);
+    launch(cuda, trace_apart<Moments, Real, Problem<Real>>,
+           {tiling.count * kPatchesPerTile, warp::kSize}, summing, tree, tiling, lists);
+  });
 }
 
 }  // namespace
@@ -29,14 +48,8 @@ __global__ __launch_bounds__(warp::kSize) void trace_patches(const Problem probl
 template <class Real, template <class> class Problem>
 void trace(Cuda& cuda, const Problem<Real>& problem, const BvhNode* kept) {
   const Tree<Real> tree = plant_tree(cuda, problem.scene, kept);
-  const auto kernel = problem.moments == EllipsoidMoments::Ever
-                          ? trace_patches<EverMoments<Real>, Real, Problem<Real>>
-                          : trace_patches<ExactMoments<Real>, Real, Problem<Real>>;
-  const int64_t patches =
-      divide_up(problem.rays.height, kPatchHeight) * divide_up(problem.rays.width, kPatchWidth);
-  walk_and_sum(cuda, problem, [&](const Problem<Real>& summing) {
-    launch(cuda, kernel, {patches, warp::kSize}, summing, tree);
-  });
+  if (problem.moments == EllipsoidMoments::Ever) trace_with<EverMoments<Real>>(cuda, problem, tree);
+  else trace_with<ExactMoments<Real>>(cuda, problem, tree);
 }
 
 template <class Real>

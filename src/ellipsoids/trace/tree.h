@@ -3,13 +3,17 @@
 
 #include "bvh/traverse.h"
 #include "ellipsoids/ray.h"
+#include "ellipsoids/tiles/tiling.h"
 
 namespace backlit::ellipsoids {
 
 template <class Real>
 struct Tree {
+  using Entry = Placed<Real>;
+  static constexpr bool kHasMembers = false;
+
   const BvhNode* nodes;  ///< Null if there are no primitives.
-  Placed<Real>* placed;
+  Entry* entries;
   Material<Real>* materials;
 };
 
@@ -24,7 +28,7 @@ struct PlacePrimitives {
     const bool valid = scene.read_material(i, i, tree.materials[i]) && shape.is_valid();
     // The caller's BVH may hold a primitive that is to be skipped. No ray crosses one at NaN.
     constexpr Real kNowhere = std::numeric_limits<Real>::quiet_NaN();
-    tree.placed[i] = {shape.to_sphere(), valid ? shape.mean() : Vec3<Real>{kNowhere, 0, 0}};
+    tree.entries[i] = {shape.to_sphere(), valid ? shape.mean() : Vec3<Real>{kNowhere, 0, 0}};
     if (bounds != nullptr) bounds[i] = valid ? shape.bounds() : Aabb::empty();
   }
 };
@@ -53,6 +57,10 @@ Tree<Real> plant_tree(Backend& backend, const Scene<Real>& scene, const BvhNode*
   }
   return tree;
 }
+
+/// Lists the candidates of each tile whose rays stay together.
+void list_bundles(Cuda& cuda, const Rays<float>& rays, const BvhNode* nodes, const Tiling& tiling,
+                  const TileLists& lists);
 
 /// A hit's id is its primitive.
 template <class Real, class RayTeam>
@@ -99,7 +107,7 @@ class TreeSource : public KeepsNoMarks<Real, TreeSource<Real, RayTeam>> {
   static BACKLIT_HD int64_t row(uint32_t id) { return id; }
 
   [[nodiscard]] BACKLIT_HD Viewed<Real> viewed(uint32_t id) const {
-    const Placed<Real> placed = tree_.placed[id];
+    const Placed<Real> placed = tree_.entries[id];
     return placed.from(ray_.origin);
   }
 
