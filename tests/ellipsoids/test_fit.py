@@ -47,7 +47,7 @@ def test_a_fit_grows_within_its_budget_and_predicts_a_held_out_view(device):
     for _ in range(200):
         loop.advance()
         counts.append(len(loop.trainer.scene()))
-    assert score() > max(before + 6, 22)
+    assert score() > before + 8
     assert 2 * counts[0] < max(counts) <= 150
 
 

@@ -30,36 +30,36 @@ class Recipe:
     """Lengths are in units of the cameras' distance from the scene, and times in those of a fit."""
 
     #: The default budget is this times the square root of the number of training pixels.
-    primitives_per_root_pixel: float = 50
+    primitives_per_root_pixel: float = 35
     first_alpha: float = 0.1
 
     #: The rates are for a fit of at least this many steps.
-    unhurried_steps: int = 8000
-    mean_rate: float = 1e-4
-    scale_rate: float = 6e-3
-    quat_rate: float = 2e-3
-    opacity_rate: float = 0.025
-    color_rate: float = 4e-3
+    unhurried_steps: int = 5000
+    mean_rate: float = 2.5e-4
+    scale_rate: float = 0.02
+    quat_rate: float = 8e-3
+    opacity_rate: float = 0.05
+    color_rate: float = 8e-3
     harmonics_rate: float = 2e-4
     #: What is left at the end: of the means' rate, and of the others.
-    mean_decay: float = 0.02
-    late_decay: float = 0.15
+    mean_decay: float = 0.015
+    late_decay: float = 0.1
 
     growth_begins: float = 0.03
     growth_ends: float = 0.5
     pruning_ends: float = 0.8
     least_alpha: float = 0.01
     #: Taken from every alpha in each round, so that what no picture needs fades away.
-    fading: float = 0.003
+    fading: float = 0.01
     #: The side of the square, in pixels, over which a pixel's ray moves from step to step.
-    jitter: float = 0.7
+    jitter: float = 0.5
     #: In pixels.
     least_scale: float = 0.05
 
 
 class EllipsoidsTrainer(Trainer):
     file_name = "scene.ply"
-    default_steps = 12_000
+    default_steps = 6000
     recipe = Recipe()
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
@@ -138,7 +138,7 @@ class EllipsoidsTrainer(Trainer):
     def update(self, step: int, generator: torch.Generator) -> None:
         recipe, progress = self.recipe, step / self._steps
         # A short fit has as far to go.
-        haste = min(8.0, max(1.0, math.sqrt(recipe.unhurried_steps / self._steps)))
+        haste = min(2.5, max(1.0, math.sqrt(recipe.unhurried_steps / self._steps)))
         late = haste * recipe.late_decay ** max(0.0, 2 * progress - 1)
         self._adam.step(
             {

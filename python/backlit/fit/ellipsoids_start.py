@@ -36,7 +36,7 @@ def starting_points(dataset: Dataset, count: int) -> Points:
 
 def spacing(positions: Tensor) -> Tensor:
     """Each point's root mean square distance to its three nearest neighbours."""
-    centered = positions - positions.median(0).values
+    centered = positions - positions.mean(0)
     nearest = [
         torch.cdist(part, centered).topk(min(4, len(centered)), largest=False).values
         for part in centered.split(max(1, 2**25 // len(centered)))

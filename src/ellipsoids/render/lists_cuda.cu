@@ -83,8 +83,8 @@ template <class Real>
 void list_tiles(Cuda& cuda, const Scene<Real>& scene, const TileGrid<Real>& grid,
                 const TileLists& lists) {
   // Where lists will be short, small blocks waste fewer lanes and more of them fit at a time.
-  const int threads = scene.rows() > 16 * grid.tiling.count ? kMostThreads : 64;
-  const uint32_t room = threads == kMostThreads ? 4096 : 1024;
+  const int threads = scene.rows() > 16 * grid.tiling.count ? kMostThreads : warp::kSize;
+  const uint32_t room = threads == kMostThreads ? 2048 : 768;
   launch(cuda, list_tile<Real>, {grid.tiling.count, threads, room * sizeof(Candidate)}, grid, lists,
          room);
 }

@@ -28,12 +28,6 @@ BACKLIT_DEVICE Real sum_each(const Vec<Real, N>& terms) {
   }
 }
 
-BACKLIT_DEVICE void prefetch([[maybe_unused]] const void* address) {
-#if defined(__CUDA_ARCH__)
-  asm volatile("prefetch.global.L1 [%0];" : : "l"(address));
-#endif
-}
-
 /// One warp's marks, by candidate and lane.
 template <class Real>
 struct Ledger {
@@ -87,10 +81,6 @@ class LedgerSource : public PatchSource<Real, Catalogue> {
 
   template <class Adjoint>
   BACKLIT_DEVICE void settle(Adjoint& adjoint, const Hit<Real>& hit, bool met) {
-    // The ledgers together are larger than the cache.
-    constexpr uint32_t kAhead = 3;
-    if (is_in_ledger(hit.id + kAhead)) prefetch(&ledger_.marks[hit.id + kAhead][warp::lane()]);
-
     // A surface that is clipped or already handed in counts as a mark of zeros.
     const bool holds_end = met && hit.exit >= adjoint.end();
     const bool noted = met && is_in_ledger(hit.id);

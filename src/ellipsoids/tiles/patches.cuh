@@ -13,7 +13,7 @@ template <class Real, class Problem, class Catalogue>
 struct WarpMemory {
   /// A deeper queue is sorted less often, but leaves room for fewer warps. The adjoint is short of
   /// registers before that. Chosen by benchmarks/ellipsoids.py on a fitted scene.
-  using Queue = WarpEventQueue<Real, sizeof(Real) == 8 ? 32 : Problem::kIsAdjoint ? 64 : 48>;
+  using Queue = WarpEventQueue<Real, sizeof(Real) == 8 ? 32 : Problem::kIsAdjoint ? 56 : 40>;
 
   typename Queue::Storage events;
   typename PatchSource<Real, Catalogue>::Memory stage;
