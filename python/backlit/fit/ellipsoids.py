@@ -150,7 +150,9 @@ class EllipsoidsTrainer(Trainer):
                 "harmonics": recipe.harmonics_rate * late,
             }
         )
-        self._adam["log_scales"].clamp_(math.log(recipe.least_scale * self._pixel), math.log(10 * self._length))
+        self._adam["log_scales"].clamp_(
+            math.log(recipe.least_scale * self._pixel), math.log(10 * self._length)
+        )
         self._adam["logits"].clamp_(-10, 10)
 
         if self._observed:
