@@ -26,46 +26,66 @@ from backlit.torch import shade_ellipsoids
 
 
 @dataclass(frozen=True)
-class Recipe:
+class _Recipe:
     """Lengths are in units of the cameras' distance from the scene, and times in those of a fit."""
 
     #: The default budget is this times the square root of the number of training pixels.
-    primitives_per_root_pixel: float = 35
+    primitives_per_root_pixel: float = 50
     first_alpha: float = 0.1
+    #: In pixels.
+    least_scale: float = 0.05
 
-    #: The rates are for a fit of at least this many steps.
-    unhurried_steps: int = 5000
-    mean_rate: float = 2.5e-4
-    scale_rate: float = 0.02
-    quat_rate: float = 8e-3
-    opacity_rate: float = 0.05
-    color_rate: float = 8e-3
+    #: The rates are for a fit of at least this many steps. A shorter one has as far to go, and
+    #: multiplies them by up to `most_haste`.
+    unhurried_steps: int = 8000
+    most_haste: float = 8
+    mean_rate: float = 1e-4
+    scale_rate: float = 6e-3
+    quat_rate: float = 2e-3
+    opacity_rate: float = 0.025
+    color_rate: float = 4e-3
     harmonics_rate: float = 2e-4
     #: What is left at the end: of the means' rate, and of the others.
-    mean_decay: float = 0.015
-    late_decay: float = 0.1
+    mean_decay: float = 0.02
+    late_decay: float = 0.15
 
     growth_begins: float = 0.03
     growth_ends: float = 0.5
     pruning_ends: float = 0.8
     least_alpha: float = 0.01
     #: Taken from every alpha in each round, so that what no picture needs fades away.
-    fading: float = 0.01
+    fading: float = 0.003
     #: The side of the square, in pixels, over which a pixel's ray moves from step to step.
-    jitter: float = 0.5
-    #: In pixels.
-    least_scale: float = 0.05
+    jitter: float = 0.7
+
+
+#: Masks keep matter out of empty space, and every view sees the whole object. Without them, rates
+#: this high grow blobs between the cameras, and this much fading erases what few photos show.
+_MASKED_RECIPE = _Recipe(
+    primitives_per_root_pixel=35,
+    unhurried_steps=5000,
+    most_haste=2.5,
+    mean_rate=2.5e-4,
+    scale_rate=0.02,
+    quat_rate=8e-3,
+    opacity_rate=0.05,
+    color_rate=8e-3,
+    mean_decay=0.015,
+    late_decay=0.1,
+    fading=0.01,
+    jitter=0.5,
+)
 
 
 class EllipsoidsTrainer(Trainer):
     file_name = "scene.ply"
     default_steps = 6000
-    recipe = Recipe()
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
+        self._recipe = _MASKED_RECIPE if dataset.masked else _Recipe()
         cameras = [view.camera for view in dataset.train]
         pixels = sum(camera.width * camera.height for camera in cameras)
-        usual = round(self.recipe.primitives_per_root_pixel * math.sqrt(pixels))
+        usual = round(self._recipe.primitives_per_root_pixel * math.sqrt(pixels))
         self._budget = settings.max_primitives or usual
         self._steps = settings.steps
         # A round lasts until every view has been seen, unless the fit is too short for that.
@@ -88,7 +108,7 @@ class EllipsoidsTrainer(Trainer):
                 "means": positions,
                 "log_scales": radii.log()[:, None].repeat(1, 3),
                 "quats": normalize(torch.randn(len(positions), 4, device=settings.device), dim=-1),
-                "logits": _logits(torch.full_like(radii, self.recipe.first_alpha)),
+                "logits": _logits(torch.full_like(radii, self._recipe.first_alpha)),
                 "colors": (colors[:, None] - 0.5) / CONSTANT_HARMONIC,
                 "harmonics": colors.new_zeros(len(positions), 15, 3),
             }
@@ -119,9 +139,9 @@ class EllipsoidsTrainer(Trainer):
             scene,
             features,
             camera,
-            jitter=(batch.uniform(camera.height, camera.width, 2) - 0.5) * self.recipe.jitter,
+            jitter=(batch.uniform(camera.height, camera.width, 2) - 0.5) * self._recipe.jitter,
             min_transmittance=1 / 255,
-            screen_probe=self._probe.requires_grad_(progress < self.recipe.pruning_ends),
+            screen_probe=self._probe.requires_grad_(progress < self._recipe.pruning_ends),
         )
         # A background that keeps changing leaves the scene no way to use it.
         background = batch.uniform(1, 1, 3)
@@ -136,9 +156,8 @@ class EllipsoidsTrainer(Trainer):
 
     @torch.no_grad()
     def update(self, step: int, generator: torch.Generator) -> None:
-        recipe, progress = self.recipe, step / self._steps
-        # A short fit has as far to go.
-        haste = min(2.5, max(1.0, math.sqrt(recipe.unhurried_steps / self._steps)))
+        recipe, progress = self._recipe, step / self._steps
+        haste = min(recipe.most_haste, max(1.0, math.sqrt(recipe.unhurried_steps / self._steps)))
         late = haste * recipe.late_decay ** max(0.0, 2 * progress - 1)
         self._adam.step(
             {
@@ -173,7 +192,7 @@ class EllipsoidsTrainer(Trainer):
 
     def _renew(self, progress: float) -> None:
         """Prunes, and then divides primitives until there are as many as there should be by now."""
-        recipe = self.recipe
+        recipe = self._recipe
         alphas = self._alphas() - recipe.fading * (1 - progress)
         self._adam["logits"].copy_(_logits(alphas))
         useful = (alphas > recipe.least_alpha) & ~self._crowds_a_camera()
