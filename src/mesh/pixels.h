@@ -7,7 +7,7 @@
 // `lanes` are the pixels that run together: a warp's tile on CUDA, the one pixel on the CPU. All of
 // them must reach each call of `lanes.any` or `lanes.peers`, so those that hang over the image's
 // border run too, with `inside` false. A body's `kRegisters` is how many a CUDA thread may use;
-// benchmarks/mesh.py chose them.
+// about the fewest with which its usual path does not spill.
 #pragma once
 
 #include "core/accumulator.h"

@@ -15,7 +15,7 @@ namespace backlit::mesh {
 namespace {
 
 /// With this many pixels in its bounds, a patch is cheaper to draw in its tile than by atomics.
-/// Chosen with benchmarks/mesh.py.
+/// A quarter of a tile; the workload `lowpoly` of benchmarks/mesh.py is the most sensitive to it.
 constexpr int kLeastListedPixels = 256;
 constexpr int kPatchesPerTile = 64;
 
@@ -332,7 +332,7 @@ __global__ void __launch_bounds__(kThreads)
 Canvas make_canvas(Cuda& cuda, const Extent& extent, int triangles, int64_t tiles) {
   Canvas canvas{.tile_columns = divide_up(extent.width, kTileSize),
                 .tile_rows = divide_up(extent.height, kTileSize)};
-  // The queue holds enough triangles to cover every image eight times over.
+  // Only long or clipped triangles are queued, so a job for every eight pixels is seldom too few.
   canvas.job_capacity =
       min(int64_t{extent.images} * triangles * kMostParts, extent.count() / 8 + (1 << 14));
   if (int64_t{extent.width} * extent.height > kTileSize * kTileSize) {
