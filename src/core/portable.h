@@ -24,6 +24,16 @@
 #define BACKLIT_UNROLL
 #endif
 
+// For loops of a few rounds, whose unrolled form would cost more to enter than it saves, and for
+// short ones that the CPU's vectoriser must see whole.
+#if defined(__CUDA_ARCH__)
+#define BACKLIT_DO_NOT_UNROLL _Pragma("unroll 1")
+#elif defined(__GNUC__) && !defined(__CUDACC__)
+#define BACKLIT_DO_NOT_UNROLL _Pragma("GCC unroll 1")
+#else
+#define BACKLIT_DO_NOT_UNROLL
+#endif
+
 namespace backlit {
 
 using std::int32_t;

@@ -20,15 +20,6 @@
 #define BACKLIT_BODY BACKLIT_HD
 #endif
 
-// For loops that nearly always run once, and for short ones that the CPU's vectoriser must see.
-#if defined(__CUDA_ARCH__)
-#define BACKLIT_DO_NOT_UNROLL _Pragma("unroll 1")
-#elif defined(__GNUC__) && !defined(__CUDACC__)
-#define BACKLIT_DO_NOT_UNROLL _Pragma("GCC unroll 1")
-#else
-#define BACKLIT_DO_NOT_UNROLL
-#endif
-
 namespace backlit::mesh {
 
 /// Whether 0 <= index < count.

@@ -5,13 +5,6 @@
 
 #include "core/vec.h"
 
-// For loops of a few rounds, whose unrolled form would cost more to enter than it saves.
-#if defined(__CUDA_ARCH__)
-#define BACKLIT_DO_NOT_UNROLL _Pragma("unroll 1")
-#else
-#define BACKLIT_DO_NOT_UNROLL
-#endif
-
 namespace backlit::warp {
 
 inline constexpr int kSize = 32;
