@@ -29,7 +29,9 @@ class Recorder(TorchDispatchMode):
         return op(*args, **kwargs or {})
 
 
+@pytest.mark.usefixtures("deterministic")
 def test_opcheck_passes(case, device):
+    """It compares two runs more closely than sums in a free order agree."""
     with Recorder() as recorder:
         TorchCase(case, device).gradients()
     assert getattr(torch.ops.backlit, f"{case.name}_backward").default in recorder.calls
