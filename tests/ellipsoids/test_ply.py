@@ -27,7 +27,7 @@ def unmarked(path, comments=(), without=()):
 
 
 def assert_same(found, expected):
-    torch.testing.assert_close(vars(found), vars(expected), rtol=1e-5, atol=0, equal_nan=True)
+    torch.testing.assert_close(vars(found), vars(expected), rtol=1e-5, atol=0)
 
 
 @pytest.mark.parametrize(("count", "coefficients"), [(7, 1), (7, 9), (7, 16), (0, 4)])
@@ -41,12 +41,22 @@ def test_a_scene_comes_back_from_exactly_evers_fields(tmp_path, count, coefficie
     assert list(vertex) == [*names.split(), "rot_0", "rot_1", "rot_2", "rot_3"]
 
 
-@pytest.mark.parametrize(("part", "value"), [(1, 1e-6), (1, 1e3), (3, 1e4), (3, math.nan)])
+@pytest.mark.parametrize(("part", "value"), [(1, 1e-6), (1, 1e3), (3, 1e4)])
 def test_what_evers_fields_cannot_hold_is_not_lost(tmp_path, part, value):
     tensors = cloud()
     tensors[part][0] = value
     io.write_scene(tmp_path / "a.ply", Ellipsoids(*tensors))
     assert_same(io.read_scene(tmp_path / "a.ply"), Ellipsoids(*tensors))
+
+
+@pytest.mark.parametrize("part", range(5))
+def test_a_primitive_that_is_not_finite_is_skipped_with_a_notice(tmp_path, part):
+    tensors = cloud()
+    tensors[part][0] = math.nan
+    io.write_scene(tmp_path / "a.ply", Ellipsoids(*tensors))
+    with pytest.warns(FileWarning, match="skipping 1 of its 12 primitives"):
+        scene = io.read_scene(tmp_path / "a.ply")
+    assert_same(scene, Ellipsoids(*(tensor[1:] for tensor in tensors)))
 
 
 def test_version_1_stays_readable():

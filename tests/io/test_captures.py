@@ -18,6 +18,8 @@ POSE = (math.sqrt(0.5), 0, 0, math.sqrt(0.5), 0, 0, 4)
 # OpenGL's camera at z = 4, looking at the origin.
 MATRIX = [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 4], [0, 0, 0, 1]]
 POINT = torch.tensor([[1.0, 0, 0]])
+# How far that point is off the axis of `POSE`.
+ANGLE = math.atan(0.25)
 
 
 def photo(path, size=(40, 30), mode="RGB", color=0):
@@ -78,8 +80,12 @@ def transforms(root, frames=({"file_path": "a.png"},), name="transforms.json", *
         ((2, "SIMPLE_RADIAL"), (32, 20, 15, 2), 9),
         ((3, "RADIAL"), (32, 20, 15, 2, 32), 10),
         ((4, "OPENCV"), (40, 32, 20, 15, 2, 0, 0.5, 0), 12),
-        ((5, "OPENCV_FISHEYE"), (40, 32, 20, 15, 0, 0, 0, 0), 32 * math.atan(0.25)),
+        ((5, "OPENCV_FISHEYE"), (40, 32, 20, 15, 0, 0, 0, 0), 32 * ANGLE),
         ((6, "FULL_OPENCV"), (40, 32, 20, 15, 0, 0, 0, 0, 0, 16, 0, 0), 4),
+        ((8, "SIMPLE_RADIAL_FISHEYE"), (32, 20, 15, 2), 32 * (ANGLE + 2 * ANGLE**3)),
+        ((9, "RADIAL_FISHEYE"), (32, 20, 15, 0, 9), 32 * (ANGLE + 9 * ANGLE**5)),
+        ((14, "SIMPLE_FISHEYE"), (32, 20, 15), 32 * ANGLE),
+        ((15, "FISHEYE"), (40, 32, 20, 15), 32 * ANGLE),
     ],
 )
 def test_colmap_models_project_as_colmap_does(tmp_path, binary, model, parameters, y):
@@ -127,18 +133,40 @@ def test_every_truncation_of_a_binary_model_is_refused(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("cameras.txt", "7 FOV 40 30 1 1 1 1 1", "cameras.txt: has the camera model FOV"),
+        ("cameras.txt", "7 FOV 40 30 1 1 1 1 1", "line 1: has the camera model FOV"),
         ("cameras.txt", "7 PINHOLE 40 30 1 1 1", "cameras.txt: .* PINHOLE needs 4"),
         ("cameras.txt", "8 PINHOLE 40 30 1 1 1 1", "images.txt: .* camera 7"),
         ("images.txt", "1 1 0 0 0 0 0", "images.txt: line 1 has 7 fields"),
         ("images.txt", "1 1 0 0 0 0 0 0 7 a\n2 1 0 0 0 0 0 0 7 b", "line 2 is not a list"),
+        ("images.txt", "1 1 0 0 0 0 0 0 7 a\n2 1 0 0 0 0 0 0 7 b c d", "line 2 is not a list"),
+        ("images.txt", "1 0 0 0 0 0 0 0 7 a", "rotation that is zero"),
+        ("cameras.txt", "7 PINHOLE 4 3 1 1 1 1\n7 PINHOLE 4 3 2 2 1 1", "two different cameras"),
+        ("cameras.txt", "7 PINHOLE 40 30 1,5 1 1 1", "cameras.txt: line 1: .*'1,5'"),
         ("points3D.txt", "# Number of points: 2\n5 1 2 3 0 0 0 1", "points3D.txt: is truncated"),
     ],
 )
 def test_a_contradictory_text_model_is_refused(tmp_path, name, text, cause):
-    (colmap(tmp_path) / name).write_text(text)
+    (colmap(tmp_path) / name).write_text(f"{text}\n")
     with pytest.raises(FileError, match=cause):
         read_capture(tmp_path)
+
+
+def test_a_binary_model_names_the_lens_that_cannot_be_read(tmp_path):
+    colmap(tmp_path, True, (10, "THIN_PRISM_FISHEYE"), [1] * 12)
+    with pytest.raises(FileError, match="camera model THIN_PRISM_FISHEYE"):
+        read_capture(tmp_path)
+
+
+def test_only_a_line_break_ends_a_name(tmp_path):
+    names = ["a  #1.png", "b\u2028c\x85.png"]
+    colmap(tmp_path, names=names)
+    assert [frame.name for frame in read_capture(tmp_path).frames] == names
+
+
+def test_a_frames_angle_wins_over_the_files_focal_length(tmp_path):
+    frames = [{"file_path": "a", "camera_angle_x": math.pi / 2}, {"file_path": "b"}]
+    capture = read_capture(transforms(tmp_path, frames, w=40, h=30, fl_x=5, camera_angle_x=1))
+    assert [frame.camera.intrinsics[0, 0] for frame in capture.frames] == [20, 5]
 
 
 def test_a_turned_photo_is_refused(tmp_path):
@@ -194,6 +222,10 @@ def test_written_cameras_read_back(tmp_path):
         ({"fl_x": 1, "camera_model": "EQUIRECTANGULAR"}, "EQUIRECTANGULAR"),
         ({"fl_x": 1, "transform_matrix": np.transpose(MATRIX).tolist()}, "not a rotation"),
         ({"fl_x": 1, "transform_matrix": [1, 2]}, "must be 4x4"),
+        ({"fl_x": 1, "latlong": True}, "`latlong`, a kind of lens"),
+        ({"fl_x": 1, "is_fisheye": True, "p1": 0.1}, "fisheye lens with `p1`"),
+        ({"fl_x": 1, "w": 1e9}, "side that is not from 1"),
+        ({"fl_x": [1]}, r"`frames\[0\].fl_x` must be a finite number"),
     ],
 )
 def test_a_contradictory_transforms_file_is_refused(tmp_path, frame, cause):
@@ -213,6 +245,19 @@ def test_radiance_rows_plain_and_coded(tmp_path):
         (tmp_path / "a.hdr").write_bytes(damaged)
         with pytest.raises(FileError, match="truncated"):
             read_image(tmp_path / "a.hdr")
+
+
+def test_a_picture_that_claims_more_pixels_than_it_could_hold_is_refused(tmp_path):
+    photo(tmp_path / "a.jpg", (40, 30))
+    content = (tmp_path / "a.jpg").read_bytes()
+    (tmp_path / "a.jpg").write_bytes(content.replace(struct.pack(">HH", 30, 40), b"\x20\0" * 2))
+    with pytest.raises(FileError, match="too few for 8192x8192"):
+        read_image(tmp_path / "a.jpg")
+
+
+def test_cameras_of_a_later_version_are_refused(tmp_path):
+    with pytest.raises(FileError, match="format version 2"):
+        read_capture(transforms(tmp_path, backlit_version=2))
 
 
 def test_cameras_of_version_1_read():

@@ -1,8 +1,4 @@
-import base64
-import json
-import random
 import struct
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +12,7 @@ from torch.testing import assert_close
 from backlit import Material, Mesh
 from backlit.io import FileError, FileWarning, read_mesh, write_scene
 from backlit.scene.geometry import area_vectors
-from sample_scenes import CUBE_OBJ, square, torus
+from sample_scenes import square, torus
 
 TRIANGLE = "v 0 0 0\nv 1 0 0\nv 0 1 0\n"
 FACET = (
@@ -48,25 +44,6 @@ def ply(encoding="ascii", vertices=5):
     return header.encode() + b"".join(struct.pack(order + layout, *row) for layout, row in records)
 
 
-def gltf(**changes):
-    """A unit square as a strip, used by a node and by its mirrored child."""
-    positions = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, 0]], "<f4").tobytes()
-    document = {
-        "asset": {"version": "2.0"},
-        "scenes": [{"nodes": [0]}],
-        "nodes": [
-            {"mesh": 0, "translation": [0, 0, 5], "rotation": [0, 0, 1, 0], "children": [1]},
-            {"mesh": 0, "scale": [-2, 1, 1]},
-        ],
-        "meshes": [{"primitives": [{"attributes": {"POSITION": 0}, "mode": 5, "material": 0}]}],
-        "materials": [{"pbrMetallicRoughness": {"baseColorFactor": [0.18, 0, 1, 0.5]}}],
-        "accessors": [{"bufferView": 0, "componentType": 5126, "count": 4, "type": "VEC3"}],
-        "bufferViews": [{"buffer": 0, "byteLength": 48}],
-        "buffers": [{"uri": "data:;base64," + base64.b64encode(positions).decode()}],
-    }
-    return json.dumps(document | changes).encode()
-
-
 @pytest.fixture
 def read(tmp_path):
     def read(name, content):
@@ -87,6 +64,42 @@ def test_a_polygon_with_a_hole_keeps_its_shape(read, start):
     text = "".join(f"v {x} {y} 0\n" for x, y in points) + "f " + " ".join(map(str, outline))
     result = areas(read("frame.obj", text))
     assert (len(result), result.sum(), result.abs().sum()) == (8, 12, 12)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_staircase_with_corners_in_line_keeps_its_shape(read, seed):
+    heights = np.random.default_rng(seed).integers(1, 4, 12)
+    top = [(x + side, height) for x, height in enumerate(heights) for side in (0, 1)]
+    points = [*((x, 0) for x in range(13)), *list(dict.fromkeys(top))[::-1]]
+    text = "".join(f"v {x} {y} 0\n" for x, y in points) + "f"
+    result = areas(read("stairs.obj", text + "".join(f" {i + 1}" for i in range(len(points)))))
+    assert result.sum() == result.abs().sum() == heights.sum()
+
+
+def test_a_tangled_face_of_many_corners_is_cut_and_an_endless_one_refused(read):
+    generator = np.random.default_rng(0)
+    text = "".join(f"v {x} {y} 0\n" for x, y in generator.random((50, 2))) + "f "
+    corners = generator.integers(1, 51, 10_001).astype(str)
+    assert len(read("a.obj", text + " ".join(corners[:2000]))) == 1998
+    with pytest.raises(FileError, match="concave face of 10001 corners"):
+        read("a.obj", text + " ".join(corners))
+
+
+def test_materials_share_a_texture_under_any_of_its_names(read, tmp_path):
+    Image.new("RGB", (2, 2)).save(tmp_path / "caf\u00e9.png")
+    library = "newmtl a\nmap_Kd CAF\u00c9.png\nnewmtl b\nmap_Kd ./cafe\u0301.png\n"
+    (tmp_path / "a.mtl").write_text(library, encoding="utf-8")
+    faces = "".join(f"usemtl {name}\nf 1/1 2/1 3/1\n" for name in "ab")
+    first, second = read("a.obj", f"mtllib a.mtl\n{TRIANGLE}vt 0 0\n{faces}").materials
+    assert first.texture is second.texture is not None
+
+
+def test_ply_colours_are_scaled_each_by_its_own_type(read):
+    columns = ["float x", "float y", "float z", "uchar red", "ushort green", "uchar blue"]
+    header = "".join(f"property {each}\n" for each in [*columns, "float alpha"])
+    text = f"ply\nformat ascii 1.0\nelement vertex 1\n{header}element face 0\nend_header\n"
+    mesh = read("a.ply", text + "0 0 0 255 65535 0 0.5\n")
+    assert mesh.colors.tolist() == [[1, 1, 0, 0.5]]
 
 
 def test_an_obj_from_windows(read, tmp_path):
@@ -136,14 +149,6 @@ def test_stl_in_either_encoding(read, content):
     assert areas(read("a.STL", content)).tolist() == [0.5]
 
 
-def test_gltf_nodes_place_and_mirror_their_instances(read):
-    mesh = read("a.gltf", gltf())
-    assert_close(mesh.bounds(), torch.tensor([[-1.0, -1, 5], [2, 0, 5]]))
-    assert_close(areas(mesh), torch.tensor([0.5, 0.5, 1, 1]))
-    (material,) = mesh.materials
-    assert_close(material.color, torch.tensor([0.461356, 0, 1]))
-
-
 def test_glb_keeps_a_mesh_and_trimesh_reads_its_texture(tmp_path):
     texture = torch.randint(256, (4, 6, 3)) / 255
     atlas = Material(texture=texture, boundary="clamp", mipmaps=False)
@@ -166,7 +171,6 @@ def test_glb_keeps_a_mesh_and_trimesh_reads_its_texture(tmp_path):
     assert theirs.visual.material.baseColorTexture.size == (6, 4)
 
 
-HUGE_ACCESSOR = {"bufferView": 0, "componentType": 5126, "count": 2**40, "type": "VEC3"}
 BAD_FILES = {
     "empty.obj": ("", "no vertices"),
     "cut.obj": (f"{TRIANGLE}f 1 2", "line 4: a face has 2 corners"),
@@ -180,13 +184,13 @@ BAD_FILES = {
     "short.ply": (ply()[:-4], "truncated"),
     "long.ply": (ply() + b"3 0 1 2\n", "more data"),
     "header.ply": (ply()[:38], "never ends"),
+    "twice.ply": (ply().replace(b"element face", b"element vertex"), "`vertex` twice"),
+    "real.ply": (ply().replace(b"r int", b"r float").replace(b"4 2\n", b"4 2.5\n"), "not whole"),
+    "wide.obj": (TRIANGLE.encode("utf-16"), "UTF-16"),
+    "quad.stl": (f"solid\n{FACET}endsolid".replace("endloop", "vertex 1 1 0 endloop"), "not three"),
     "cut.stl": (BINARY_STL[:-1], "truncated"),
     "second.stl": (f"solid\n{FACET}endsolid\nsolid\n{FACET}", "truncated"),
     "cut.glb": (b"glTF" + struct.pack("<II", 2, 999), "truncated"),
-    "huge.gltf": (gltf(accessors=[HUGE_ACCESSOR]), "more than it holds"),
-    "cycle.gltf": (gltf(nodes=[{"children": [0]}]), "not a tree"),
-    "draco.gltf": (gltf(extensionsRequired=["KHR_draco_mesh_compression"]), "draco"),
-    "elsewhere.gltf": (gltf(buffers=[{"uri": "gone.bin"}]), "gone.bin is missing"),
     "model.fbx": ("", "not a mesh file"),
 }
 
@@ -196,34 +200,6 @@ def test_a_bad_file_gets_one_line_with_its_name_and_the_cause(read, name):
     content, cause = BAD_FILES[name]
     with pytest.raises(FileError, match=f"^[^\n]*{name}: [^\n]*{cause}[^\n]*$"):
         read(name, content)
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("a.obj", CUBE_OBJ.encode()),
-        ("a.ply", ply()),
-        ("b.ply", ply("binary_big_endian")),
-        ("a.gltf", gltf()),
-        ("a.stl", BINARY_STL),
-    ],
-    ids=["obj", "text ply", "binary ply", "gltf", "stl"],
-)
-def test_damaged_files_give_a_sound_mesh_or_a_file_error(read, name, content):
-    generator, refused = random.Random(0), 0
-    for _ in range(150):
-        damaged = bytearray(content)
-        place = generator.randrange(len(damaged))
-        damaged[place : place + generator.choice([1, 1, 4])] = [generator.choice(b"019-. \n\xff\0")]
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", FileWarning)
-                mesh = read(name, bytes(damaged))
-        except FileError:
-            refused += 1
-        else:
-            assert mesh.vertices[mesh.triangles].isfinite().all()
-    assert refused
 
 
 def test_a_glb_of_version_1_reads():

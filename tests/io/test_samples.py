@@ -5,7 +5,7 @@ import torch
 import trimesh
 
 from backlit.io import read_capture, read_image, read_mesh
-from backlit.io.formats import describe
+from backlit.io.summary import describe
 from backlit.scene.geometry import area_vectors
 
 pytestmark = pytest.mark.filterwarnings("ignore::backlit.io.FileWarning")

@@ -17,7 +17,7 @@ def info(
     if path is None:
         facts = _installation()
     else:
-        from backlit.io.formats import describe
+        from backlit.io.summary import describe
 
         facts = describe(path)
     if as_json:

@@ -1,4 +1,4 @@
-"""A fit's state in one safetensors file, with its format version and options in the header."""
+"""A fit's state in one safetensors file, with its options and a checksum in the header."""
 
 import json
 from collections.abc import Mapping
@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
-from backlit.io.errors import FileError, blaming
+from backlit.io.errors import blaming
 from backlit.io.files import replacing
+from backlit.io.tensor_files import read_tensors, write_tensors
 
-_FORMAT, _VERSION = "backlit.checkpoint", "1"
+_KIND, _VERSION = "checkpoint", 1
 
 
 class Checkpoint(NamedTuple):
@@ -26,34 +25,22 @@ class Checkpoint(NamedTuple):
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
-    metadata = {
-        "format": _FORMAT,
-        "version": _VERSION,
+    header = {
         "options": json.dumps(checkpoint.options),
         "step": str(checkpoint.step),
         "seconds": str(checkpoint.seconds),
     }
-    tensors = {
-        name: tensor.detach().to("cpu", copy=True).contiguous()
-        for name, tensor in checkpoint.tensors.items()
-    }
-    with blaming(path), replacing(path) as partial:
-        save_file(tensors, partial, metadata)
+    # The trainers take their state on trust, and most damage would pass for a state.
+    with replacing(path) as partial:
+        write_tensors(partial, _KIND, _VERSION, header, checkpoint.tensors, with_checksum=True)
 
 
 def read_checkpoint(path: Path, device: torch.device) -> Checkpoint:
-    try:
-        with blaming(path), safe_open(path, "pt") as file:
-            header = file.metadata() or {}
-            if header.get("format") != _FORMAT:
-                raise ValueError("is not a checkpoint of backlit's")
-            if header["version"] != _VERSION:
-                raise ValueError(
-                    f"has format version {header['version']}; this backlit reads {_VERSION}"
-                )
-            names = file.keys()
-            tensors = {name: file.get_tensor(name).to(device, copy=True) for name in names}
-            options = json.loads(header["options"])
-            return Checkpoint(options, int(header["step"]), float(header["seconds"]), tensors)
-    except SafetensorError as error:
-        raise FileError(path, f"is truncated or corrupt: {error}") from error
+    header, tensors = read_tensors(path, _KIND, _VERSION)
+    with blaming(path):
+        return Checkpoint(
+            json.loads(header["options"]),
+            int(header["step"]),
+            float(header["seconds"]),
+            {name: each.to(device) for name, each in tensors.items()},
+        )

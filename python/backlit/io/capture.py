@@ -1,22 +1,23 @@
 """Photographs with known cameras, whichever tool wrote them down."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from os.path import splitext
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from backlit.io.errors import FileError, FileWarning
+from backlit.io.errors import FileError, warn
 from backlit.io.files import find
-from backlit.io.images import opened, read_image
+from backlit.io.images import picture_size, read_image
 from backlit.scene import Camera
 
 #: What follows `images` in a folder's name, from the largest copies of the photos to the smallest.
 REDUCTIONS = ("", "_2", "_4", "_8")
 
 _HOLD_OUT_EVERY = 8
+_LONGEST_SIDE = 2**16
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,7 @@ def matched_to_photos(path: Path, capture: Capture) -> Capture:
         missing = [frame.name for frame in frames if not frame.photo]
         frames = [_resized(frame, frame.photo) for frame in frames if frame.photo]
     if missing:
-        notice = f"skipping {len(missing)} frames that have no photo, such as {missing[0]}"
-        warnings.warn(FileWarning(path, notice), stacklevel=3)
+        warn(path, f"skipping {len(missing)} frames that have no photo, such as {missing[0]}")
     if not any(frame.held_out for frame in frames):
         by_name = enumerate(sorted(frames, key=lambda frame: frame.name))
         frames = [replace(frame, held_out=rank % _HOLD_OUT_EVERY == 0) for rank, frame in by_name]
@@ -83,7 +83,7 @@ def matched_to_photos(path: Path, capture: Capture) -> Capture:
 
 def find_mask(root: Path, name: str) -> Path | None:
     """The mask of the photo `name`, under COLMAP's name for it or the photo's own."""
-    names = (f"{name}.png", str(PurePosixPath(name).with_suffix(".png")), name)
+    names = (f"{name}.png", f"{splitext(name)[0]}.png", name)
     folders = [root / f"masks{suffix}" for suffix in REDUCTIONS]
     found = (find(folder, each) for folder in folders if folder.is_dir() for each in names)
     return next(filter(None, found), None)
@@ -102,8 +102,10 @@ def checked_camera(
     pose = world_to_camera.float()
     if not (numbers.isfinite().all() and pose.isfinite().all()):
         raise ValueError(f"the camera of {name} has numbers that are not finite")
-    if min(*intrinsics[:2], *size) <= 0:
-        raise ValueError(f"the camera of {name} has a size or focal length that is not positive")
+    if numbers[:2].min() < torch.finfo(torch.float32).tiny:
+        raise ValueError(f"the camera of {name} has a focal length that is not positive")
+    if not 1 <= min(size) <= max(size) <= _LONGEST_SIDE:
+        raise ValueError(f"the camera of {name} has a side that is not from 1 to {_LONGEST_SIDE}")
     coefficients = torch.nn.functional.pad(numbers[None, 4:], (0, 8 - len(distortion)))
     needed = 8 if coefficients[:, 4:].any() else 4
     return Camera(
@@ -116,10 +118,12 @@ def checked_camera(
 
 
 def _resized(frame: Frame, photo: Path) -> Frame:
-    with opened(photo) as image:
-        width, height = image.size
+    width, height = picture_size(photo)
     _check_proportions(photo, width, height, frame.camera)
-    return replace(frame, camera=frame.camera.resized(width, height))
+    camera = frame.camera.resized(width, height)
+    if not camera.intrinsics.isfinite().all():
+        raise FileError(photo, "has a camera whose intrinsics are not finite at its size")
+    return replace(frame, camera=camera)
 
 
 def _check_proportions(path: Path, width: int, height: int, camera: Camera) -> None:

@@ -5,7 +5,6 @@ get the nearest that they can, and four more fields hold the scales and densitie
 """
 
 import math
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -16,8 +15,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from backlit.io.errors import FileWarning, blaming
-from backlit.io.ply import read_ply, write_ply
+from backlit.io.errors import blaming, check_version, warn
+from backlit.io.ply import Ply, write_ply
 from backlit.scene import Ellipsoids
 from backlit.scene.ellipsoids import MAX_ALPHA, alphas_of, densities_of
 
@@ -28,9 +27,13 @@ _LEAST_SCALE, _GREATEST_SCALE = 3e-4, 250.0
 _REST_COUNTS = (0, 9, 24, 45)
 
 
-def read_ellipsoids(path: Path, convention: PlyConvention | None = None) -> Ellipsoids:
+def holds_ellipsoids(ply: Ply) -> bool:
+    """Whether the fields are those of EVER and of Gaussian splats."""
+    return {"f_dc_0", "scale_0", "rot_0"} <= ply.elements.get("vertex", {}).keys()
+
+
+def ply_ellipsoids(path: Path, ply: Ply, convention: PlyConvention | None) -> Ellipsoids:
     """`convention` says whether a file that backlit did not write is EVER's or holds splats."""
-    ply = read_ply(path)
     with blaming(path):
         convention = _convention(ply.comments, convention)
         vertex = ply.elements["vertex"]
@@ -45,8 +48,7 @@ def read_ellipsoids(path: Path, convention: PlyConvention | None = None) -> Elli
         opacities = _stacked(vertex, ["opacity"])[:, 0].sigmoid()
 
         if convention == "splat":
-            notice = "its Gaussians are drawn as solid ellipsoids, which only resemble them"
-            warnings.warn(FileWarning(path, notice), stacklevel=2)
+            warn(path, "its Gaussians are drawn as solid ellipsoids, which only resemble them")
             scales, densities = _solidified(raw_scales.exp(), opacities)
             rest = rest.reshape(len(means), 3, rest_count // 3).mT
         elif "density" in vertex and _is_ours(ply.comments):
@@ -56,7 +58,7 @@ def read_ellipsoids(path: Path, convention: PlyConvention | None = None) -> Elli
             scales = (softplus(raw_scales) + _LEAST_SCALE).clamp(max=_GREATEST_SCALE)
             densities = densities_of(MAX_ALPHA * opacities, scales)
         features = torch.cat([constant[:, None], rest.reshape(len(means), rest_count // 3, 3)], 1)
-        return Ellipsoids(means, scales, quats, densities, features)
+        return _finite_only(path, [means, scales, quats, densities, features])
 
 
 def write_ellipsoids(path: Path, ellipsoids: Ellipsoids) -> None:
@@ -85,10 +87,19 @@ def write_ellipsoids(path: Path, ellipsoids: Ellipsoids) -> None:
     write_ply(path, vertex, [f"{_MARK}{_VERSION}"])
 
 
+def _finite_only(path: Path, parts: list[Tensor]) -> Ellipsoids:
+    """Trainers do leave a few primitives that have diverged, in scenes that are otherwise good."""
+    finite = torch.stack([part.isfinite()[..., None].flatten(1).all(1) for part in parts]).all(0)
+    if skipped := int((~finite).sum()):
+        warn(path, f"skipping {skipped} of its {len(finite)} primitives, which are not finite")
+        parts = [part[finite] for part in parts]
+    return Ellipsoids(*parts)
+
+
 def _is_ours(comments: list[str]) -> bool:
     versions = [each.removeprefix(_MARK) for each in comments if each.startswith(_MARK)]
-    if versions and versions != [str(_VERSION)]:
-        raise ValueError(f"has format version {versions[0]}, but this backlit reads {_VERSION}")
+    for version in versions:
+        check_version(version, _VERSION)
     return bool(versions)
 
 
@@ -121,6 +132,6 @@ def _numbered(prefix: str, count: int) -> list[str]:
 def _stacked(vertex: Mapping[str, NDArray[Any]], names: list[str]) -> Tensor:
     columns = np.empty((len(vertex["x"]), len(names)), np.float32)
     for i, name in enumerate(names):
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             columns[:, i] = vertex[name]
     return torch.from_numpy(columns)

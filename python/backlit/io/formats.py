@@ -2,18 +2,17 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from backlit.io.capture import Capture, matched_to_photos
 from backlit.io.colmap import find_model, read_colmap
-from backlit.io.ellipsoids import PlyConvention, read_ellipsoids, write_ellipsoids
+from backlit.io.ellipsoids import PlyConvention, holds_ellipsoids, ply_ellipsoids, write_ellipsoids
 from backlit.io.errors import FileError, blaming
-from backlit.io.files import find, replacing
+from backlit.io.files import replacing
 from backlit.io.glb import write_glb
 from backlit.io.gltf import read_gltf
 from backlit.io.obj import read_obj
 from backlit.io.ply import read_ply
-from backlit.io.ply_mesh import holds_ellipsoids, ply_mesh
+from backlit.io.ply_mesh import ply_mesh
 from backlit.io.stl import read_stl
 from backlit.io.transforms import find_transforms, read_transforms
 from backlit.io.volumes import read_volumes, write_volumes
@@ -51,7 +50,9 @@ def read_scene(path: str | PathLike[str], *, ply_convention: PlyConvention | Non
     if path.suffix.lower() != ".ply":
         return read_mesh(path)
     ply = read_ply(path)
-    return read_ellipsoids(path, ply_convention) if holds_ellipsoids(ply) else ply_mesh(path, ply)
+    return (
+        ply_ellipsoids(path, ply, ply_convention) if holds_ellipsoids(ply) else ply_mesh(path, ply)
+    )
 
 
 def write_scene(path: str | PathLike[str], scene: Scene) -> None:
@@ -59,7 +60,7 @@ def write_scene(path: str | PathLike[str], scene: Scene) -> None:
     path, suffix = Path(path), _SUFFIXES[type(scene)]
     if path.suffix.lower() != suffix:
         raise FileError(path, f"must end in {suffix} to hold {type(scene).__name__}")
-    with blaming(path), replacing(path) as partial:
+    with replacing(path) as partial:
         if isinstance(scene, Mesh):
             write_glb(partial, scene)
         elif isinstance(scene, Ellipsoids):
@@ -72,14 +73,12 @@ def read_capture(path: str | PathLike[str]) -> Capture:
     """Reads a COLMAP model or a `transforms.json`, given its folder or its file."""
     path = _existing(path)
     if path.is_file():
-        colmap = path.suffix.lower() in (".bin", ".txt") and find(
-            path.parent, f"cameras{path.suffix}"
-        )
-        capture = read_colmap(colmap) if colmap else read_transforms(path)
+        is_colmap = path.suffix.lower() in (".bin", ".txt")
+        capture = read_colmap(path.parent, path.suffix) if is_colmap else read_transforms(path)
     elif files := find_transforms(path):
         capture = read_transforms(*files)
     elif model := find_model(path):
-        capture = read_colmap(model)
+        capture = read_colmap(model.parent, model.suffix)
     else:
         raise FileError(path, "holds neither a transforms.json nor a COLMAP model")
     return matched_to_photos(path, capture)
@@ -95,45 +94,18 @@ def is_capture(path: str | PathLike[str]) -> bool:
 def scene_file(path: str | PathLike[str]) -> Path:
     """The path itself, or the scene in a fit's folder."""
     path = _existing(path)
-    file = _fitted_scene(path) if path.is_dir() else None if is_capture(path) else path
-    if file is None and is_capture(path):
-        raise FileError(path, "is a capture, not a scene; `backlit fit` makes one from it")
-    if file is None:
-        raise FileError(path, "holds no fitted scene, transforms.json or COLMAP model")
-    return file
-
-
-def describe(path: str | PathLike[str]) -> dict[str, Any]:
-    """The kind of a file or folder, and what it holds in numbers."""
+    if path.is_dir():
+        files = filter(Path.is_file, (path / f"scene{suffix}" for suffix in _SUFFIXES.values()))
+        if newest := max(files, key=lambda file: file.stat().st_mtime, default=None):
+            return newest
     if is_capture(path):
-        capture = read_capture(path)
-        return {
-            "kind": "capture",
-            "cameras": capture.cameras,
-            "images": len(capture.frames),
-            "points": len(capture.points),
-            "missing_photos": len(capture.missing) + sum(not each.photo for each in capture.frames),
-        }
-    path = scene_file(path)
-    if path.suffix.lower() == ".ply" and holds_ellipsoids(ply := read_ply(path)):
-        count = len(ply.elements["vertex"]["f_dc_0"])
-        return {"kind": "ellipsoids", "primitives": count, "vertices": count}
-    scene = read_scene(path)
-    if not isinstance(scene, Mesh):
-        return {"kind": "volumes", "primitives": len(scene)}
-    vertices = len(scene.vertices)
-    counts = {"kind": "mesh", "triangles": len(scene), "vertices": vertices}
-    if not len(scene):
-        counts |= {"kind": "points", "points": vertices}
-    return counts | ({"bounds": scene.bounds().tolist()} if vertices else {})
+        raise FileError(path, "is a capture, not a scene; `backlit fit` makes one from it")
+    if path.is_dir():
+        raise FileError(path, "holds no fitted scene, transforms.json or COLMAP model")
+    return path
 
 
 def _existing(path: str | PathLike[str]) -> Path:
     with blaming(path):
         Path(path).stat()
     return Path(path)
-
-
-def _fitted_scene(folder: Path) -> Path | None:
-    files = [folder / f"scene{suffix}" for suffix in _SUFFIXES.values()]
-    return max(filter(Path.is_file, files), key=lambda file: file.stat().st_mtime, default=None)

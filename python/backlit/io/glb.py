@@ -1,6 +1,7 @@
 """Writes a mesh as GLB through trimesh, one primitive for each material."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 import trimesh
@@ -9,10 +10,12 @@ from trimesh.exchange.gltf import export_glb
 from trimesh.visual import TextureVisuals
 from trimesh.visual.material import PBRMaterial
 
-from backlit.io.gltf import CLAMP_TO_EDGE, LINEAR, REPEAT, Json
+from backlit.io.gltf_materials import CLAMP_TO_EDGE, LINEAR, REPEAT
 from backlit.io.images import encode
 from backlit.scene import Material, Mesh, srgb_to_linear
 from backlit.scene.mesh import with_opacity
+
+Json = dict[str, Any]
 
 
 def write_glb(path: Path, mesh: Mesh) -> None:

@@ -1,20 +1,29 @@
 """Pictures as tensors [H, W, C], with row 0 on top."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from io import BytesIO
 from os import PathLike
 from pathlib import Path, PureWindowsPath
+from typing import BinaryIO
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 from torch import Tensor
 
-from backlit.io.errors import FileError, FileWarning, blaming
-from backlit.io.files import find, replacing
+from backlit.io.arrays import real_tensor
+from backlit.io.errors import blaming, warn
+from backlit.io.files import find, read_bytes, replacing, size_of
 from backlit.io.radiance import read_radiance
+
+# Pillow goes by content, not by name, and hands some formats to other programs: PostScript to
+# Ghostscript, which runs it. These it decodes itself.
+_FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "JPEG2000", "TIFF", "BMP", "TGA", "GIF", "PPM", "DDS")
+
+# A larger picture needs a byte for so many pixels, which is twice what a blank PNG can pack.
+_PIXELS_ON_TRUST, _PIXELS_PER_BYTE = 4096**2, 2**14
 
 
 def read_image(path: str | PathLike[str]) -> Tensor:
@@ -23,42 +32,39 @@ def read_image(path: str | PathLike[str]) -> Tensor:
     A Radiance `.hdr` file gives linear values without a limit.
     """
     path = Path(path)
-    if path.suffix.lower() == ".hdr":
-        return read_radiance(path)
-    with opened(path) as image:
-        return decode(image)
+    return read_radiance(path) if path.suffix.lower() == ".hdr" else _decode(path, read_bytes(path))
+
+
+def picture_size(path: Path) -> tuple[int, int]:
+    """The width and height, from the header alone."""
+    size = size_of(path)
+    with blaming(path), path.open("rb") as file, _opened(file, size) as image:
+        return image.size
 
 
 def write_image(path: str | PathLike[str], image: Tensor) -> None:
     """Writes [H, W] or [H, W, 3 or 4] in 8 bits, in the format that the suffix names."""
-    with blaming(path), replacing(Path(path)) as partial:
+    with replacing(Path(path)) as partial:
         encode(image).save(partial)
 
 
-def read_texture(owner: Path, name: str) -> Tensor | None:
-    """The picture that a model file names, or a warning. It may have moved to beside that file."""
-    path = find(owner.parent, name) or find(owner.parent, PureWindowsPath(name).name)
-    if path is None:
-        warnings.warn(FileWarning(owner, f"its texture {name} is missing"), stacklevel=2)
-    return None if path is None else read_image(path)
+class Textures:
+    """The pictures of a model file, each decoded once however many materials use it."""
 
+    def __init__(self, owner: Path) -> None:
+        self._owner = owner
+        self._read, self._decode = cache(read_image), cache(_decode)
 
-@contextmanager
-def opened(path: Path, embedded: bytes | None = None) -> Iterator[Image.Image]:
-    """The picture in a file, or one that is embedded in it."""
-    try:
-        with blaming(path), Image.open(path if embedded is None else BytesIO(embedded)) as image:
-            yield image
-    except (Image.DecompressionBombError, SyntaxError) as error:
-        raise FileError(path, str(error)) from error
+    def named(self, name: str) -> Tensor | None:
+        """The picture in a file, which may have moved to beside the model; or a warning."""
+        folder = self._owner.parent
+        if path := find(folder, name) or find(folder, PureWindowsPath(name).name):
+            return self._read(path.parent.resolve() / path.name)
+        warn(self._owner, f"its texture {name} is missing")
+        return None
 
-
-def decode(image: Image.Image) -> Tensor:
-    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255.
-        grey = np.array(image, np.float32) / (1 if image.mode == "F" else 65535)
-        return torch.from_numpy(grey)[..., None].repeat(1, 1, 3)
-    mode = "RGBA" if image.has_transparency_data else "RGB"
-    return torch.from_numpy(np.array(image.convert(mode))) / 255
+    def embedded(self, data: bytes) -> Tensor:
+        return self._decode(self._owner, data, "has a texture that ")
 
 
 def encode(image: Tensor) -> Image.Image:
@@ -67,3 +73,41 @@ def encode(image: Tensor) -> Image.Image:
 
 def to_bytes(image: Tensor) -> Tensor:
     return (image.detach().clamp(0, 1) * 255).round().to(torch.uint8)
+
+
+@contextmanager
+def _opened(file: BinaryIO, size: int, subject: str = "") -> Iterator[Image.Image]:
+    """The picture in a file of `size` bytes. `subject` begins any complaint about it."""
+    if not size:
+        raise ValueError(f"{subject}is empty")
+    Image.init()
+    formats = [each for each in _FORMATS if each in Image.OPEN]
+    try:
+        with Image.open(file, formats=formats) as image:
+            width, height = image.size
+            if width * height > max(_PIXELS_ON_TRUST, _PIXELS_PER_BYTE * size):
+                raise ValueError(f"{size} bytes are too few for {width}x{height} pixels")
+            yield image
+    except UnidentifiedImageError:
+        raise ValueError(f"{subject}is corrupt, or none of {', '.join(formats)}") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # Each of Pillow's decoders fails in its own way.
+        raise ValueError(f"{subject}cannot be decoded: {error}") from error
+
+
+def _decode(path: Path, data: bytes, subject: str = "") -> Tensor:
+    """From memory, since Pillow would allocate for a read from disk whatever a chunk claims."""
+    with blaming(path), _opened(BytesIO(data), len(data), subject) as image:
+        deep = image.mode.startswith(("I", "F"))  # Pillow's own conversion would clip these at 255.
+        mode = "RGBA" if image.has_transparency_data else "RGB"
+        pixels = np.array(image if deep else image.convert(mode))
+    if not deep:
+        return torch.from_numpy(pixels) / 255
+    with blaming(path):
+        grey = real_tensor(pixels, "pixel")
+        if pixels.dtype.kind != "f":
+            if grey.min() < 0 or grey.max() > 65535:
+                raise ValueError("has integer pixels that do not fit 16 bits")
+            grey /= 65535
+    return grey[..., None].repeat(1, 1, 3)

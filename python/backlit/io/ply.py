@@ -5,6 +5,7 @@ Every count in the header is checked against the size of the file before anythin
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backlit.io.errors import blaming
+from backlit.io.files import read_bytes, warn_of_open_end
 
 _CLASSIC_NAMES = {
     "char": "int8",
@@ -56,10 +58,10 @@ class _Element(NamedTuple):
 
 
 def read_ply(path: Path) -> Ply:
-    ply = Ply()
-    with blaming(path), path.open("rb") as file:
-        byte_order, elements = _read_header(file, ply.comments)
-        body = _Body(file.read(), byte_order)
+    ply, data = Ply(), read_bytes(path)
+    with blaming(path):
+        byte_order, elements = _read_header(file := BytesIO(data), ply.comments)
+        body = _Body(memoryview(data)[file.tell() :], byte_order)
         for element in elements:
             columns = body.read(element)
             ply.elements[element.name] = {
@@ -70,6 +72,8 @@ def read_ply(path: Path) -> Ply:
             }
         if body.has_more():
             raise ValueError("holds more data than its header declares")
+    if not byte_order and not data[-1:].isspace():
+        warn_of_open_end(path)
     return ply
 
 
@@ -104,6 +108,8 @@ def _read_header(file: BinaryIO, comments: list[str]) -> tuple[str, list[_Elemen
             case ["comment" | "obj_info", *words]:
                 comments.append(" ".join(words))
             case ["element", name, count] if count.isdecimal():
+                if any(name == element.name for element in elements):
+                    raise ValueError(f"declares the element `{name}` twice")
                 elements.append(_Element(name, int(count), []))
             case ["property", "list", length, item, name] if elements:
                 elements[-1].properties.append(_Property(name, _dtype(item), _dtype(length)))
@@ -128,13 +134,13 @@ def _dtype(name: str) -> np.dtype[Any]:
 class _Body:
     """A cursor in the data. Text is turned into doubles first, and then read like binary."""
 
-    def __init__(self, data: bytes, byte_order: str) -> None:
-        self._data = data if byte_order else np.array(data.split(), np.float64).tobytes()
+    def __init__(self, data: memoryview, byte_order: str) -> None:
+        self._data = data if byte_order else np.array(bytes(data).split(), np.float64).tobytes()
         self._byte_order = byte_order
         self._offset = 0
 
     def has_more(self) -> bool:
-        rest = self._data[self._offset :]
+        rest = bytes(self._data[self._offset :])
         return bool(rest.strip(b"\r\n\0") if self._byte_order else rest)
 
     def read(self, element: _Element) -> dict[str, NDArray[Any] | Lists]:
@@ -175,7 +181,10 @@ class _Body:
                 stored = self._stored(length_dtype)
                 fields.append((f"length {index}", stored))
                 start, end = end, self._advanced(end, stored.itemsize, element)
-                length = int(np.frombuffer(self._data, stored, 1, start)[0])
+                (length,) = np.frombuffer(self._data, stored, 1, start).tolist()
+                if length % 1 != 0:
+                    raise ValueError(f"has a `{element.name}` with a list of length {length}")
+                length = int(length)
             fields.append((f"values {index}", self._stored(dtype), (length,)))
             end = self._advanced(end, length * self._stored(dtype).itemsize, element)
 

@@ -1,29 +1,23 @@
 """Meshes in PLY files: polygons, colours on vertices or faces, and texture coordinates."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from backlit.io.errors import blaming
-from backlit.io.images import read_texture
+from backlit.io.arrays import index_tensor, real_tensor, vertex_colors, vertex_positions
+from backlit.io.ellipsoids import holds_ellipsoids
+from backlit.io.errors import blaming, warn
+from backlit.io.images import Textures
 from backlit.io.ply import Lists, Ply
-from backlit.io.polygons import (
-    index_tensor,
-    real_tensor,
-    triangulate,
-    vertex_colors,
-    vertex_positions,
-)
+from backlit.io.polygons import triangulate
 from backlit.scene import Material, Mesh
 
 _UV_NAMES = (("s", "t"), ("u", "v"), ("texture_u", "texture_v"))
-
-
-def holds_ellipsoids(ply: Ply) -> bool:
-    """Whether the fields are those of EVER and of Gaussian splats."""
-    return {"f_dc_0", "scale_0", "rot_0"} <= ply.elements.get("vertex", {}).keys()
 
 
 def ply_mesh(path: Path, ply: Ply) -> Mesh:
@@ -33,9 +27,11 @@ def ply_mesh(path: Path, ply: Ply) -> Mesh:
             raise ValueError("holds ellipsoids or Gaussian splats, not a mesh")
         if unknown := ply.elements.keys() & {"tristrips", "chunk"}:
             raise ValueError(f"has an element `{unknown.pop()}`, which backlit cannot read")
+        if any(map(len, ply.elements.get("edge", {}).values())):
+            warn(path, "skipping its edges")
         vertex, face = ply.elements["vertex"], ply.elements.get("face", {})
-        lists = ply.lists.get("face", {"vertex_index": Lists(*np.empty((2, 0), np.int64))})
-        lengths, indices = lists.get("vertex_index") or lists["vertex_indices"]
+        lists = ply.lists.get("face", {})
+        lengths, indices = _corner_lists(face, lists)
 
         vertices = vertex_positions(vertex)
         corners = index_tensor(indices, len(vertices), "vertex")
@@ -51,12 +47,13 @@ def ply_mesh(path: Path, ply: Ply) -> Mesh:
         else:
             uv = None
         if uv is not None:
-            flipped = real_tensor(uv * [1, -1] + [0, 1], "texture coordinate")
-            mesh = replace(mesh, uv=flipped, uv_triangles=uv_rows)
+            u, v = real_tensor(uv, "texture coordinate").unbind(-1)
+            mesh = replace(mesh, uv=torch.stack([u, 1 - v], -1), uv_triangles=uv_rows)
 
         files = [c.partition(" ")[2] for c in ply.comments if c.lower().startswith("texturefile ")]
         if files and uv is not None:
-            materials = tuple(Material(texture=read_texture(path, name)) for name in files)
+            textures = Textures(path)
+            materials = tuple(Material(texture=textures.named(name)) for name in files)
             ids = index_tensor(face.get("texnumber", 0 * lengths), len(files), "texture")
         elif (colors := vertex_colors(face)) is not None and len(colors):
             palette, ids = colors.unique(dim=0, return_inverse=True)
@@ -64,3 +61,11 @@ def ply_mesh(path: Path, ply: Ply) -> Mesh:
         else:
             return mesh
         return replace(mesh, materials=materials, material_ids=ids[faces].int())
+
+
+def _corner_lists(face: Mapping[str, NDArray[Any]], lists: Mapping[str, Lists]) -> Lists:
+    if found := lists.get("vertex_indices") or lists.get("vertex_index"):
+        return found
+    if any(map(len, [*face.values(), *(each.lengths for each in lists.values())])):
+        raise ValueError("has faces without a list `vertex_indices`")
+    return Lists(*np.empty((2, 0), np.int64))

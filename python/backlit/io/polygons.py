@@ -1,49 +1,15 @@
-"""What the polygon formats share: vertex columns, and cutting faces into triangles."""
+"""Cutting polygons into triangles: a fan where that is right, and otherwise by clipping ears."""
 
-from collections.abc import Mapping
+from collections import deque
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 Indices = NDArray[np.int64]
 
-
-def real_tensor(values: Any, what: str) -> Tensor:
-    with np.errstate(over="ignore"):
-        tensor = torch.from_numpy(np.array(values, np.float32))
-    if not tensor.isfinite().all():
-        raise ValueError(f"has a {what} that is not finite")
-    return tensor
-
-
-def index_tensor(indices: NDArray[Any], count: int, what: str) -> Tensor:
-    if indices.size and not 0 <= indices.min() <= indices.max() < count:
-        raise ValueError(f"has a face that names a {what} beyond the {count} that it holds")
-    return torch.from_numpy(indices.astype(np.int32))
-
-
-def unit_colors(channels: NDArray[Any]) -> Tensor:
-    """Colours from 0 to 1. Integers, and reals that plainly count to 255, are scaled down."""
-    full = 65535 if channels.dtype == np.uint16 else 255
-    scaled = channels.dtype.kind != "f" or channels.max(initial=0) > 2
-    return real_tensor(channels / (full if scaled else 1), "colour")
-
-
-def vertex_positions(columns: Mapping[str, NDArray[Any]]) -> Tensor:
-    return real_tensor(np.stack([columns[axis] for axis in "xyz"], -1), "vertex")
-
-
-def vertex_colors(columns: Mapping[str, NDArray[Any]]) -> Tensor | None:
-    for names in ("red green blue alpha", "r g b a", "diffuse_red diffuse_green diffuse_blue"):
-        present = [columns[name] for name in names.split() if name in columns]
-        if len(present) == 4 and not present[3].any():  # Some tools leave alpha unset.
-            present.pop()
-        if len(present) >= 3:
-            return unit_colors(np.stack(present, -1))
-    return None
+# Clipping ears takes time as the square of the corners: seconds at this many.
+_MOST_CONCAVE_CORNERS = 10_000
 
 
 def triangulate(lengths: Indices, corners: NDArray[np.floating[Any]]) -> tuple[Indices, Indices]:
@@ -70,32 +36,52 @@ def triangulate(lengths: Indices, corners: NDArray[np.floating[Any]]) -> tuple[I
     normals = np.add.reduceat(areas, firsts) if len(faces) else areas
     for face in np.unique(faces[(areas * normals[faces]).sum(-1) < 0]):
         outline = corners[starts[face] :][: lengths[face]].astype(np.float64)
-        ears = _clip_ears(outline, normals[face])
+        ears = _clip_ears(_flattened(outline, normals[face]))
         triangles[firsts[face] :][: len(ears)] = starts[face] + ears
     return triangles, faces
 
 
-def _clip_ears(outline: NDArray[np.float64], normal: NDArray[np.float64]) -> Indices:
+def _flattened(outline: NDArray[np.float64], normal: NDArray[np.float64]) -> NDArray[np.float64]:
+    """[2, n], anticlockwise. Dropping an axis rounds nothing, so corners in line stay in line."""
+    axis = int(np.abs(normal).argmax())
+    kept = [(axis + 1) % 3, (axis + 2) % 3]
+    return outline.T[kept if normal[axis] > 0 else kept[::-1]]
+
+
+def _clip_ears(points: NDArray[np.float64]) -> Indices:
     """The outline may touch itself, as it does where a slit leads to a hole."""
-    ring = np.arange(len(outline))
+    x, y = points
+    count = len(x)
+    if count > _MOST_CONCAVE_CORNERS:
+        raise ValueError(
+            f"has a concave face of {count} corners; the most is {_MOST_CONCAVE_CORNERS}"
+        )
+    before, after = np.roll(np.arange(count), 1), np.roll(np.arange(count), -1)
+    remains = np.ones(count, bool)
 
-    def left_of(a: Any, b: Any, points: Any) -> Any:
-        return np.cross(b - a, points - a) @ normal
+    def left_of(a: Any, b: Any, c: Any) -> Any:
+        return (x[b] - x[a]) * (y[c] - y[a]) - (y[b] - y[a]) * (x[c] - x[a])
 
-    def is_ear(a: Any, b: Any, c: Any) -> bool:
-        if left_of(a, b, c) <= 0:
+    def is_ear(b: int) -> bool:
+        a, c = before[b], after[b]
+        if not remains[b] or left_of(a, b, c) <= 0:
             return False
-        others = outline[ring]
-        others = others[(others[:, None] != np.stack([a, b, c])).any(-1).all(-1)]
-        sides = [left_of(a, b, others), left_of(b, c, others), left_of(c, a, others)]
-        return not (np.min(sides, axis=0) >= 0).any()
+        inside = np.flatnonzero(remains & (left_of(c, a, slice(None)) >= 0))
+        inside = inside[left_of(a, b, inside) >= 0]
+        inside = inside[left_of(b, c, inside) >= 0]
+        return bool((points[:, inside, None] == points[:, None, [a, b, c]]).all(0).any(-1).all())
 
-    ears = []
-    while len(ring) > 2:
-        triples = np.stack([ring, np.roll(ring, -1), np.roll(ring, -2)], -1)
-        found = next((i for i, triple in enumerate(triples) if is_ear(*outline[triple])), None)
-        if found is None:  # What is left has no area or crosses itself: take its flattest corner.
-            found = int(np.abs(left_of(*outline[triples.T])).argmin())
-        ears.append(triples[found])
-        ring = np.roll(ring[ring != triples[found, 1]], -found)
+    # Only the neighbours of a clipped corner can become ears, so only they are tried again.
+    ears, candidates = [], deque(range(count))
+    for _ in range(count - 2):
+        while candidates:
+            if is_ear(corner := candidates.popleft()):
+                break
+        else:  # What is left has no area or crosses itself: take its flattest corner.
+            ring = np.flatnonzero(remains)
+            corner = int(ring[np.abs(left_of(before[ring], ring, after[ring])).argmin()])
+        a, c = before[corner], after[corner]
+        ears.append((a, corner, c))
+        after[a], before[c], remains[corner] = c, a, False
+        candidates += (a, c)
     return np.array(ears)

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from backlit.io.errors import blaming
+from backlit.io.files import read_bytes
 
-_HEADER = re.compile(rb"#\?(.*?)\n\n-Y (\d+) \+X (\d+)\n", re.DOTALL)
+_HEADER = re.compile(rb"#\?(.*?)\n\n-Y (\d{1,10}) \+X (\d{1,10})\n", re.DOTALL)
 
 # Two bytes give a run of at most 127 bytes.
 _BEST_COMPRESSION = 64
@@ -17,7 +18,7 @@ _BEST_COMPRESSION = 64
 
 def read_radiance(path: Path) -> Tensor:
     with blaming(path):
-        data = path.read_bytes()
+        data = read_bytes(path)
         header = _HEADER.match(data)
         if header is None or b"_xyze" in header[1]:
             raise ValueError("is not a Radiance RGB picture stored from the top left")
@@ -36,6 +37,8 @@ def read_radiance(path: Path) -> Tensor:
             if len(values) != 4 * width:
                 raise ValueError("is truncated or corrupt: a row has the wrong length")
             row[:] = np.frombuffer(values, np.uint8).reshape(width, 4, order="F" if coded else "C")
+        if data[offset:].strip(b"\r\n\0"):
+            raise ValueError(f"holds more than the {width}x{height} pixels that it declares")
     exponent = rgbe[..., 3:].astype(np.int32)
     radiance = np.ldexp(rgbe[..., :3].astype(np.float32), exponent - 136) * (exponent > 0)
     return torch.from_numpy(radiance)

@@ -1,36 +1,45 @@
-"""STL, as text or binary, through trimesh; which would take a truncated file for an empty one."""
+"""STL, as text or binary. trimesh's reader takes a truncated file for an empty one."""
 
 import re
-from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from trimesh.exchange.stl import HeaderError, load_stl_ascii, load_stl_binary
+from numpy.typing import NDArray
 
+from backlit.io.arrays import real_tensor
 from backlit.io.errors import blaming
-from backlit.io.files import read_text
-from backlit.io.polygons import real_tensor
+from backlit.io.files import read_bytes, read_text
 from backlit.scene import Mesh
+
+_HEADER_BYTES = 84
+_BINARY_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
+_TEXT_FACET = re.compile(3 * r"vertex\s+(\S+)\s+(\S+)\s+(\S+)\s+" + "endloop")
+_SOLID = re.compile(r"^[ \t]*(end|)solid\b.*", re.MULTILINE)
 
 
 def read_stl(path: Path) -> Mesh:
-    with blaming(path), path.open("rb") as file:
-        try:
-            loaded, facets = load_stl_binary(file), None
-        except HeaderError:
-            text = read_text(path).lower()
-            if not re.search(r"^\s*endsolid.*\s*\Z", text[-4096:], re.MULTILINE):
-                raise ValueError(
-                    "is truncated or not STL: it neither ends in `endsolid` nor has the size that "
-                    "a binary header declares"
-                ) from None
-            # trimesh looks for its keywords in the names of solids too.
-            text = re.sub(r"^(\s*(?:end)?solid)\b.*", r"\1", text, flags=re.MULTILINE)
-            loaded, facets = load_stl_ascii(BytesIO(text.encode())), text.count("endfacet")
-        solids = loaded["geometry"].values() if "geometry" in loaded else [loaded]
-        corners = np.concatenate([np.empty((0, 3)), *(solid["vertices"] for solid in solids)])
-        if facets is not None and len(corners) != 3 * facets:
-            raise ValueError(f"has {len(corners)} vertices for its {facets} facets")
-        vertices = real_tensor(corners, "vertex")
+    data = read_bytes(path)
+    # A binary header may begin with `solid` too, so only the size tells the two apart.
+    count = int.from_bytes(data[_HEADER_BYTES - 4 : _HEADER_BYTES], "little")
+    with blaming(path):
+        if len(data) == _HEADER_BYTES + count * _BINARY_FACET.itemsize:
+            corners = np.frombuffer(data, _BINARY_FACET, count, _HEADER_BYTES)["corners"]
+        else:
+            corners = _text_corners(read_text(path).lower())
+        vertices = real_tensor(corners.reshape(-1, 3), "vertex")
     return Mesh(vertices, torch.arange(len(vertices), dtype=torch.int32).view(-1, 3))
+
+
+def _text_corners(text: str) -> NDArray[Any]:
+    if _SOLID.findall(text.rstrip().rpartition("\n")[2]) != ["end"]:
+        raise ValueError(
+            "is truncated or not STL: it neither ends in `endsolid` nor has the size that "
+            "a binary header declares"
+        )
+    text = _SOLID.sub("", text)  # The name of a solid may hold any keyword.
+    facets = _TEXT_FACET.findall(text)
+    if (text.count("vertex"), text.count("endfacet")) != (3 * len(facets), len(facets)):
+        raise ValueError("has a facet that is not three vertices of three numbers")
+    return np.array(facets, np.float64)

@@ -6,24 +6,29 @@ top of the file, as focal lengths or as angles.
 
 import json
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from backlit.io.arrays import vertex_colors, vertex_positions
 from backlit.io.capture import REDUCTIONS, Capture, Frame, checked_camera, find_mask
-from backlit.io.errors import FileWarning, blaming
-from backlit.io.files import find, read_text, replacing
-from backlit.io.images import opened
+from backlit.io.errors import blaming, check_version, warn
+from backlit.io.fields import Fields, parse_json
+from backlit.io.files import find, read_bytes, replacing
+from backlit.io.images import picture_size
 from backlit.io.ply import read_ply
-from backlit.io.polygons import vertex_colors, vertex_positions
 from backlit.scene import Camera
 
-_MODELS = ("OPENCV", "OPENCV_FISHEYE", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL")
+_VERSION = 1
+_MODELS = (
+    *("OPENCV", "OPENCV_FISHEYE", "FULL_OPENCV"),
+    *("PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL"),
+)
+# instant-ngp chooses a lens by the mere presence of a key.
+_OTHER_LENSES = ("latlong", "equirectangular", "orthographic", "ftheta_p0")
 
 # By whether the lens is a fisheye.
 _COEFFICIENTS = {
@@ -44,12 +49,12 @@ def find_transforms(folder: Path) -> list[Path]:
 
 
 def read_transforms(path: Path, held_out_path: Path | None = None) -> Capture:
-    frames, top = _read_frames(path)
+    frames, cloud = _read_frames(path)
     if held_out_path is not None:
         frames += [replace(frame, held_out=True) for frame in _read_frames(held_out_path)[0]]
     cameras = [frame.camera for frame in [each for each in frames if each.photo] or frames]
     calibrations = {(*camera._kind, *camera.intrinsics[0].tolist()) for camera in cameras}
-    return Capture(frames, len(calibrations), *_read_points(path, top.get("ply_file_path")))
+    return Capture(frames, len(calibrations), *_read_points(path, cloud))
 
 
 def write_cameras(path: Path, cameras: Mapping[str, Camera]) -> None:
@@ -73,59 +78,46 @@ def write_cameras(path: Path, cameras: Mapping[str, Camera]) -> None:
             }
         )
     with replacing(path) as partial:
-        partial.write_text(json.dumps({"backlit_version": 1, "frames": frames}, indent=2) + "\n")
+        partial.write_text(
+            json.dumps({"backlit_version": _VERSION, "frames": frames}, indent=2) + "\n"
+        )
 
 
-def _has_size(keys: Mapping[str, Any]) -> bool:
-    return "w" in keys and "h" in keys
-
-
-def _read_frames(path: Path) -> tuple[list[Frame], dict[str, Any]]:
+def _read_frames(path: Path) -> tuple[list[Frame], str]:
+    """The frames, and the name of the point cloud if there is one."""
     with blaming(path):
-        top = json.loads(read_text(path))
-        if not isinstance(top, dict) or not isinstance(top.get("frames"), list):
+        top = Fields(parse_json(read_bytes(path)))
+        check_version(top.integer("backlit_version", _VERSION), _VERSION)
+        if "frames" not in top:
             raise ValueError("has no list of `frames`")
-        entries = [{**top, **entry} for entry in top["frames"]]
+        entries = top.items("frames", inheriting=True)
         frames = [_frame(path.parent, keys) for keys in entries]
-    if frames and not any(f.photo or _has_size(k) for f, k in zip(frames, entries, strict=True)):
-        notice = f"gives no size and has no photos: assuming {_USUAL_SIDE}x{_USUAL_SIDE}"
-        warnings.warn(FileWarning(path, notice), stacklevel=4)
-    return frames, top
+        if not any(frame.photo for frame in frames) and not all("w" in keys for keys in entries):
+            warn(path, f"gives no size and has no photos: assuming {_USUAL_SIDE}x{_USUAL_SIDE}")
+        held_out = set(map(_tidy, top.texts("test_filenames") or top.texts("val_filenames")))
+        frames = [replace(frame, held_out=frame.name in held_out) for frame in frames]
+        return frames, top.text("ply_file_path", "")
 
 
-def _frame(root: Path, keys: Mapping[str, Any]) -> Frame:
-    name = _tidy(keys["file_path"])
+def _frame(root: Path, keys: Fields) -> Frame:
+    name = _tidy(keys.text("file_path"))
     photo = _find_photo(root, name)
-    if _has_size(keys):
-        size = round(float(keys["w"])), round(float(keys["h"]))
-    elif photo is not None:
-        with opened(photo) as image:
-            size = image.size
+    if "w" in keys or "h" in keys:
+        size = round(keys.number("w")), round(keys.number("h"))
     else:
-        size = _USUAL_SIDE, _USUAL_SIDE
+        size = picture_size(photo) if photo else (_USUAL_SIDE, _USUAL_SIDE)
+    pose = _world_to_camera(name, torch.from_numpy(keys.array("transform_matrix", (4, 4), (3, 4))))
+    camera = checked_camera(name, pose, _intrinsics(keys, *size), size, *_lens(keys))
 
-    model = keys.get("camera_model", "OPENCV")
-    if model not in _MODELS:
-        raise ValueError(f"has the camera model {model}, which is not one of {', '.join(_MODELS)}")
-    fisheye = model == "OPENCV_FISHEYE" or bool(keys.get("is_fisheye"))
-    if "distortion_params" in keys:
-        names = ("k1", "k2", "k3", "k4", "p1", "p2")
-        keys = {**keys, **dict(zip(names, keys["distortion_params"], strict=True))}
-    if not fisheye and float(keys.get("k4", 0)) and "k6" not in keys:
-        raise ValueError("has a `k4` but no fisheye lens, and tools disagree on what that means")
-    distortion = [float(keys.get(key, 0)) for key in _COEFFICIENTS[fisheye]]
-
-    pose = _world_to_camera(name, keys["transform_matrix"])
-    camera = checked_camera(name, pose, _intrinsics(keys, *size), size, distortion, fisheye)
-    mask = find_mask(root, photo.name) if photo else None
-    if photo and "mask_path" in keys:
-        mask = _find_photo(root, _tidy(keys["mask_path"])) or root / keys["mask_path"]
-    held_out = keys.get("test_filenames") or keys.get("val_filenames") or ()
-    return Frame(name, camera, photo, mask, name in map(_tidy, held_out))
+    if photo is None or "mask_path" not in keys:
+        return Frame(name, camera, photo, photo and find_mask(root, photo.name))
+    if (mask := _find_photo(root, _tidy(keys.text("mask_path")))) is None:
+        raise ValueError(f"the mask {keys.text('mask_path')} of {name} is missing")
+    return Frame(name, camera, photo, mask)
 
 
-def _tidy(name: object) -> str:
-    return str(PurePosixPath(str(name).replace("\\", "/")))
+def _tidy(name: str) -> str:
+    return str(PurePosixPath(name.replace("\\", "/")))
 
 
 def _find_photo(root: Path, name: str) -> Path | None:
@@ -139,45 +131,59 @@ def _find_photo(root: Path, name: str) -> Path | None:
     return next(filter(None, found), None)
 
 
-def _intrinsics(keys: Mapping[str, Any], width: int, height: int) -> list[float]:
+def _lens(keys: Fields) -> tuple[list[float], bool]:
+    """The distortion coefficients, and whether they are a fisheye's."""
+    for key in _OTHER_LENSES:
+        if key in keys:
+            raise ValueError(f"has `{key}`, a kind of lens that backlit cannot read")
+    model = keys.choice("camera_model", _MODELS, "OPENCV")
+    fisheye = model == "OPENCV_FISHEYE" or keys.flag("is_fisheye")
+    values = {name: keys.number(name, 0) for name in _COEFFICIENTS[False]}
+    if "distortion_params" in keys:
+        names = ("k1", "k2", "k3", "k4", "p1", "p2")
+        values |= zip(names, keys.array("distortion_params", (6,)).tolist(), strict=True)
+    if not fisheye and values["k4"] and "k6" not in keys:
+        raise ValueError("has a `k4` but no fisheye lens, and tools disagree on what that means")
+    if fisheye and (values["p1"] or values["p2"]):
+        raise ValueError("has a fisheye lens with `p1` or `p2`, which backlit cannot read")
+    return [values[name] for name in _COEFFICIENTS[fisheye]], fisheye
+
+
+def _intrinsics(keys: Fields, width: int, height: int) -> list[float]:
     def focal(axis: str, side: int) -> float | None:
-        if f"fl_{axis}" in keys:
-            return float(keys[f"fl_{axis}"])
-        if f"camera_angle_{axis}" not in keys:
+        length, field_of_view = f"fl_{axis}", f"camera_angle_{axis}"
+        # A length wins over an angle, except that the frame's wins over the file's.
+        if length in keys and keys.has_own(length) >= keys.has_own(field_of_view):
+            return keys.number(length)
+        if field_of_view not in keys:
             return None
-        angle = float(keys[f"camera_angle_{axis}"])
-        if not 0 < angle < math.pi:
-            raise ValueError(f"`camera_angle_{axis}` must be radians below π, but is {angle}")
+        angle = keys.number(field_of_view)
+        if not 0 < angle / 2 < math.pi / 2:
+            raise ValueError(f"`{field_of_view}` must be radians below π, but is {angle}")
         return side / 2 / math.tan(angle / 2)
 
     fx, fy = focal("x", width), focal("y", height)
     if (either := fy if fx is None else fx) is None:
         raise ValueError("gives neither `fl_x` nor `camera_angle_x`")
-    center = float(keys.get("cx", width / 2)), float(keys.get("cy", height / 2))
+    center = keys.number("cx", width / 2), keys.number("cy", height / 2)
     return [either, either if fy is None else fy, *center]
 
 
-def _world_to_camera(name: str, rows: Any) -> Tensor:
-    matrix = torch.tensor(rows, dtype=torch.float64)
-    if matrix.shape not in ((4, 4), (3, 4)):
-        raise ValueError(
-            f"the `transform_matrix` of {name} must be 4x4, but is {list(matrix.shape)}"
-        )
+def _world_to_camera(name: str, matrix: Tensor) -> Tensor:
     # Blender passes on the scale of the camera's object, which does not affect its pictures.
     axes = matrix[:3, :3] / matrix[:3, :3].norm(dim=0) * torch.tensor([1, -1, -1])
     pose = torch.eye(4, dtype=torch.float64)
     rigid = torch.allclose(axes.T @ axes, pose[:3, :3], atol=0.02) and axes.det() > 0
-    if not rigid or matrix[3:, :3].abs().sum() > 1e-6:
+    if not rigid or not torch.allclose(matrix[3:], pose[3:], atol=1e-6):
         raise ValueError(f"the `transform_matrix` of {name} is not a rotation and a translation")
     pose[:3, :3], pose[:3, 3] = axes.T, -axes.T @ matrix[:3, 3]
     return pose
 
 
-def _read_points(path: Path, name: object) -> tuple[Tensor, Tensor]:
-    cloud = None if name is None else find(path.parent, str(name))
-    if cloud is None:
-        if name is not None:
-            warnings.warn(FileWarning(path, f"its point cloud {name} is missing"), stacklevel=4)
+def _read_points(path: Path, name: str) -> tuple[Tensor, Tensor]:
+    if (cloud := find(path.parent, name)) is None:
+        if name:
+            warn(path, f"its point cloud {name} is missing")
         return torch.zeros(0, 3), torch.zeros(0, 3)
     with blaming(cloud):
         vertex = read_ply(cloud).elements["vertex"]
