@@ -1,12 +1,13 @@
 """`backlit render`"""
 
+import math
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from backlit.cli.options import Device, PlyConvention, Seed, Up, up_vector
+from backlit.cli.options import Device, PlyConvention, Seed, Show, Up, up_vector
 
 
 def render(
@@ -25,7 +26,7 @@ def render(
     turntable: Annotated[
         int | None, Option(metavar="N", min=1, help="Draw N pictures from all round.")
     ] = None,
-    show: Annotated[Literal["color", "depth", "normals"], Option(help="What to draw.")] = "color",
+    show: Annotated[Show, Option(help="What to draw.")] = "color",
     azimuth: Annotated[float, Option(help="Degrees round the scene.")] = 30,
     elevation: Annotated[float, Option(help="Degrees above the horizon.")] = 20,
     up: Up = "y",
@@ -37,12 +38,17 @@ def render(
     seed: Seed = 0,
 ) -> None:
     """Draw a scene: framed by itself, on a turntable, or from the cameras of a capture."""
-    from backlit.cli.pictures import Subject, capture_cameras, write_pictures
+    from backlit.cli.pictures import capture_cameras, write_pictures
+    from backlit.cli.subject import Subject
 
     if cameras is not None and turntable is not None:
         raise BadParameter("--cameras and --turntable contradict each other")
-    if (sides := re.fullmatch(r"([1-9]\d*)(?:[xX×]([1-9]\d*))?", size or "512")) is None:
-        raise BadParameter(f"must be like 640x480, but is {size!r}", param_hint="--size")
+    if not math.isfinite(azimuth + elevation):
+        raise BadParameter("--azimuth and --elevation must be finite")
+    if (sides := re.fullmatch(r"([1-9]\d{0,4})(?:[xX×]([1-9]\d{0,4}))?", size or "512")) is None:
+        raise BadParameter(
+            f"must be like 640x480, each side below 100000, but is {size!r}", param_hint="--size"
+        )
     width, height = int(sides[1]), int(sides[2] or sides[1])
 
     subject = Subject(path, device, ply_convention)

@@ -15,20 +15,20 @@ from importlib.resources import files
 from io import BytesIO
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import parse_qsl, urlsplit
 
 import torch
 
-from backlit.cli.options import up_vector
-from backlit.cli.pictures import Subject
+from backlit.cli.options import Axis, Show, up_vector
+from backlit.cli.subject import Subject
 from backlit.io import FileError
 from backlit.io.ellipsoids import PlyConvention
 from backlit.io.formats import is_capture, scene_file
 from backlit.io.images import encode
 
 _BACKGROUND = (0.13, 0.14, 0.16)
-_CHOICES = {"show": ("color", "depth", "normals"), "up": ("y", "z", "x", "-y", "-z", "-x")}
+_CHOICES = {"show": get_args(Show), "up": get_args(Axis)}
 # The default, least and greatest value of each number in a query. Shifts are in radii of the scene.
 _NUMBERS = {
     "width": (512, 1, 4096),
@@ -136,7 +136,7 @@ class _Handler(BaseHTTPRequestHandler):
         """On loopback, other names are refused: a web page could make its own resolve here."""
         if not ip_address(self.server.socket.getsockname()[0]).is_loopback:
             return True
-        name = urlsplit(f"//{self.headers.get('Host', 'localhost')}").hostname
+        name = self.headers.get("Host", "localhost").partition(":")[0].lower()
         return name in ("localhost", "127.0.0.1", self.server.socket.getsockname()[0])
 
     def _send(self, content_type: str, body: bytes) -> None:
