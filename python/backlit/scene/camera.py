@@ -130,16 +130,12 @@ class Camera(Record):
         distance: Numbers,
         target: Numbers = (0, 0, 0),
         up: Numbers = (0, 1, 0),
-        *,
-        width: int,
-        height: int,
-        fov: Numbers = 40,
-        projection: Projection = "perspective",
+        **picture: Any,
     ) -> Camera:
         """Looks at `target` from angles in degrees, each a number or [N].
 
         Azimuth turns anticlockwise about `up`. At zero the camera is on +z when y is up, and on +x
-        when z is.
+        when z is. `width`, `height`, `fov` and `projection` are as in `look_at`.
         """
         azimuth, elevation, distance, target, up = _tensors(
             azimuth, elevation, distance, target, up
@@ -151,9 +147,7 @@ class Camera(Record):
         level = turn.cos() * torch.linalg.cross(side, up) + turn.sin() * side
         eye = target + distance[..., None] * (tilt.cos() * level + tilt.sin() * up)
         overhead = tilt.cos() * up - tilt.sin() * level  # Well defined at the poles too.
-        return Camera.look_at(
-            eye, target, overhead, width=width, height=height, fov=fov, projection=projection
-        )
+        return Camera.look_at(eye, target, overhead, **picture)
 
     @staticmethod
     def stack(cameras: Sequence[Camera]) -> Camera:
