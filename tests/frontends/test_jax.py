@@ -86,8 +86,37 @@ def test_higher_derivatives_raise(case):
     loss = loss_of(case, indices)
     with pytest.raises(NotImplementedError, match=r"^\w+: second derivatives"):
         jax.grad(lambda x: cases.total(jax.grad(loss)(x).values()))(reals)
-    with pytest.raises(TypeError, match="forward-mode"):
+    with pytest.raises(NotImplementedError, match=r"^\w+: forward-mode"):
         jax.jvp(loss, [reals], [reals])
+
+
+def grad_of_grad(function):
+    return jax.grad(lambda x: jax.grad(function)(x).sum())
+
+
+def jvp(function):
+    return lambda x: jax.jvp(function, [x], [x])
+
+
+@pytest.mark.parametrize(
+    ("derivative", "kind"),
+    [(jvp, "forward-mode"), (jax.jacfwd, "forward-mode"), (grad_of_grad, "second")],
+)
+def test_the_operator_without_a_derivative_is_named(derivative, kind):
+    reals, _ = cases.CASES[2].arrays()
+
+    def loss(uv):
+        return ops.texture(reals["texels"], 2 * uv).sum()
+
+    for function in (derivative(loss), derivative(jax.jit(loss)), jax.jit(derivative(loss))):
+        with pytest.raises(NotImplementedError, match=f"^texture: {kind} derivatives"):
+            function(reals["uv"])
+
+
+def test_forward_mode_passes_an_operator_that_it_does_not_vary():
+    reals, _ = cases.CASES[2].arrays()
+    lookup = partial(ops.texture, reals["texels"], reals["uv"])
+    assert_close(jax.jacfwd(jax.jit(lambda gain: gain * lookup()))(2.0), lookup())
 
 
 def test_a_bad_argument_is_named_while_tracing():

@@ -10,7 +10,7 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from backlit._operators import Operator, Options
-from backlit.jax import _launch
+from backlit.jax import _forward_mode, _launch
 
 _Named = dict[str, Array]
 
@@ -69,4 +69,6 @@ def _prepared(operator: Operator, name: str, given: Any) -> Array:
     array = jnp.asarray(given)
     if array.dtype in (jnp.float16, jnp.bfloat16) and not operator.reads_half(name):
         array = array.astype(jnp.float32)
-    return array if operator.carries_gradient(name) else jax.lax.stop_gradient(array)
+    if operator.carries_gradient(name):
+        return _forward_mode.refuse(array, operator.name)
+    return jax.lax.stop_gradient(array)
