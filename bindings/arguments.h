@@ -15,6 +15,12 @@ namespace backlit::bindings {
 /// The names are views, and must outlive this.
 class Arguments {
  public:
+  /// Sets aside room for this many.
+  Arguments(std::size_t arrays, std::size_t numbers) {
+    arrays_.reserve(arrays);
+    numbers_.reserve(numbers);
+  }
+
   void add(std::string_view name, const MutableArray& array) { arrays_.push_back({name, array}); }
   void add(std::string_view name, double number) { numbers_.push_back({name, number}); }
 

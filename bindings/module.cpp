@@ -17,20 +17,37 @@ void* to_pointer(nb::handle address) {
   return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(address));  // NOLINT(*-no-int-to-ptr)
 }
 
+template <class T>
+T* checked(T* result) {
+  if (result == nullptr) throw nb::python_error();
+  return result;
+}
+
+std::string_view to_name(PyObject* text) {
+  Py_ssize_t size = 0;
+  const char* const characters = checked(PyUnicode_AsUTF8AndSize(text, &size));
+  return {characters, static_cast<std::size_t>(size)};
+}
+
+// The interpreter's own conversions take a fraction of the time of `nb::cast`, and a call has
+// dozens of numbers. They report a failure through `PyErr_Occurred`.
 Arguments to_arguments(const nb::list& arrays, const nb::dict& options) {
-  Arguments arguments;
+  Arguments arguments(arrays.size(), options.size());
   for (const nb::handle item : arrays) {
-    const auto fields = nb::borrow<nb::tuple>(item);
-    Shape shape;
-    for (const nb::handle size : nb::borrow<nb::tuple>(fields[3])) {
-      shape.append(nb::cast<std::int64_t>(size));
+    const auto field = [&](Py_ssize_t index) {
+      return checked(PyTuple_GetItem(item.ptr(), index));
+    };
+    MutableArray array(PyLong_AsVoidPtr(field(1)), static_cast<Dtype>(PyLong_AsLong(field(2))), {});
+    PyObject* const sizes = field(3);
+    for (Py_ssize_t axis = 0, rank = PyTuple_Size(sizes); axis < rank; ++axis) {
+      array.shape.append(PyLong_AsLongLong(PyTuple_GetItem(sizes, axis)));
     }
-    const auto dtype = static_cast<Dtype>(nb::cast<int>(fields[2]));
-    arguments.add(nb::cast<std::string_view>(fields[0]), {to_pointer(fields[1]), dtype, shape});
+    arguments.add(to_name(field(0)), array);
   }
   for (const auto [name, value] : options) {
-    arguments.add(nb::cast<std::string_view>(name), nb::cast<double>(value));
+    arguments.add(to_name(name.ptr()), PyFloat_AsDouble(value.ptr()));
   }
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
   return arguments;
 }
 

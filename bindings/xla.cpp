@@ -53,7 +53,7 @@ Arguments to_arguments(const ffi::RemainingArgs& inputs, const ffi::RemainingRet
     names = names.substr(name.size() + 1);
     return name;
   };
-  Arguments arguments;
+  Arguments arguments(inputs.size() + outputs.size(), options.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     arguments.add(next_name(), to_array(*inputs.get<ffi::AnyBuffer>(i)));
   }

@@ -71,15 +71,8 @@ def raymarch_forward(
     mean visibility; with two, the numerator and denominator of that are added to it.
     """
     shadow, options = (options[0], options[1:]) if len(options) > _OPTIONS else (None, options)
-    march = _March(
-        "raymarch_forward",
-        (raypos, raydir, tminmax),
-        (primpos, primrot, primscale),
-        template,
-        warp,
-        stepsize,
-        options,
-    )
+    rays, poses = (raypos, raydir, tminmax), (primpos, primrot, primscale)
+    march = _March("raymarch_forward", rays, poses, template, warp, stepsize, options)
     outputs = march.run(MARCH_VOLUMES, differentiating=raysat is not None)
     march.expect("rayrgba", rayrgba, outputs["rgba"]).copy_(outputs["rgba"])
     if raysat is not None:
@@ -123,15 +116,8 @@ def raymarch_backward(
     *options: Any,
 ) -> list[Tensor]:
     """Adds to the five gradients. It marches again, since `raysat` does not say where rays stop."""
-    march = _March(
-        "raymarch_backward",
-        (raypos, raydir, tminmax),
-        (primpos, primrot, primscale),
-        template,
-        warp,
-        stepsize,
-        options,
-    )
+    rays, poses = (raypos, raydir, tminmax), (primpos, primrot, primscale)
+    march = _March("raymarch_backward", rays, poses, template, warp, stepsize, options)
     given = {
         "positions": ("grad_primpos", grad_primpos),
         "rotations": ("grad_primrot", grad_primrot),
@@ -146,11 +132,11 @@ def raymarch_backward(
         if total is not None and name in march.inputs
     }
     if totals:
-        grad_rgba = _launch.dense(march.expect("grad_rayrgba", grad_rayrgba, outputs["rgba"]))
+        grad_rgba = march.expect("grad_rayrgba", grad_rayrgba, outputs["rgba"])
         arrays = {**march.inputs, **outputs, "grad_rgba": grad_rgba}
         gradients = _launch.backward(MARCH_VOLUMES, arrays, march.options, list(totals))
-        for total, gradient in zip(totals.values(), gradients, strict=True):
-            total.add_(gradient)
+        for name, total in totals.items():
+            total.add_(gradients[name])
     return []
 
 
@@ -170,9 +156,8 @@ class _March:
         if len(options) != _OPTIONS:
             raise TypeError(f"{function}: expected {_OPTIONS} options, but got {len(options)}")
         algorithm, sortboxes, _, _, chlast, fadescale, fadeexp, *_ = options
-        inputs = _mvp.inputs_of(rays, poses, template, warp, algorithm)
         self.function = function
-        self.inputs = {name: _launch.dense(tensor) for name, tensor in inputs.items()}
+        self.inputs = _mvp.inputs_of(rays, poses, template, warp, algorithm)
         self.options: Options = _mvp.options_of(stepsize, sortboxes, chlast, fadescale, fadeexp)
 
     def run(self, operator: Operator, differentiating: bool) -> dict[str, Tensor]:
@@ -193,9 +178,5 @@ class _March:
 
 @torch.no_grad()
 def _fill(entry_point: str, inputs: dict[str, Tensor], outputs: dict[str, Tensor]) -> list[Tensor]:
-    arrays = {name: _launch.dense(tensor) for name, tensor in (inputs | outputs).items()}
-    _launch.run(entry_point, arrays, {}, _launch.common_device(entry_point, arrays))
-    for name, tensor in outputs.items():
-        if arrays[name] is not tensor:
-            tensor.copy_(arrays[name])
+    _launch.fill(entry_point, inputs, outputs)
     return []

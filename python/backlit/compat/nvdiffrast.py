@@ -7,7 +7,7 @@ docs/from-nvdiffrast.md lists the differences.
 import re
 import warnings
 from collections.abc import Sequence
-from types import TracebackType
+from types import NoneType, TracebackType
 from typing import Any
 
 import torch
@@ -165,7 +165,7 @@ def interpolate(
 ) -> tuple[Tensor, Tensor]:
     """Returns the attributes [N, H, W, A], and (d/dX, d/dY) of the channels in `diff_attrs`."""
     _expect("interpolate", Tensor, attr=attr, rast=rast, tri=tri)
-    inputs = {"attributes.0": attr, "packed": rast, "triangles": tri}
+    inputs: dict[str, Tensor | None] = {"attributes.0": attr, "packed": rast, "triangles": tri}
     channels = _listed_channels(diff_attrs)
     if channels is not None and not channels:
         values = _apply(mesh.INTERPOLATE, inputs, {"values_until": 1, "slopes_from": 1})["values.0"]
@@ -177,12 +177,9 @@ def interpolate(
         zeros = attr.new_zeros(attr.shape[:-1])
         chosen = [attr[..., c] if -count <= c < count else zeros for c in channels]
         inputs["attributes.1"] = torch.stack(chosen, -1)
-    last = len(inputs) - 3
-    outputs = _apply(
-        mesh.INTERPOLATE,
-        {**inputs, "derivatives": rast_db},
-        {"values_until": 1, "slopes_from": last},
-    )
+    last = int("attributes.1" in inputs)
+    inputs["derivatives"] = rast_db
+    outputs = _apply(mesh.INTERPOLATE, inputs, {"values_until": 1, "slopes_from": last})
     return outputs["values.0"], outputs[f"slopes.{last}"]
 
 
@@ -202,21 +199,17 @@ def texture(
     if filter_mode == "auto":
         plain = uv_da is None and mip_level_bias is None
         filter_mode = "linear" if plain else "linear-mipmap-linear"
-    for name, mode, modes in (
-        ("filter_mode", filter_mode, textures.FILTERS),
-        ("boundary_mode", boundary_mode, textures.BOUNDARIES),
-    ):
-        if mode not in modes:
-            raise KeyError(f"texture: `{name}` must be one of {modes}, but is {mode!r}")
+    _check_mode("filter_mode", filter_mode, textures.FILTERS)
+    _check_mode("boundary_mode", boundary_mode, textures.BOUNDARIES)
 
     if "mipmap" in filter_mode:
         if uv_da is None and mip_level_bias is None:
             raise AssertionError(f"texture: {filter_mode!r} needs `uv_da` or `mip_level_bias`")
-        _expect("texture", (Tensor, type(None)), uv_da=uv_da, mip_level_bias=mip_level_bias)
-        _expect("texture", (list, tuple, type(None)), mip=mip)
+        _expect("texture", (Tensor, NoneType), uv_da=uv_da, mip_level_bias=mip_level_bias)
         if mip is None:
             _check_halving("texture", tex, max_mip_level, boundary_mode == "cube")
         elif not isinstance(mip, textures.Mips):
+            _expect("texture", (list, tuple), mip=mip)
             _expect("texture", Tensor, **{f"mip[{i}]": level for i, level in enumerate(mip)})
 
     # What a filter does not vary with gets no gradient, rather than zeros.
@@ -276,7 +269,7 @@ def antialias(
 ) -> Tensor:
     """Blends `color` [N, H, W, C] across silhouettes, which gives `pos` a gradient there."""
     _expect("antialias", Tensor, color=color, rast=rast, pos=pos, tri=tri)
-    _expect("antialias", (_TopologyHash, type(None)), topology_hash=topology_hash)
+    _expect("antialias", (_TopologyHash, NoneType), topology_hash=topology_hash)
     if topology_hash is not None and not topology_hash.is_of(tri):
         raise ArgumentError("antialias: `topology_hash` must be of `tri`, but is of another mesh")
     topology = None if topology_hash is None else topology_hash.topology
@@ -319,12 +312,10 @@ def _drawing(
 ) -> tuple[dict[str, Tensor], Options]:
     _expect("rasterize", RasterizeCudaContext, glctx=glctx)
     _expect("rasterize", Tensor, pos=pos, tri=tri)
-    _expect("rasterize", (Tensor, type(None)), ranges=ranges)
+    if ranges is not None:
+        _expect("rasterize", Tensor, ranges=ranges)
     device = glctx._device
-    if device is not None and (
-        device.type != pos.device.type
-        or (pos.is_cuda and device.index not in (None, pos.device.index))
-    ):
+    if device is not None and device != pos.device and not _includes(device, pos.device):
         raise ArgumentError(
             f"rasterize: `pos` must be on {device} like `glctx`, but is on {pos.device}"
         )
@@ -338,9 +329,18 @@ def _drawing(
             )
         inputs["ranges"] = ranges.to(pos.device)
     options = mesh.rasterize_options(resolution, derivatives=True, peel=peel)
-    options |= {"pack": True, "with_barycentrics": False}
-    options |= {"damped_gradients": True, "differentiate_derivatives": bool(grad_db)}
+    options |= {
+        "pack": True,
+        "with_barycentrics": False,
+        "damped_gradients": True,
+        "differentiate_derivatives": bool(grad_db),
+    }
     return inputs, options
+
+
+def _includes(wide: torch.device, device: torch.device) -> bool:
+    """As "cuda" includes "cuda:1"."""
+    return wide.type == device.type and (wide.index is None or device.index in (None, wide.index))
 
 
 def _listed_channels(diff_attrs: Any) -> list[int] | None:
@@ -357,6 +357,11 @@ def _listed_channels(diff_attrs: Any) -> list[int] | None:
     return [int(channel) for channel in listed]
 
 
+def _check_mode(name: str, mode: str, modes: tuple[str, ...]) -> None:
+    if mode not in modes:
+        raise KeyError(f"texture: `{name}` must be one of {modes}, but is {mode!r}")
+
+
 def _checked_max_level(operation: str, level: int | None) -> int | None:
     if level is not None and level < 0:
         raise AssertionError(f"{operation}: `max_mip_level` must not be negative, but is {level}")
@@ -370,11 +375,11 @@ def _check_halving(operation: str, tex: Tensor, max_level: int | None, cube: boo
         raise ArgumentError(
             f"{operation}: `tex` must have shape {expected}, but has shape {list(tex.shape)}"
         )
-    height, width = tex.shape[-3], tex.shape[-2]
-    for level, size in enumerate(textures.level_sizes(tex.shape, max_level)):
+    level, (height, width) = 0, tex.shape[-3:-1]
+    while (height > 1 or width > 1) and level != max_level:
         if (height > 1 and height % 2 == 1) or (width > 1 and width % 2 == 1):
             raise ArgumentError(
                 f"{operation}: mip level {level} of `tex` must have even sides, but is "
                 f"{height} x {width}; pass max_mip_level={level}, or use backlit.torch.texture"
             )
-        height, width = size
+        level, height, width = level + 1, (height + 1) // 2, (width + 1) // 2

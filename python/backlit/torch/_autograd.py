@@ -5,92 +5,91 @@ call as an op (`torch.compile`, `torch.func`, tensor subclasses) takes it throug
 Both routes have the same rule for gradients, `_Adjoint`.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
-from torch.autograd import Function, forward_ad
+from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
 from backlit._operators import Operator, Options, all_operators
 from backlit.torch import _launch, _library
 
-_HALF = (torch.float16, torch.bfloat16)
+_HALF = {torch.float16, torch.bfloat16}
 _ORDINARY = (Tensor, torch.nn.Parameter)
 
+_Named = dict[str, Tensor]
 
-def apply(
-    operator: Operator, inputs: Mapping[str, Tensor | None], options: Options
-) -> dict[str, Tensor]:
+#: A call that has run: operator, inputs, options, outputs, and whether it took the short route.
+_Call = tuple[Operator, _Named, Options, _Named, bool]
+
+
+def apply(operator: Operator, inputs: Mapping[str, Tensor | None], options: Options) -> _Named:
     """Runs an operator on the inputs that are not None, and returns its outputs by name."""
     given = {}
-    requires_grad = False
+    requires_grad, ordinary = False, True
     for name, tensor in inputs.items():
         if tensor is None:
             continue
-        if not isinstance(tensor, Tensor):
-            kind = type(tensor).__name__
-            raise TypeError(f"{operator.name}: `{name}` must be a tensor, but is a {kind}")
+        if type(tensor) not in _ORDINARY:
+            ordinary = False
+            if not isinstance(tensor, Tensor):
+                kind = type(tensor).__name__
+                raise TypeError(f"{operator.name}: `{name}` must be a tensor, but is a {kind}")
         if tensor.dtype in _HALF and not operator.reads_half(name):
             tensor = tensor.float()
-        given[name] = tensor
+        given[name] = last = tensor
         requires_grad = requires_grad or tensor.requires_grad
 
     requires_grad = requires_grad and bool(operator.differentiable)
-    if _needs_dispatcher(given.values()):
+    if _is_watched() or not ordinary or last.is_meta:
         # Under a transform, `requires_grad` speaks only for the innermost level.
         requires_grad = requires_grad or torch._C._are_functorch_transforms_active()
         options = {**options, "differentiating": requires_grad and torch.is_grad_enabled()}
         return _library.forward(operator, given, options)
 
-    given = {name: _launch.dense(tensor) for name, tensor in given.items()}
-    options = {**options, "differentiating": requires_grad and torch.is_grad_enabled()}
-    if not options["differentiating"]:
-        return _launch.forward(operator, given, options)
-    call = _Call(operator, given, options, _launch.forward)
-    outputs = _function(operator.name, _Adjoint, Function).apply(call, *given.values())
-    return dict(zip(call.outputs, outputs, strict=True))
+    differentiating = requires_grad and torch.is_grad_enabled()
+    options = {**options, "differentiating": differentiating}
+    outputs = _launch.forward(operator, given, options)
+    if differentiating:
+        # The outputs are given their history in place.
+        _recorder(operator, _Adjoint)((operator, given, options, outputs, True), *given.values())
+    return outputs
 
 
-def _needs_dispatcher(tensors: Iterable[Tensor]) -> bool:
-    if (
+def _is_watched() -> bool:
+    """Whether a compiler, a transform or a dispatch mode has to see each op."""
+    return (
         torch.compiler.is_compiling()
         or torch._C._are_functorch_transforms_active()
         or torch._C._len_torch_dispatch_stack() > 0
         or torch._C._is_tracing()
         or forward_ad._current_level >= 0
-    ):
-        return True
-    for tensor in tensors:  # noqa: SIM110 (a generator would take twice as long)
-        if type(tensor) not in _ORDINARY or tensor.is_meta:
-            return True
-    return False
+    )
 
 
-class _Call:
-    """All that the adjoint needs besides tensors."""
-
-    __slots__ = ("inputs", "operator", "options", "outputs", "run", "saved")
+class _Plan:
+    """What an adjoint does with each array. It follows from their names, so calls share it."""
 
     def __init__(
-        self,
-        operator: Operator,
-        inputs: Iterable[str],
-        options: Options,
-        run: Callable[[Operator, dict[str, Tensor], Options], dict[str, Tensor]],
+        self, operator: Operator, inputs: tuple[str, ...], outputs: tuple[str, ...]
     ) -> None:
+        carries_gradient = operator.carries_gradient
         self.operator = operator
-        self.inputs = tuple(inputs)
-        self.options = options
-        self.run = run
-        self.outputs: tuple[str, ...] = ()
-        self.saved: tuple[str, ...] = ()
+        self.inputs = inputs
+        self.saved = tuple(name for name in operator.saved if name in outputs)
+        self.constant = [name for name in outputs if not carries_gradient(name)]
+        #: Places among a node's arguments, the first of which is the `_Call`, and in its results.
+        self.varying = [(i, name) for i, name in enumerate(inputs, 1) if carries_gradient(name)]
+        self.arriving = [
+            (i, f"grad_{name}") for i, name in enumerate(outputs) if carries_gradient(name)
+        ]
 
-    def __call__(self, tensors: Iterable[Tensor]) -> dict[str, Tensor]:
-        return self.run(self.operator, dict(zip(self.inputs, tensors, strict=True)), self.options)
+
+_plan = cache(_Plan)
 
 
 class _Adjoint:
@@ -98,49 +97,38 @@ class _Adjoint:
 
     @staticmethod
     def forward(ctx: Any, call: _Call, *tensors: Tensor) -> tuple[Tensor, ...]:
-        operator = call.operator
-        outputs = call(tensors)
-        call.outputs = tuple(outputs)
-        call.saved = tuple([name for name in operator.saved if name in outputs])
-        ctx.call = call
+        operator, inputs, options, outputs, is_short = call
+        plan = _plan(operator, tuple(inputs), tuple(outputs))
+        ctx.state = plan, options, is_short
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors, *[outputs[name] for name in call.saved])
-        ctx.mark_non_differentiable(
-            *[tensor for name, tensor in outputs.items() if not operator.carries_gradient(name)]
-        )
+        ctx.save_for_backward(*tensors, *[outputs[name] for name in plan.saved])
+        if plan.constant:
+            ctx.mark_non_differentiable(*[outputs[name] for name in plan.constant])
         return tuple(outputs.values())
 
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
-        call: _Call = ctx.call
-        operator = call.operator
-        wanted = [
-            name
-            for name, needed in zip(call.inputs, ctx.needs_input_grad[1:], strict=True)
-            if needed and operator.carries_gradient(name)
-        ]
-        arriving = {
-            f"grad_{name}": gradient
-            for name, gradient in zip(call.outputs, grad_outputs, strict=True)
-            if gradient is not None and operator.carries_gradient(name)
-        }
+        plan, options, is_short = ctx.state
+        needed = ctx.needs_input_grad
+        wanted = [name for i, name in plan.varying if needed[i]]
+        arriving = {}
+        for i, name in plan.arriving:
+            if (gradient := grad_outputs[i]) is not None:
+                arriving[name] = gradient
+                is_short = is_short and type(gradient) in _ORDINARY
         if not wanted or not arriving:
-            return (None,) * (1 + len(call.inputs))
+            return (None,) * len(needed)
 
-        arrays = dict(zip(call.inputs + call.saved, ctx.saved_tensors, strict=True)) | arriving
-        if call.run is _launch.forward and not (
-            torch.is_grad_enabled() or _needs_dispatcher(arriving.values())
-        ):
-            arrays = {name: _launch.dense(tensor) for name, tensor in arrays.items()}
-            gradients = _launch.backward(operator, arrays, call.options, wanted)
+        arrays = dict(zip(plan.inputs + plan.saved, ctx.saved_tensors, strict=True), **arriving)
+        if is_short and not (torch.is_grad_enabled() or _is_watched()):
+            gradients = _launch.backward(plan.operator, arrays, options, wanted)
         else:
-            gradients = _library.backward(operator, arrays, call.options, wanted)
-        by_name = dict(zip(wanted, gradients, strict=True))
-        return None, *map(by_name.get, call.inputs)
+            gradients = _library.backward(plan.operator, arrays, options, wanted)
+        return None, *map(gradients.get, plan.inputs)
 
     @staticmethod
     def jvp(ctx: Any, *_: Tensor | None) -> NoReturn:
-        name = ctx.call.operator.name
+        name = ctx.state[0].operator.name
         raise NotImplementedError(f"{name}: forward-mode derivatives are not implemented")
 
 
@@ -149,8 +137,9 @@ class _NoAdjoint:
 
     @staticmethod
     def forward(ctx: Any, call: _Call, *tensors: Tensor) -> tuple[Tensor, ...]:
-        ctx.operation = call.operator.name
-        return tuple(call(tensors).values())
+        operator, _, _, gradients, _ = call
+        ctx.operation = operator.name
+        return tuple(gradients.values())
 
     @staticmethod
     def backward(ctx: Any, *_: Tensor | None) -> NoReturn:
@@ -160,9 +149,14 @@ class _NoAdjoint:
 
 
 @cache
-def _function(name: str, rule: type, base: type) -> Any:
-    """Puts the operator's name on its nodes in graphs, profiles and anomaly reports."""
-    return type(name.title().replace("_", ""), (rule, base), {})
+def _recorder(operator: Operator, rule: type) -> Any:
+    """Adds a call to the graph, as a node with the operator's name.
+
+    Unlike `Function`, this base class has no Python in its `apply`, and works under `torch.func`.
+    """
+    name = operator.name.title().replace("_", "")
+    function: Any = type(name, (rule, _SingleLevelFunction), {})
+    return function.apply
 
 
 def _autograd_kernel(
@@ -173,23 +167,12 @@ def _autograd_kernel(
     `torch.library.register_autograd` would do, except that `torch.func.grad` refuses its result.
     """
     arrays, options, wanted = _library.unpack(tensors, *rest)
-    reverse_mode, forward_mode = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
-
-    def run_below(_: Operator, inputs: dict[str, Tensor], options: Options) -> dict[str, Tensor]:
-        # A Function turns both modes off, but outer transforms have yet to record this call.
-        with (
-            torch.set_grad_enabled(reverse_mode),
-            forward_ad._set_fwd_grad_enabled(forward_mode),
-            torch._C._AutoDispatchBelowAutograd(),
-        ):
-            results = op.redispatch(
-                keys & torch._C._after_autograd_keyset, list(inputs.values()), *rest
-            )
-        return dict(zip(wanted or operator.outputs(inputs, options), results, strict=True))
-
-    function = _function(operator.name, _NoAdjoint if wanted else _Adjoint, _SingleLevelFunction)
+    with torch._C._AutoDispatchBelowAutograd():
+        results = op.redispatch(keys & torch._C._after_autograd_keyset, tensors, *rest)
+    outputs = dict(zip(wanted or operator.outputs(arrays, options), results, strict=True))
+    record = _recorder(operator, _NoAdjoint if wanted else _Adjoint)
     with enable_single_level_autograd_function():
-        return list(function.apply(_Call(operator, arrays, options, run_below), *tensors))
+        return list(record((operator, arrays, options, outputs, False), *tensors))
 
 
 for _operator in all_operators():

@@ -58,9 +58,9 @@ def forward(
 
 def backward(
     operator: Operator, arrays: Mapping[str, Tensor], options: Options, wanted: list[str]
-) -> list[Tensor]:
+) -> dict[str, Tensor]:
     op = getattr(torch.ops.backlit, f"{operator.name}_backward").default
-    return list(op(*pack(arrays, options, wanted)))
+    return dict(zip(wanted, op(*pack(arrays, options, wanted)), strict=True))
 
 
 def define(operator: Operator, name: str, autograd_kernel: Callable[..., list[Tensor]]) -> None:
@@ -75,9 +75,9 @@ def define(operator: Operator, name: str, autograd_kernel: Callable[..., list[Te
 
 def _run(operator: Operator, *arguments: Any) -> list[Tensor]:
     arrays, options, wanted = unpack(*arguments)
-    arrays = {name: _launch.dense(tensor) for name, tensor in arrays.items()}
     if wanted:
-        return _launch.backward(operator, arrays, options, wanted)
+        gradients = _launch.backward(operator, arrays, options, wanted)
+        return [gradients[name] for name in wanted]
     return list(_launch.forward(operator, arrays, options).values())
 
 
@@ -85,8 +85,7 @@ def _allocate(operator: Operator, *arguments: Any) -> list[Tensor]:
     arrays, options, wanted = unpack(*arguments)
     if wanted:
         return [arrays[name].new_empty(arrays[name].shape) for name in wanted]
-    device = _launch.common_device(operator.name, arrays)
-    return list(_launch.allocate(operator, arrays, options, device).values())
+    return _launch.placeholders(operator, arrays, options)
 
 
 def _run_in_turn(
