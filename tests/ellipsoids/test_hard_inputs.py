@@ -1,10 +1,18 @@
-"""Empty, broken, strided and repeated input, for both ways of drawing."""
+"""Empty, broken, strided and repeated input, for every way of drawing."""
 
 import pytest
 import torch
 
 from backlit import ArgumentError
-from backlit.torch import build_bvh, ellipsoid_bounds, render_ellipsoids, trace_ellipsoids
+from backlit.compat import ever
+from backlit.torch import (
+    build_bvh,
+    camera_rays,
+    ellipsoid_bounds,
+    render_ellipsoids,
+    shade_ellipsoids,
+    trace_ellipsoids,
+)
 from ellipsoids.scenes import (
     assert_alike,
     by_tiles,
@@ -25,6 +33,19 @@ def draw(request):
     return lambda *tensors, **options: request.param(*tensors, **{"resolution": SIZE, **options})
 
 
+def by_ever(*tensors, resolution):
+    origins, directions = camera_rays(*tensors[5:], resolution)
+    origins = origins[:, None, None].expand_as(directions)
+    result = ever.trace_rays(*tensors[:5], origins.reshape(-1, 3), directions.reshape(-1, 3))
+    result = result.view(*directions.shape[:-1], 5)
+    return result[..., :3], result[..., 3], 0 * result[..., 3], result[..., 4]
+
+
+#: For the tests that use none of the native options.
+with_ever = pytest.mark.parametrize("draw", [by_tiles, by_tracing, by_ever], indirect=True)
+
+
+@with_ever
 @pytest.mark.parametrize("count", [0, 3])
 def test_nothing_in_view_gives_zeros(device, draw, count):
     poses, intrinsics = cameras(SIZE)
@@ -34,6 +55,7 @@ def test_nothing_in_view_gives_zeros(device, draw, count):
     assert not any(each.any() for each in results)
 
 
+@with_ever
 @pytest.mark.parametrize(("views", "size"), [(0, SIZE), (1, (0, 5))])
 def test_no_rays_give_zero_gradients(device, draw, views, size):
     tensors = cloud() + [each[:views] for each in cameras(SIZE)]
@@ -42,6 +64,7 @@ def test_no_rays_give_zero_gradients(device, draw, views, size):
     assert not any(each.any() for each in results)
 
 
+@with_ever
 def test_broken_primitives_are_skipped_and_the_rest_unchanged(device, draw):
     faults = [(part, value) for part in range(5) for value in (NAN, INF, -INF)]
     faults += [(1, 0.0), (1, -1.0), (3, -1.0)]
@@ -86,6 +109,79 @@ def test_a_broken_camera_spoils_only_its_own_view(device):
     assert all(each.isfinite().all() for each in found[:9])
 
 
+def test_shading_without_a_direction_or_a_primitive(device):
+    means, *_, features = (each.to(device).requires_grad_() for each in cloud(3, 16))
+    on_a_mean = means[:1].detach()
+    for count in (0, 3):
+        for colors in (
+            shade_ellipsoids(means[:count], features[:count], on_a_mean)[0, :, 0],
+            ever.eval_sh(means[:count], features[:count], on_a_mean, 3),
+        ):
+            gradients = torch.autograd.grad(colors.sum(), (means, features), materialize_grads=True)
+            assert colors.shape == (count, 3)
+            assert all(each.isfinite().all() for each in (colors, *gradients))
+            assert gradients[1].flatten(1).any(1).sum() == count
+
+
+@pytest.mark.parametrize(
+    ("count", "side"), [(300, 20), pytest.param(200_000, 512, marks=pytest.mark.large)]
+)
+def test_a_whole_image_agrees_with_its_strips(device, count, side):
+    def in_strips(*tensors, resolution):
+        strips = []
+        for top, bottom in ((0, side // 3), (side // 3, side)):
+            intrinsics = tensors[6] - tensors[6].new_tensor([0, 0, 0, top])
+            strips.append(render_ellipsoids(*tensors[:6], intrinsics, (bottom - top, side))[:4])
+        return [torch.cat(parts, 1) for parts in zip(*strips, strict=True)]
+
+    tensors = cloud(count, size=count**-0.5) + cameras((side, side))
+    found, expected = (
+        differentiated(draw, tensors, device, torch.float64, resolution=(side, side))
+        for draw in (in_strips, by_tiles)
+    )
+    assert_alike(found, expected, 1e-9, 1e-7)
+
+
+@with_ever
+def test_an_unseen_primitive_gets_zeros_beside_one_in_a_corner(device, draw):
+    poses, intrinsics = cameras(SIZE)
+    origins, directions = camera_rays(poses, intrinsics, SIZE)
+    means = origins + torch.tensor([[3], [-3]]) * directions[0, -1, -1]
+    results = differentiated(draw, [*spheres(means, 0.05, 9), poses, intrinsics], device)
+    assert results[1].nonzero().tolist() == [[0, SIZE[0] - 1, SIZE[1] - 1]]
+    assert results[7][0] != 0
+    assert not any(each[1].any() for each in results[4:9])
+
+
+def test_sizes_past_the_limits_are_refused_before_anything_is_copied(device):
+    scene, views = ([each.to(device) for each in part] for part in (cloud(1), cameras(SIZE)))
+    endless = [each.expand(2**40, *each.shape[1:]) for each in scene]
+    for draw in (by_tiles, by_tracing, by_ever):
+        with pytest.raises(ArgumentError, match=f"the limit is {2**30}"):
+            draw(*endless, *views, resolution=SIZE)
+    with pytest.raises(ArgumentError, match=r"more than 2\^32 rays"):
+        trace_ellipsoids(*scene, *[each.to(device).expand(2**40, 3) for each in rays(1)])
+
+
+def test_an_image_that_no_memory_holds_leaves_the_next_call_right(device, draw):
+    tensors = cloud() + cameras(SIZE)
+    expected = differentiated(draw, tensors, device)
+    with pytest.raises(RuntimeError, match="memory"):
+        differentiated(draw, tensors, device, resolution=(2**26, 2**26))
+    assert_alike(differentiated(draw, tensors, device), expected)
+
+
+@pytest.mark.large
+def test_primitives_after_2_to_the_24_others(device, draw):
+    def padded(*tensors):
+        scene = [torch.cat([t.new_zeros(2**24, *t.shape[1:]), t]) for t in tensors[:5]]
+        return draw(*scene, *tensors[5:])
+
+    tensors = cloud(3) + cameras(SIZE)
+    assert_alike(differentiated(padded, tensors, device), differentiated(draw, tensors, device))
+
+
+@with_ever
 def test_extreme_sizes_stay_finite(device, draw):
     scene = spheres(torch.zeros(4, 3), [1e-30, 1e-42, 1e30, 1], [1e38, 1, 1e-38, 1e-42])
     assert all(
@@ -100,18 +196,6 @@ def test_a_nan_gradient_reaches_only_the_primitives_on_its_ray(device, draw):
     (touched,) = torch.autograd.grad(opacity, scene[3], pixel.float(), retain_graph=True)
     (spoilt,) = torch.autograd.grad(opacity, scene[3], torch.where(pixel, NAN, 1.0))
     assert torch.equal(spoilt.isnan(), touched != 0)
-
-
-def test_strided_and_half_precision_tensors(device, draw):
-    tensors = [each.to(device) for each in cloud(coefficients=4) + cameras(SIZE)]
-    tensors[4] = tensors[4].half().float()
-    strided = [torch.stack([each, each], -1)[..., 1] for each in tensors]
-    strided[4] = strided[4].half().requires_grad_()
-    with torch.autocast(device.type, torch.bfloat16):
-        color = draw(*strided).color
-    assert torch.equal(color, draw(*tensors).color)
-    color.transpose(1, 2).sum().backward()
-    assert strided[4].grad.dtype == torch.float16
 
 
 def test_deterministic_mode_gives_the_same_bits_with_any_thread_count(device, draw):

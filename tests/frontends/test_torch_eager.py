@@ -1,5 +1,6 @@
 """Every operator in PyTorch's eager modes, and on its threads, streams and CUDA graphs."""
 
+import itertools
 import mmap
 import sys
 import threading
@@ -12,7 +13,13 @@ from torch.utils.checkpoint import checkpoint
 
 import backlit.torch
 from backlit import _core
+from frontends import cases
 from frontends.torch_case import TorchCase, assert_close
+
+
+@pytest.fixture
+def case(any_case):
+    return any_case
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
@@ -28,14 +35,59 @@ def test_outputs_are_the_same_without_autograd(case, device, mode):
     [
         lambda tensor: torch.stack([tensor, tensor], -1)[..., 1],
         lambda tensor: torch.cat([tensor.new_zeros(1), tensor.flatten()])[1:].view_as(tensor),
+        lambda tensor: torch._neg_view(-tensor),
     ],
-    ids=["strided", "misaligned"],
+    ids=["strided", "misaligned", "negated"],
 )
 def test_views_give_what_dense_tensors_do(case, device, view):
     call, viewed = TorchCase(case, device), TorchCase(case, device)
     viewed.reals = {name: view(tensor) for name, tensor in viewed.reals.items()}
     viewed.indices = {name: view(tensor) for name, tensor in viewed.indices.items()}
-    assert_close(viewed.gradients(), call.gradients())
+    outputs = viewed.outputs()
+    for output in outputs:
+        output.register_hook(view)
+    assert_close(outputs, call.outputs())
+    assert_close(viewed.gradients(cases.total(outputs)), call.gradients())
+
+
+def test_deterministic_mode_gives_the_same_bits_on_any_threads(case, device, deterministic):
+    call, threads, runs = TorchCase(case, device, n=24), torch.get_num_threads(), []
+    try:
+        for count in (1, 3):
+            torch.set_num_threads(count)
+            outputs = call.outputs()
+            gradients = torch.autograd.grad(outputs, list(call.reals.values()), outputs)
+            runs.append([*outputs, *gradients])
+    finally:
+        torch.set_num_threads(threads)
+    assert all(map(torch.equal, *runs))
+
+
+def test_memory_may_run_out_at_any_request_for_scratch(case, device, monkeypatch):
+    call = TorchCase(case, device)
+    expected, run = call.gradients(), _core.run
+
+    def run_on_a_budget(*arguments):
+        scratch = []
+
+        def take(size):
+            if next(requests) == refused:
+                raise torch.OutOfMemoryError
+            scratch.append(torch.empty(size, dtype=torch.uint8, device=device))
+            return scratch[-1].data_ptr()
+
+        run(*arguments[:-1], take)
+
+    monkeypatch.setattr(_core, "run", run_on_a_budget)
+    refused, requests = -1, itertools.count()
+    call.gradients()
+    if not (count := next(requests)):
+        pytest.skip("takes no scratch")
+    for refused in range(count):  # noqa: B007
+        requests = itertools.count()
+        with pytest.raises(torch.OutOfMemoryError):
+            call.gradients()
+        assert_close(call.gradients(), expected)
 
 
 def test_checkpointing_gives_the_same_gradients(case, device):

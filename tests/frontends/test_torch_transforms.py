@@ -10,6 +10,9 @@ import backlit.torch
 from frontends import cases
 from frontends.torch_case import TorchCase, assert_close
 
+FULLGRAPH = torch.__version__ >= "2.11"
+needs_fullgraph = pytest.mark.skipif(not FULLGRAPH, reason="this compiler breaks the graph")
+
 
 @pytest.fixture(autouse=True)
 def _fresh_compiler(monkeypatch, tmp_path_factory):
@@ -46,7 +49,7 @@ def assert_one_graph_serves(sizes, case, device, backend, front_end=backlit.torc
     def outputs(reals, indices):
         return case.outputs(front_end, reals, indices)
 
-    compiled = torch.compile(outputs, fullgraph=True, dynamic=True, backend=backend)
+    compiled = torch.compile(outputs, fullgraph=FULLGRAPH, dynamic=True, backend=backend)
     for n in sizes:
         call = TorchCase(case, device, n, front_end=front_end)
         with torch.compiler.set_stance("default" if n == sizes[0] else "fail_on_recompile"):
@@ -55,8 +58,9 @@ def assert_one_graph_serves(sizes, case, device, backend, front_end=backlit.torc
         assert_close(call.gradients(cases.total(results)), call.gradients())
 
 
-def test_one_compiled_graph_serves_many_shapes(case, device):
-    assert_one_graph_serves((7, 9), case, device, "aot_eager")
+@needs_fullgraph
+def test_one_compiled_graph_serves_many_shapes(any_case, device):
+    assert_one_graph_serves((7, 9), any_case, device, "aot_eager")
 
 
 def textured_mesh(random, n):
@@ -77,11 +81,12 @@ def test_inductor_compiles_the_nvdiffrast_drop_in(device):
     assert_one_graph_serves((7, 9), case, device, "inductor", front_end=dr)
 
 
-def test_func_grad_matches_autograd(case, device):
-    call = TorchCase(case, device)
+def test_func_grad_matches_autograd(any_case, device):
+    call = TorchCase(any_case, device)
     assert_close(torch.func.grad(call.loss)(call.detached()), call.gradients())
 
 
+@needs_fullgraph
 def test_func_grad_can_be_compiled(device):
     call = TorchCase(cases.CASES[1], device)
     compiled = torch.compile(torch.func.grad(call.loss), fullgraph=True, backend="aot_eager")
@@ -89,8 +94,8 @@ def test_func_grad_can_be_compiled(device):
 
 
 @pytest.mark.parametrize("gradient", ["inside", "outside"])
-def test_vmap_matches_a_loop(case, device, gradient):
-    calls = [TorchCase(case, device, seed=seed) for seed in (0, 1)]
+def test_vmap_matches_a_loop(any_case, device, gradient):
+    calls = [TorchCase(any_case, device, seed=seed) for seed in (0, 1)]
     stacked = {k: torch.stack([call.detached()[k] for call in calls], 1) for k in calls[0].reals}
     if gradient == "inside":
         gradients = torch.vmap(torch.func.grad(calls[0].loss), 1, 1)(stacked)
@@ -122,8 +127,8 @@ def test_meta_tensors_give_the_shapes(case):
     assert described[0] == described[1]
 
 
-def test_second_derivatives_raise(case, device):
-    call = TorchCase(case, device)
+def test_second_derivatives_raise(any_case, device):
+    call = TorchCase(any_case, device)
     for gradient in call.gradients(create_graph=True).values():
         with pytest.raises(NotImplementedError, match=r"^\w+: second derivatives"):
             gradient.sum().backward(retain_graph=True)
@@ -136,8 +141,8 @@ def test_second_derivatives_raise(case, device):
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
-def test_forward_mode_raises(case, device):
-    call = TorchCase(case, device)
+def test_forward_mode_raises(any_case, device):
+    call = TorchCase(any_case, device)
     reals = call.detached()
     with pytest.raises(NotImplementedError, match=r"^\w+: forward-mode"):
         torch.func.jvp(call.loss, (reals,), (reals,))

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from backlit import ArgumentError
+from backlit.compat.mvp import compute_raydirs, mvpraymarch
 from backlit.torch import march_volumes
 from volumes.reference import POSES, assert_agree, differentiate, make_scene, march, moved
 
@@ -37,34 +38,100 @@ def test_rays_in_no_order_at_all(device):
     )
 
 
+def by_mvp(origins, directions, positions, rotations, scales, templates, step, tmin, tmax):
+    """The drop-in, which takes whole steps, gives rays no gradient and has no depth."""
+    rays = (origins[None], directions[None], step, torch.stack([tmin, tmax], -1)[None])
+    poses = (positions[None], rotations[None], 1 / scales[None])
+    rgba = mvpraymarch(*rays, poses, templates[None], None, sortprims=True)[0]
+    return rgba[..., :3], rgba[..., 3]
+
+
+@pytest.fixture(params=[march_volumes, by_mvp])
+def draw(request):
+    """The outputs and gradients of a scene, from either interface."""
+    only = BOXES if request.param is by_mvp else None
+    return lambda scene: differentiate(request.param, scene, only)
+
+
 @pytest.mark.parametrize("image", [(1, 1), (7, 13), (1, 300), (17, 2)])
 def test_awkward_image_sizes(device, image):
-    scene = make_scene(image=image, size=0.9)
-    assert_agree(
-        differentiate(march_volumes, moved(scene, device)), differentiate(march, scene), 1e-10
-    )
+    scene = make_scene(image=image, size=0.9) | {"tmax": torch.full(image, 9.0).double()}
+    expected = differentiate(march, scene)
+    assert_agree(differentiate(march_volumes, moved(scene, device)), expected, 1e-10)
+    expected = differentiate(lambda **scene: march(**scene)[:2], scene, BOXES)
+    assert_agree(differentiate(by_mvp, moved(scene, device), BOXES), expected, 1e-10)
+
+
+def test_the_drop_in_has_no_limit_on_the_boxes_along_a_ray(device):
+    scene = make_scene(700, (2, 3), (2, 2, 2), 0.004, 0.8) | {"step": 0.15}
+    scene["positions"] *= 0.2
+    scene["tmax"] += 9
+    expected = differentiate(lambda **scene: march(**scene)[:2], scene, BOXES)
+    assert_agree(differentiate(by_mvp, moved(scene, device), BOXES), expected, 1e-10)
+
+
+@pytest.mark.parametrize(
+    ("count", "side"), [(300, 24), pytest.param(32_768, 512, marks=pytest.mark.large)]
+)
+def test_a_whole_image_agrees_with_its_strips(device, count, side):
+    scene = moved(make_scene(count, (side, side), (2, 2, 2), size=0.5 * count ** (-1 / 3)), device)
+
+    def in_strips(**scene):
+        rays = {name: scene[name].split(side // 3 + 1) for name in scene.keys() - {*BOXES, "step"}}
+        strips = [march_volumes(**scene | {k: v[i] for k, v in rays.items()}) for i in range(3)]
+        return [torch.cat(parts) for parts in zip(*strips, strict=True)]
+
+    assert_agree(differentiate(in_strips, scene), differentiate(march_volumes, scene), 1e-10)
+
+
+def test_rays_that_start_inside_boxes(device):
+    scene = make_scene(size=1.2, density=0.3)
+    scene |= {"origins": 0 * scene["origins"], "tmin": 0 * scene["tmin"]}
+    scene["directions"] = torch.randn_like(scene["directions"])
+    got = differentiate(march_volumes, moved(scene, device))
+    assert got["opacity"].all()
+    assert_agree(got, differentiate(march, scene), 1e-10)
 
 
 @pytest.mark.parametrize("case", ["no boxes", "no rays", "behind", "empty range"])
-def test_nothing_in_view_gives_zeros(device, case):
+def test_nothing_in_view_gives_zeros(device, draw, case):
     scene = make_scene(0 if case == "no boxes" else 4, (0, 3) if case == "no rays" else (5, 9))
     if case == "behind":
         scene["positions"][:, 2] -= 5
     if case == "empty range":
         scene["tmax"] = scene["tmin"] - 1
-    results = differentiate(march_volumes, moved(scene, device, torch.float32))
+    results = draw(moved(scene, device, torch.float32))
     assert results["color"].shape == scene["directions"].shape
     assert not any(result.any() for result in results.values())
 
 
-def test_strided_inputs_and_gradients(device):
-    scene = moved(make_scene(warp=(2, 2, 2)), device)
+def test_one_box_in_a_corner_and_an_empty_view_in_a_batch(device):
+    scene = make_scene(2, (20, 36), size=0.04, density=30) | {"step": 0.01}
+    scene["positions"][0] = scene["origins"][-1, -1] + 2 * scene["directions"][-1, -1]
+    scene["positions"][1, 2] -= 5
 
-    def strided(step, **tensors):
-        views = {k: torch.stack([v, v], -1)[..., 1] for k, v in tensors.items()}
-        return [each.mT.contiguous().mT for each in march_volumes(**views, step=step)]
+    def beside_an_empty_view(step, **tensors):
+        batch = {name: torch.stack([tensor, tensor]) for name, tensor in tensors.items()}
+        batch["positions"][0, :, 2] -= 5
+        return [each.sum(0) for each in march_volumes(**batch, step=step)]
 
-    assert_agree(differentiate(strided, scene), differentiate(march_volumes, scene), 1e-12)
+    got = differentiate(beside_an_empty_view, moved(scene, device))
+    assert 0 < got["opacity"].count_nonzero() == got["opacity"][-4:, -4:].count_nonzero()
+    assert not any(got[name][1].any() for name in BOXES)
+    assert_agree(got, differentiate(march, scene), 1e-10)
+
+
+def test_a_broken_camera_gives_the_drop_in_an_empty_view(device):
+    scene = moved(make_scene(), device, torch.float32)
+    rotations = torch.eye(3, device=device).repeat(4, 1, 1)
+    viewpoints, focal = -3 * rotations[:, 2], rotations.new_full((4, 2), 20)
+    viewpoints[1, 0], rotations[2], focal[3] = math.nan, 0, 0
+    rays = compute_raydirs(viewpoints, rotations, focal, rotations.new_full((4, 2), 3), (7, 5), 1)
+    boxes = [torch.stack([scene[name]] * 4).requires_grad_() for name in BOXES]
+    rgba = mvpraymarch(*rays[:2], 0.1, rays[2], boxes[:3], boxes[3], None)
+    for each in (rgba, *torch.autograd.grad(rgba.sum(), boxes)):
+        assert each.isfinite().all()
+        assert each.flatten(1).any(1).tolist() == [True, False, False, False]
 
 
 @pytest.mark.parametrize(
@@ -172,12 +239,31 @@ def test_mistakes_are_named(device, changes, message):
         march_volumes(**scene)
 
 
-def test_second_derivatives_raise(device):
-    scene = moved(make_scene(), device)
-    scales = scene["scales"].requires_grad_()
-    (gradient,) = torch.autograd.grad(march_volumes(**scene).color.sum(), scales, create_graph=True)
-    with pytest.raises(NotImplementedError, match="march_volumes"):
-        gradient.sum().backward()
+def test_sizes_past_the_limits_are_refused_before_anything_is_copied(device):
+    scene = moved(make_scene(1, voxels=(1, 1, 1)), device)
+    endless = {name: scene[name].expand(2**40, *scene[name].shape[1:]) for name in BOXES}
+    with pytest.raises(ArgumentError, match=f"the limit is {2**30}"):
+        march_volumes(**scene | endless)
+    with pytest.raises(ArgumentError, match=r"from 1 to 2\^28 voxels"):
+        march_volumes(**scene | {"templates": scene["templates"].expand(1, *[2**14] * 3, 4)})
+
+
+def after(padding):
+    """`march_volumes`, with that many broken boxes ahead of those that it is given."""
+
+    def padded(**scene):
+        for name in BOXES:
+            unseen = scene[name].new_tensor(math.nan).expand(padding, *scene[name].shape[1:])
+            scene[name] = torch.cat([unseen, scene[name]])
+        return march_volumes(**scene)
+
+    return padded
+
+
+@pytest.mark.large
+def test_boxes_after_2_to_the_24_others(device):
+    scene = moved(make_scene(3, voxels=(1, 1, 1), size=0.7), device, torch.float32)
+    assert_agree(differentiate(after(2**24), scene), differentiate(march_volumes, scene), 1e-5)
 
 
 @pytest.mark.large
@@ -194,14 +280,6 @@ def test_262144_boxes_agree_with_the_cpu():
 def test_templates_past_2_to_the_32_elements():
     scene = moved(make_scene(2, voxels=(64, 64, 64), size=0.7), "cuda", torch.float32)
     expected = differentiate(march_volumes, scene)
-    padding = 2**32 // scene["templates"][0].numel()
-
-    def padded(**scene):
-        for name in BOXES:
-            unseen = torch.full_like(scene[name][:1], math.nan).expand(
-                padding, *scene[name].shape[1:]
-            )
-            scene[name] = torch.cat([unseen, scene[name]])
-        return march_volumes(**scene)
-
-    assert_agree(differentiate(padded, scene), expected, 1e-5)
+    assert_agree(
+        differentiate(after(2**32 // scene["templates"][0].numel()), scene), expected, 1e-5
+    )

@@ -46,11 +46,14 @@ class Operator:
         try:
             return self.rule(inputs, options)
         except IndexError:
-            self.check(inputs, options)  # An input has too few axes, and the core says which.
+            self._dry_run(inputs, options)  # An input has too few axes, and the core says which.
             raise
 
-    def check(self, arrays: Arrays, options: Options) -> None:
-        """Raises what a call on arrays of these shapes and dtypes would raise."""
+    def check(self, inputs: Arrays, options: Options) -> None:
+        """Raises what a call on inputs of these shapes and dtypes would raise."""
+        self._dry_run({**inputs, **self.outputs(inputs, options)}, options)
+
+    def _dry_run(self, arrays: Arrays, options: Options) -> None:
         described = [
             (name, 0, dtype_code(self.name, name, array.dtype), tuple(map(int, array.shape)))
             for name, array in arrays.items()

@@ -102,7 +102,8 @@ def integrate(
     **arrays: Any,
 ) -> TracedEllipsoids:
     """Calls either operator that integrates along rays."""
-    inputs = {name: scene[i] for i, name in enumerate(_SCENE)} | arrays
+    inputs = {name: scene[i] for i, name in enumerate(_SCENE)}
+    inputs.update(arrays)
     options: Options = {
         "min_transmittance": float(min_transmittance),
         "moments": int(ever_moments),

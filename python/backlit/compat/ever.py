@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from backlit._operators import ellipsoids
 from backlit.torch._autograd import apply
@@ -33,9 +34,9 @@ def trace_rays(
     return_extras: bool = False,
 ) -> Tensor | tuple[Tensor, dict[str, Any]]:
     """Colour, opacity and EVER's distortion, [R, 5]. No ray is cut off at `max_iters`."""
-    density = _Clamped.apply(density, _DENSITY_GRADIENT_LIMIT)
+    density = _clamped(density, _DENSITY_GRADIENT_LIMIT)
     mean, scale, quat, features, rayo, rayd = (
-        _Clamped.apply(each, _GRADIENT_LIMIT) for each in (mean, scale, quat, features, rayo, rayd)
+        _clamped(each, _GRADIENT_LIMIT) for each in (mean, scale, quat, features, rayo, rayd)
     )
     traced = ellipsoids.integrate(
         apply,
@@ -78,6 +79,13 @@ def eval_sh(means: Tensor, features: Tensor, rayo: Tensor, sh_degree: int) -> Te
         0.5 + ellipsoids.CONSTANT_HARMONIC * shaded[0, :, 0]
     )
     return colors
+
+
+def _clamped(tensor: Tensor, limit: float) -> Tensor:
+    if forward_ad.unpack_dual(tensor).tangent is not None:
+        return tensor  # For the operator to refuse, under its own name.
+    clamped: Tensor = _Clamped.apply(tensor, limit)
+    return clamped
 
 
 class _Clamped(torch.autograd.Function):

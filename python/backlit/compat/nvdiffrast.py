@@ -329,12 +329,8 @@ def _drawing(
             )
         inputs["ranges"] = ranges.to(pos.device)
     options = mesh.rasterize_options(resolution, derivatives=True, peel=peel)
-    options |= {
-        "pack": True,
-        "with_barycentrics": False,
-        "damped_gradients": True,
-        "differentiate_derivatives": bool(grad_db),
-    }
+    options.update(pack=True, with_barycentrics=False)
+    options.update(damped_gradients=True, differentiate_derivatives=bool(grad_db))
     return inputs, options
 
 

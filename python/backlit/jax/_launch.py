@@ -25,11 +25,11 @@ _DETERMINISTIC_FLAG = re.compile(
 
 
 def forward(operator: Operator, inputs: Mapping[str, Array], options: Options) -> dict[str, Array]:
+    operator.check(inputs, options)
     outputs = {
         name: jax.ShapeDtypeStruct(shape, dtype)
         for name, (shape, dtype) in operator.outputs(inputs, options).items()
     }
-    operator.check({**inputs, **outputs}, options)
     return _run(operator, operator.name, inputs, outputs, options)
 
 

@@ -4,7 +4,7 @@ On a small scene this takes longer than the kernels do. Asking a tensor for anyt
 thousand instructions, so each is asked once, and a new one only for its address.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 
 import torch
@@ -19,11 +19,15 @@ _Described = tuple[str, int, int, tuple[int, ...]]
 _DTYPES = {name: getattr(torch, name) for name in _core.DTYPES}
 _DTYPE_CODES = {_DTYPES[name]: code for name, code in _core.DTYPES.items()}
 
+#: The elements past which a copy takes far longer than checking the call. An expanded view costs
+#: nothing to make, and may be past every limit.
+_LONG_COPY = 1 << 24
+
 
 def forward(operator: Operator, inputs: dict[str, Tensor], options: Options) -> dict[str, Tensor]:
     """The operator's outputs. Inputs that are not dense are replaced in `inputs` by copies."""
     device = _common_device(operator.name, inputs)
-    described = _describe(operator.name, inputs)
+    described = _describe(operator.name, inputs, lambda: operator.check(inputs, options))
     outputs = {}
     for name, (shape, dtype) in operator.outputs(inputs, options).items():
         dtype = _DTYPES.get(dtype, dtype)
@@ -82,11 +86,15 @@ def _common_device(operation: str, tensors: Mapping[str, Tensor]) -> torch.devic
     return device
 
 
-def _describe(operation: str, arrays: dict[str, Tensor]) -> list[_Described]:
+def _describe(
+    operation: str, arrays: dict[str, Tensor], check: Callable[[], None] | None = None
+) -> list[_Described]:
     """Replaces any tensor that is not dense, which is how the core reads them, by a copy."""
     described: list[_Described] = []
     for name, tensor in arrays.items():
         if not tensor.is_contiguous() or (address := tensor.data_ptr()) % 16 or tensor.is_neg():
+            if check is not None and tensor.numel() > _LONG_COPY:
+                check()
             arrays[name] = tensor = tensor.clone(memory_format=torch.contiguous_format)
             address = tensor.data_ptr()
         dtype = _DTYPE_CODES.get(tensor.dtype) or dtype_code(operation, name, tensor.dtype)

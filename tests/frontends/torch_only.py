@@ -1,0 +1,72 @@
+"""Cases for the MVP and EVER drop-ins, and for helpers that `cases` reaches only through others."""
+
+import torch
+
+from backlit.compat import ever, mvp
+from frontends import cases
+from frontends.cases import Case
+
+
+def mvpraymarch(_, a):
+    rotations = torch.eye(3, device=a.positions.device).expand(2, 3, 3)
+    viewpoints = -3 * rotations[:, 2] + 0.25 * rotations[0, :2]
+    focal, centre = rotations.new_full((2, 2), 24), rotations.new_full((2, 2), 4)
+    origins, directions, ranges = mvp.compute_raydirs(
+        viewpoints, rotations, focal, centre, (9, 7), 1
+    )
+    poses = [torch.stack([each, each]) for each in (a.positions, a.rotations, a.scales)]
+    return [mvp.mvpraymarch(origins, directions, 0.1, ranges, poses, a.templates, None)]
+
+
+def inverse_boxes(random, n):
+    made = cases.boxes(random, n)
+    templates = random.random((2, *made["templates"].shape))
+    return made | {"scales": 1 / made["scales"], "templates": templates}
+
+
+def trace_rays(_, a):
+    scene = (a.means, a.scales, a.quats, a.densities, a.features)
+    return [ever.trace_rays(*scene, a.origins, a.directions)]
+
+
+def listed_rays(random, n):
+    made = cases.rays(random, n)
+    return {name: made[name].reshape(-1, 3) for name in ("origins", "directions")}
+
+
+def harmonics(random, n):
+    return {"features": random.normal(0, 0.2, (n + 1, 16, 3))}
+
+
+def eval_sh(_, a):
+    means = torch.arange(3 * a.features.shape[0], device=a.features.device).view(-1, 3).sin()
+    return [ever.eval_sh(means, a.features, means.new_ones(3), 3)]
+
+
+def points(random, n):
+    return {"means": random.normal(size=(n + 1, 3)), "viewpoints": random.normal(3, 1, (2, 3))}
+
+
+def shade_ellipsoids(ops, a):
+    return [ops.shade_ellipsoids(a.means, a.features, a.viewpoints)]
+
+
+CASES = [
+    Case("mvpraymarch", inverse_boxes, mvpraymarch, half=("templates",)),
+    Case(
+        "trace_rays",
+        lambda random, n: cases.ellipsoids(random, n) | listed_rays(random, n),
+        trace_rays,
+    ),
+    Case("eval_sh", harmonics, eval_sh),
+    Case(
+        "shade_ellipsoids",
+        lambda random, n: points(random, n) | harmonics(random, n),
+        shade_ellipsoids,
+    ),
+    Case(
+        "camera_rays",
+        lambda random, _: cases.cameras(random),
+        lambda ops, a: ops.camera_rays(a.poses, a.intrinsics, (7, 9)),
+    ),
+]
