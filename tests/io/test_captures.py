@@ -141,6 +141,7 @@ def test_every_truncation_of_a_binary_model_is_refused(tmp_path, name):
         ("images.txt", "1 1 0 0 0 0 0 0 7 a\n2 1 0 0 0 0 0 0 7 b c d", "line 2 is not a list"),
         ("images.txt", "1 0 0 0 0 0 0 0 7 a", "rotation that is zero"),
         ("cameras.txt", "7 PINHOLE 4 3 1 1 1 1\n7 PINHOLE 4 3 2 2 1 1", "two different cameras"),
+        ("cameras.txt", "", "cameras.txt: lists no cameras"),
         ("cameras.txt", "7 PINHOLE 40 30 1,5 1 1 1", "cameras.txt: line 1: .*'1,5'"),
         ("points3D.txt", "# Number of points: 2\n5 1 2 3 0 0 0 1", "points3D.txt: is truncated"),
     ],

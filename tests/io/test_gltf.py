@@ -182,6 +182,13 @@ def test_alpha_is_ignored_blended_or_cut(read, entry, opacities):
     assert alpha.flatten().tolist() == pytest.approx(opacities, abs=1e-3)
 
 
+@pytest.mark.parametrize(("alpha", "opacity"), [(0.4, 0), (0.5, 1)])
+def test_a_mask_without_a_texture_is_all_or_nothing(read, alpha, opacity):
+    shading = {"baseColorFactor": [0, 0, 0, alpha]}
+    (material,) = read(materials=[{"pbrMetallicRoughness": shading, "alphaMode": "MASK"}]).materials
+    assert material.color[3] == opacity
+
+
 def test_uris_are_percent_encoded_and_webp_is_read(read, tmp_path):
     (tmp_path / "é 100%.bin").write_bytes(DATA)
     (tmp_path / "a+b #.webp").write_bytes(picture("WEBP"))
@@ -241,7 +248,7 @@ MULTIPLIED = {
         ({"accessors": [POSITIONS | {"count": 6}]}, "6 elements, more than it holds"),
         ({"accessors": [POSITIONS, UV | {"count": 3}]}, "3 of TEXCOORD_0 for its 4"),
         ({"accessors": [POSITIONS, INDICES]}, r"`accessors\[1\].type` must be VEC2"),
-        ({"primitive": {"indices": 0}}, "componentType` must be 5121"),
+        ({"primitive": {"indices": 0}}, "componentType` must be one of 5121"),
         ({"primitive": {"mode": 4}}, "triangles with 4 corners"),
         ({"primitive": {"mode": 7}}, "mode` must be"),
         ({"nodes": [{"children": [0]}]}, "not a tree"),

@@ -186,6 +186,7 @@ BAD_FILES = {
     "header.ply": (ply()[:38], "never ends"),
     "twice.ply": (ply().replace(b"element face", b"element vertex"), "`vertex` twice"),
     "real.ply": (ply().replace(b"r int", b"r float").replace(b"4 2\n", b"4 2.5\n"), "not whole"),
+    "comma.ply": (ply().replace(b" 51\n", b" 5,1\n"), "word '5,1' in place of a number"),
     "wide.obj": (TRIANGLE.encode("utf-16"), "UTF-16"),
     "quad.stl": (f"solid\n{FACET}endsolid".replace("endloop", "vertex 1 1 0 endloop"), "not three"),
     "cut.stl": (BINARY_STL[:-1], "truncated"),

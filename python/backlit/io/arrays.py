@@ -11,6 +11,14 @@ from torch import Tensor
 from trimesh.transformations import quaternion_matrix
 
 
+def parse_reals(words: Sequence[Any]) -> NDArray[np.float64]:
+    try:
+        return np.array(words, np.float64)
+    except ValueError as error:
+        word = str(error).partition(": ")[2].removeprefix("b")
+        raise ValueError(f"has the word {word} in place of a number") from error
+
+
 def real_tensor(values: Any, what: str) -> Tensor:
     with np.errstate(all="ignore"):
         array = np.array(values, np.float32)

@@ -30,6 +30,8 @@ def read_colmap(model: Path, suffix: str) -> Capture:
         for lens in read_lenses(cameras_path):
             if lenses.setdefault(lens.id, lens) != lens:
                 raise ValueError(f"has two different cameras numbered {lens.id}")
+        if not lenses:
+            raise ValueError("lists no cameras")
     with blaming(points_path):
         rows = list(read_points(points_path)) if points_path.exists() else []
         points, colors = real_tensor(np.reshape(rows, (-1, 6)), "point").split(3, -1)

@@ -56,7 +56,7 @@ class Fields:
 
     def choice(self, key: str, choices: Collection[_T], default: _T | None = None) -> _T:
         options = list(choices)
-        expected = " or ".join(map(str, options))
+        expected = "one of " * (len(options) > 1) + ", ".join(map(str, options))
         return self._read(key, expected, lambda each: options[options.index(each)], default)
 
     def number(self, key: str, default: float | None = None) -> float:

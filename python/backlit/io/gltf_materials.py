@@ -15,7 +15,6 @@ from backlit.io.fields import Fields
 from backlit.io.gltf_document import Document, decode_data_uri
 from backlit.io.images import Textures
 from backlit.scene import Material, linear_to_srgb
-from backlit.scene.mesh import with_opacity
 
 CLAMP_TO_EDGE, _MIRRORED_REPEAT, REPEAT = 33071, 33648, 10497
 _NEAREST, LINEAR = 9728, 9729
@@ -35,7 +34,9 @@ class Surfaces:
 
     def __init__(self, document: Document, textures: Textures) -> None:
         self._document, self._textures = document, textures
-        self.get, self._texels = cache(self._read), cache(self._read_texels)
+        self.get = cache(self._read)
+        # Many materials may share one large picture.
+        self._texels, self._cut_out = cache(self._read_texels), cache(_cut_out)
 
     def _read(self, index: int | None) -> Surface:
         document = self._document
@@ -46,12 +47,8 @@ class Surfaces:
         else:
             shading, base = entry.object("pbrMetallicRoughness"), "baseColor"
         slot = shading.object(f"{base}Texture")
-        texture = Fields({})
-        if f"{base}Texture" in shading:
-            texture = document.item("textures", slot.integer("index"))
-        sampler = Fields({})
-        if "sampler" in texture:
-            sampler = document.item("samplers", texture.integer("sampler"))
+        texture = self._linked(slot, "index", "textures")
+        sampler = self._linked(texture, "sampler", "samplers")
 
         modes = (REPEAT, CLAMP_TO_EDGE, _MIRRORED_REPEAT)
         wraps = [sampler.choice(axis, modes, REPEAT) for axis in ("wrapS", "wrapT")]
@@ -63,10 +60,14 @@ class Surfaces:
 
         color = displayed(shading.array(f"{base}Factor", (4,), default=np.ones(4)))
         alpha_mode = entry.choice("alphaMode", ("OPAQUE", "MASK", "BLEND"), "OPAQUE")
-        source = self._source(texture) if "index" in slot else None
+        source = self._source(texture) if f"{base}Texture" in shading else None
         texels = None if source is None else self._texels(source, mirrored)
         if alpha_mode == "MASK":
-            color, texels = _cut_out(color, texels, entry.number("alphaCutoff", 0.5))
+            cutoff = entry.number("alphaCutoff", 0.5)
+            if texels is not None and texels.shape[-1] == 4:
+                texels, color[3] = self._cut_out(texels, float(color[3]), cutoff), 1
+            else:
+                color[3] = color[3] >= cutoff
         channels = 3 if alpha_mode == "OPAQUE" else 4
         material = Material(
             color=None if (color[:channels] > 1 - 1e-6).all() else color[:channels],
@@ -78,6 +79,10 @@ class Surfaces:
         uv_set = transform.integer("texCoord", slot.integer("texCoord", 0))
         uv_map = _uv_map(transform) / np.where(mirrored, 2, 1)[:, None]
         return Surface(material, alpha_mode, f"TEXCOORD_{uv_set}", uv_map)
+
+    def _linked(self, owner: Fields, key: str, kind: str) -> Fields:
+        """The object to which a key refers, or an empty one."""
+        return self._document.item(kind, owner.integer(key)) if key in owner else Fields({})
 
     def _source(self, texture: Fields) -> int | None:
         for place in (texture, texture.object("extensions").object("EXT_texture_webp")):
@@ -109,12 +114,9 @@ def displayed(linear: NDArray[Any]) -> Tensor:
     return torch.cat([linear_to_srgb(color[..., :3]), color[..., 3:]], -1)
 
 
-def _cut_out(color: Tensor, texels: Tensor | None, cutoff: float) -> tuple[Tensor, Tensor | None]:
-    """The colour and texture whose opacity is 1 where it reaches the cutoff, and elsewhere 0."""
-    if texels is None or texels.shape[-1] == 3:
-        return torch.cat([color[:3], (color[3:] >= cutoff).float()]), texels
-    opacity = (color[3] * texels[..., 3:] >= cutoff).float()
-    return with_opacity(color[:3]), torch.cat([texels[..., :3], opacity], -1)
+def _cut_out(texels: Tensor, factor: float, cutoff: float) -> Tensor:
+    """Opaque where the texture's alpha times the factor reaches the cutoff, and elsewhere clear."""
+    return torch.cat([texels[..., :3], (factor * texels[..., 3:] >= cutoff).float()], -1)
 
 
 def _uv_map(transform: Fields) -> NDArray[np.float64]:

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from backlit.io.arrays import parse_reals
 from backlit.io.errors import blaming
 from backlit.io.files import read_bytes, warn_of_open_end
 
@@ -63,6 +64,8 @@ def read_ply(path: Path) -> Ply:
         byte_order, elements = _read_header(file := BytesIO(data), ply.comments)
         body = _Body(memoryview(data)[file.tell() :], byte_order)
         for element in elements:
+            if element.name in ply.elements:
+                raise ValueError(f"declares the element `{element.name}` twice")
             columns = body.read(element)
             ply.elements[element.name] = {
                 name: column for name, column in columns.items() if not isinstance(column, Lists)
@@ -108,8 +111,6 @@ def _read_header(file: BinaryIO, comments: list[str]) -> tuple[str, list[_Elemen
             case ["comment" | "obj_info", *words]:
                 comments.append(" ".join(words))
             case ["element", name, count] if count.isdecimal():
-                if any(name == element.name for element in elements):
-                    raise ValueError(f"declares the element `{name}` twice")
                 elements.append(_Element(name, int(count), []))
             case ["property", "list", length, item, name] if elements:
                 elements[-1].properties.append(_Property(name, _dtype(item), _dtype(length)))
@@ -135,7 +136,7 @@ class _Body:
     """A cursor in the data. Text is turned into doubles first, and then read like binary."""
 
     def __init__(self, data: memoryview, byte_order: str) -> None:
-        self._data = data if byte_order else np.array(bytes(data).split(), np.float64).tobytes()
+        self._data = data if byte_order else parse_reals(bytes(data).split()).tobytes()
         self._byte_order = byte_order
         self._offset = 0
 

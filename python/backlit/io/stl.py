@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from backlit.io.arrays import real_tensor
+from backlit.io.arrays import parse_reals, real_tensor
 from backlit.io.errors import blaming
 from backlit.io.files import read_bytes, read_text
 from backlit.scene import Mesh
@@ -42,4 +42,4 @@ def _text_corners(text: str) -> NDArray[Any]:
     facets = _TEXT_FACET.findall(text)
     if (text.count("vertex"), text.count("endfacet")) != (3 * len(facets), len(facets)):
         raise ValueError("has a facet that is not three vertices of three numbers")
-    return np.array(facets, np.float64)
+    return parse_reals(facets)
