@@ -4,12 +4,13 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import backlit
 from backlit.cli import main
 from backlit.io import write_scene
-from sample_scenes import CUBE_OBJ, ball, box, torus, write_capture
+from sample_scenes import CUBE_OBJ, ball, box, square, torus, write_capture
 
 
 @pytest.fixture
@@ -79,6 +80,24 @@ def test_render_writes_depth_and_normals(run):
     assert pixels("normals.png")[[0, 16], 16].tolist() == [[16, 32, 48], [128, 128, 255]]
 
 
+def test_render_keeps_a_suffix_in_capitals(run):
+    assert run("render cube.obj --size 4 -o A.NPY")[0] == 0
+    assert np.load("A.NPY").shape == (4, 4, 3)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-15, 0), (1e12, 0), (1, 1e7)])
+def test_render_refuses_a_scene_that_float32_would_garble(run, scale, shift):
+    write_scene("a.glb", square((shift, 0, 0), scale))
+    assert "a.glb: cannot be drawn in float32" in run("render a.glb -o a.png")[0]
+
+
+def test_running_out_of_memory_gets_one_line(run, monkeypatch):
+    monkeypatch.setattr("backlit.cli.subject.render", lambda *_, **__: torch.empty(2**60))
+    message = run("render cube.obj -o a.png")[0]
+    assert message.startswith("error: ")
+    assert "memory" in message
+
+
 def test_render_turns_the_table(run, tmp_path):
     run("render cube.obj --size 16 --turntable 3 -o frames")
     run("render cube.obj --size 16 --turntable 3 -o turn.gif")
@@ -108,6 +127,7 @@ def test_fit_then_render_from_the_cameras_gives_the_photos(run, tmp_path, device
         ("render cube.obj -o a.png --background plaid", "plaid"),
         ("fit mesh cube.obj -o out --steps 0", "`steps` must be at least 1"),
         ("fit mesh cube.obj -o cube.obj --size 16", "cube.obj: File exists"),
+        ("render cube.obj -o out --cameras cube.obj", "cube.obj: neither is nor holds"),
         ("view gone.obj", "gone.obj: No such file"),
     ],
 )

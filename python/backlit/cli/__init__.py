@@ -33,14 +33,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
         try:
             _app(arguments, prog_name="backlit")
         except Exception as error:
-            from torch import OutOfMemoryError
-
-            from backlit.io import FileError
-
-            expected = (ArgumentError, FileError, FloatingPointError, OSError, MemoryError)
-            if not isinstance(error, (*expected, OutOfMemoryError)):
+            if not _is_for_the_user(error):
                 raise
             sys.exit(f"error: {str(error) or 'out of memory'}")
+
+
+def _is_for_the_user(error: Exception) -> bool:
+    from torch import OutOfMemoryError
+
+    from backlit.io import FileError
+
+    kinds = (ArgumentError, FileError, FloatingPointError, OSError, MemoryError, OutOfMemoryError)
+    # PyTorch has no class for running out of memory on the CPU.
+    return isinstance(error, kinds) or "DefaultCPUAllocator" in str(error)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -66,7 +66,7 @@ def write_pictures(
         if known:
             path = output.with_stem(f"{output.stem}_{name}") if many else output
         if suffix == ".npy":
-            with replacing(path) as partial:
-                np.save(partial, subject.channels(camera, show)[0].cpu().numpy())
+            with replacing(path) as partial, partial.open("wb") as file:
+                np.save(file, subject.channels(camera, show)[0].cpu().numpy())
         else:
             io.write_image(path, subject.picture(camera, show, color))

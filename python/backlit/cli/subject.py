@@ -20,6 +20,9 @@ from backlit.scene.defaults import (
 
 _TRANSPARENT_LAYERS = 4
 
+# Beyond these, float32 cannot hold the squares of a scene's areas, or tell its sides apart.
+_LEAST_RADIUS, _GREATEST_RADIUS, _FARTHEST_RADII = 1e-10, 1e9, 1e6
+
 
 class Subject:
     """A scene on its device, with what suits it: lamps, layers and a distance to be seen from."""
@@ -31,6 +34,13 @@ class Subject:
             raise io.FileError(path, "has no triangles or other primitives to draw")
         self.scene = scene.welded() if isinstance(scene, Mesh) else scene
         self.center, self.radius = bounding_sphere(scene)
+        least = max(_LEAST_RADIUS, float(self.center.abs().max()) / _FARTHEST_RADII)
+        if not least <= self.radius <= _GREATEST_RADIUS:
+            raise io.FileError(
+                path,
+                f"cannot be drawn in float32: its radius is {self.radius:.3g}, and where it stands "
+                f"must be from {least:.3g} to {_GREATEST_RADIUS:g}; scale it or centre it",
+            )
 
     def framed(
         self, azimuth: float, elevation: float, up: Sequence[float], width: int, height: int

@@ -72,22 +72,23 @@ def write_scene(path: str | PathLike[str], scene: Scene) -> None:
 def read_capture(path: str | PathLike[str]) -> Capture:
     """Reads a COLMAP model or a `transforms.json`, given its folder or its file."""
     path = _existing(path)
-    if path.is_file():
-        is_colmap = path.suffix.lower() in (".bin", ".txt")
-        capture = read_colmap(path.parent, path.suffix) if is_colmap else read_transforms(path)
+    if _is_colmap_file(path):
+        capture = read_colmap(path.parent, path.suffix)
+    elif path.is_file() and path.suffix.lower() == ".json":
+        capture = read_transforms(path)
     elif files := find_transforms(path):
         capture = read_transforms(*files)
     elif model := find_model(path):
         capture = read_colmap(model.parent, model.suffix)
     else:
-        raise FileError(path, "holds neither a transforms.json nor a COLMAP model")
+        raise FileError(path, "neither is nor holds a transforms.json or a COLMAP model")
     return matched_to_photos(path, capture)
 
 
 def is_capture(path: str | PathLike[str]) -> bool:
     path = _existing(path)
     if path.is_file():
-        return path.suffix.lower() in (".json", ".bin", ".txt")
+        return path.suffix.lower() == ".json" or _is_colmap_file(path)
     return bool(find_transforms(path) or find_model(path))
 
 
@@ -103,6 +104,11 @@ def scene_file(path: str | PathLike[str]) -> Path:
     if path.is_dir():
         raise FileError(path, "holds no fitted scene, transforms.json or COLMAP model")
     return path
+
+
+def _is_colmap_file(path: Path) -> bool:
+    names = ("cameras", "images", "points3d", "rigs", "frames")
+    return path.stem.lower() in names and path.suffix.lower() in (".bin", ".txt")
 
 
 def _existing(path: str | PathLike[str]) -> Path:
