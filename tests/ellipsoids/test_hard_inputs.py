@@ -238,6 +238,12 @@ def test_bad_arguments_are_named(change, message):
         render_ellipsoids(**arguments | change)
 
 
+def test_the_drop_in_names_a_bad_argument_as_ever_does():
+    origins, directions = rays(4)
+    with pytest.raises(ArgumentError, match=r"^trace_rays: `rayd` must have shape .* from `rayo`"):
+        ever.trace_rays(*cloud(), origins, directions[:3])
+
+
 @pytest.mark.cuda
 def test_a_graph_replays_with_primitives_that_have_moved(draw):
     scene = [each.cuda().requires_grad_() for each in cloud(200, 4, size=0.1)]

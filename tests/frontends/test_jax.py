@@ -1,6 +1,7 @@
 """Every operator under JAX's transforms, against PyTorch's results."""
 
 import inspect
+import re
 import runpy
 from functools import partial
 from pathlib import Path
@@ -70,6 +71,14 @@ def test_only_the_gradients_asked_for_are_computed():
     program = jax.make_jaxpr(jax.grad(lambda uv: case.loss(ops, reals | {"uv": uv}, {})))
     assert "grad_uv " in str(program(reals["uv"]))
     assert "grad_texels" not in str(program(reals["uv"]))
+
+
+def test_a_step_makes_no_round_trip_to_the_host(case, jax_device):
+    reals, indices = jax.device_put(case.arrays(), jax_device)
+    step = jax.jit(jax.grad(partial(case.loss, ops))).lower(reals, indices)
+    targets = set(re.findall(r"custom_call @(\w+)", step.as_text()))
+    assert f"backlit_{case.name}_backward" in targets
+    assert not any("callback" in target for target in targets)
 
 
 def test_16_bit_inputs_get_16_bit_gradients(case, jax_device):

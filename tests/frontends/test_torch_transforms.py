@@ -5,9 +5,8 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
-import backlit.compat.nvdiffrast as dr
 import backlit.torch
-from frontends import cases
+from frontends import cases, torch_only
 from frontends.torch_case import TorchCase, assert_close
 
 FULLGRAPH = torch.__version__ >= "2.11"
@@ -45,13 +44,13 @@ def test_opcheck_passes(case, device):
         assert set(torch.library.opcheck(op, (arrays, *rest)).values()) == {"SUCCESS"}
 
 
-def assert_one_graph_serves(sizes, case, device, backend, front_end=backlit.torch):
+def assert_one_graph_serves(sizes, case, device, backend):
     def outputs(reals, indices):
-        return case.outputs(front_end, reals, indices)
+        return case.outputs(backlit.torch, reals, indices)
 
     compiled = torch.compile(outputs, fullgraph=FULLGRAPH, dynamic=True, backend=backend)
     for n in sizes:
-        call = TorchCase(case, device, n, front_end=front_end)
+        call = TorchCase(case, device, n)
         with torch.compiler.set_stance("default" if n == sizes[0] else "fail_on_recompile"):
             results = compiled(call.reals, call.indices)
         assert_close(results, call.outputs())
@@ -63,22 +62,8 @@ def test_one_compiled_graph_serves_many_shapes(any_case, device):
     assert_one_graph_serves((7, 9), any_case, device, "aot_eager")
 
 
-def textured_mesh(random, n):
-    extra = {"uv": random.random((1, 3 * n, 2)), "texels": random.random((1, 16, 16, 3))}
-    return cases.mesh(random, n) | extra
-
-
-def draw_with_drop_in(dr, a):
-    context = dr.RasterizeCudaContext()
-    rast, rast_db = dr.rasterize(context, a.positions, a.triangles, cases.resolution(a))
-    uv, uv_da = dr.interpolate(a.uv, rast, a.triangles, rast_db, diff_attrs="all")
-    color = dr.texture(a.texels, uv, uv_da) * rast[..., 3:].clamp(0, 1)
-    return [dr.antialias(color, rast, a.positions, a.triangles)]
-
-
 def test_inductor_compiles_the_nvdiffrast_drop_in(device):
-    case = cases.Case("drop-in", textured_mesh, draw_with_drop_in)
-    assert_one_graph_serves((7, 9), case, device, "inductor", front_end=dr)
+    assert_one_graph_serves((7, 9), torch_only.NVDIFFRAST, device, "inductor")
 
 
 def test_func_grad_matches_autograd(any_case, device):

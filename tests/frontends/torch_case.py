@@ -7,17 +7,17 @@ from frontends import cases
 
 
 class TorchCase:
-    def __init__(self, case, device, n=5, seed=0, front_end=backlit.torch):
-        self.case, self.front_end = case, front_end
+    def __init__(self, case, device, n=5, seed=0):
+        self.case = case
         reals, indices = case.arrays(n, seed)
         self.reals = {k: torch.tensor(v, device=device).requires_grad_() for k, v in reals.items()}
         self.indices = {k: torch.tensor(v, device=device) for k, v in indices.items()}
 
     def outputs(self):
-        return self.case.outputs(self.front_end, self.reals, self.indices)
+        return self.case.outputs(backlit.torch, self.reals, self.indices)
 
     def loss(self, reals):
-        return self.case.loss(self.front_end, reals, self.indices)
+        return self.case.loss(backlit.torch, reals, self.indices)
 
     def detached(self):
         return {name: tensor.detach() for name, tensor in self.reals.items()}

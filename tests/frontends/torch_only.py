@@ -1,10 +1,24 @@
-"""Cases for the MVP and EVER drop-ins, and for helpers that `cases` reaches only through others."""
+"""Cases for the drop-ins, and for helpers that `cases` reaches only through others."""
 
 import torch
 
 from backlit.compat import ever, mvp
+from backlit.compat import nvdiffrast as dr
 from frontends import cases
 from frontends.cases import Case
+
+
+def textured_mesh(random, n):
+    extra = {"uv": random.random((1, 3 * n, 2)), "texels": random.random((1, 16, 16, 3))}
+    return cases.mesh(random, n) | extra
+
+
+def nvdiffrast(_, a):
+    context = dr.RasterizeCudaContext()
+    rast, rast_db = dr.rasterize(context, a.positions, a.triangles, cases.resolution(a))
+    uv, uv_da = dr.interpolate(a.uv, rast, a.triangles, rast_db, diff_attrs="all")
+    color = dr.texture(a.texels, uv, uv_da) * rast[..., 3:].clamp(0, 1)
+    return [dr.antialias(color, rast, a.positions, a.triangles)]
 
 
 def mvpraymarch(_, a):
@@ -51,7 +65,9 @@ def shade_ellipsoids(ops, a):
     return [ops.shade_ellipsoids(a.means, a.features, a.viewpoints)]
 
 
+NVDIFFRAST = Case("nvdiffrast", textured_mesh, nvdiffrast, half=("uv", "texels"))
 CASES = [
+    NVDIFFRAST,
     Case("mvpraymarch", inverse_boxes, mvpraymarch, half=("templates",)),
     Case(
         "trace_rays",

@@ -67,6 +67,10 @@ class Operator:
         return name.partition(".")[0] in self.half_precision
 
 
+#: A front end's way to run an operator on the inputs that are not None.
+Apply = Callable[[Operator, Arrays, Options], dict[str, Any]]
+
+
 def all_operators() -> list[Operator]:
     """Those that the modules of this package define."""
     modules = [
@@ -77,19 +81,15 @@ def all_operators() -> list[Operator]:
     return list(dict.fromkeys(value for value in values if isinstance(value, Operator)))
 
 
-def dtype_name(dtype: Any) -> str:
-    """Such as "float32", for a dtype of any framework."""
-    return str(dtype).rpartition(".")[2]
-
-
 def dtype_code(operation: str, argument: str, dtype: Any) -> int:
     """The core's number for a dtype of any framework."""
-    if dtype_name(dtype) not in _core.DTYPES:
+    name = str(dtype).rpartition(".")[2]
+    if name not in _core.DTYPES:
         raise _core.ArgumentError(
             f"{operation}: `{argument}` must be floating point, or int32 or int64 for indices, "
             f"but is {dtype}"
         )
-    return _core.DTYPES[dtype_name(dtype)]
+    return _core.DTYPES[name]
 
 
 def choice(operation: str, argument: str, value: str, choices: tuple[str, ...]) -> int:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from backlit._operators import Operator, Spec
+from backlit._operators import Apply, Operator, Spec
 
 _WORDS_PER_NODE = 16
 
@@ -14,3 +14,15 @@ def nodes_for(primitives: Any) -> Spec:
 
 BUILD_BVH = Operator("build_bvh", lambda inputs, _: {"nodes": nodes_for(inputs["bounds"])})
 REFIT_BVH = Operator("refit_bvh", lambda inputs, _: {"refitted": nodes_for(inputs["bounds"])})
+
+
+def build(apply: Apply, bounds: Any) -> Any:
+    return apply(BUILD_BVH, {"bounds": _batched(bounds)}, {})["nodes"]
+
+
+def refit(apply: Apply, nodes: Any, bounds: Any) -> Any:
+    return apply(REFIT_BVH, {"bounds": _batched(bounds), "nodes": nodes}, {})["refitted"]
+
+
+def _batched(bounds: Any) -> Any:
+    return bounds[None] if bounds.ndim == 3 else bounds

@@ -4,13 +4,12 @@ Each function is the body of the public one of the same name, for any front end'
 """
 
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
 from backlit._core import ArgumentError
-from backlit._operators import Arrays, Operator, Options, Spec, choice
+from backlit._operators import Apply, Arrays, Operator, Options, Spec, choice
 
-Apply = Callable[[Operator, Mapping[str, Any], Options], dict[str, Any]]
 Lens = Literal["pinhole", "opencv", "fisheye"]
 Shading = Literal["ray", "primitive"]
 

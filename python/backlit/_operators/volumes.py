@@ -1,16 +1,15 @@
 """Raymarching boxes of voxels."""
 
 import math
-from collections.abc import Callable
 from numbers import Real
 from typing import Any, Literal, NamedTuple, get_args
 
 from backlit._core import ArgumentError
-from backlit._operators import Arrays, Operator, Options, Spec, choice
+from backlit._operators import Apply, Arrays, Operator, Options, Spec, choice
 from backlit._operators.bvh import nodes_for
 
 Accumulation = Literal["additive", "multiplicative", "hybrid"]
-ACCUMULATIONS: tuple[str, ...] = get_args(Accumulation)
+_ACCUMULATIONS: tuple[str, ...] = get_args(Accumulation)
 
 
 class MarchedVolumes(NamedTuple):
@@ -76,8 +75,6 @@ VOLUME_VISIBILITY = Operator(
 VOLUME_BOUNDS = Operator("volume_bounds", _bounds_outputs)
 COMPUTE_RAYDIRS = Operator("compute_raydirs", _raydirs_outputs)
 
-Apply = Callable[[Operator, dict[str, Any], Options], dict[str, Any]]
-
 
 def march_options(
     step: float,
@@ -95,7 +92,7 @@ def march_options(
         "tmax": math.inf,
         "fade_scale": float(fade_scale),
         "fade_exponent": float(fade_exponent),
-        "accumulation": choice("march_volumes", "accumulation", accumulation, ACCUMULATIONS),
+        "accumulation": choice("march_volumes", "accumulation", accumulation, _ACCUMULATIONS),
         "min_transmittance": float(min_transmittance),
         "additivity": float(additivity),
         "channels_last": bool(channels_last),

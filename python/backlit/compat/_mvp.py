@@ -1,6 +1,6 @@
 """MVP's arguments in the core's terms, for both of its drop-ins."""
 
-import re
+from collections.abc import Sequence
 
 from torch import Tensor
 
@@ -9,7 +9,7 @@ from backlit._operators import Options
 from backlit._operators.volumes import march_options
 
 #: The core's arguments, and MVP's names for them.
-_NAMES = {
+NAMES = {
     "origins": "raypos",
     "directions": "raydir",
     "ranges": "tminmax",
@@ -25,8 +25,8 @@ _NAMES = {
 
 
 def inputs_of(
-    rays: tuple[Tensor, Tensor, Tensor],
-    poses: tuple[Tensor, Tensor, Tensor],
+    rays: Sequence[Tensor],
+    poses: Sequence[Tensor],
     template: Tensor,
     warp: Tensor | None,
     algorithm: int,
@@ -38,7 +38,7 @@ def inputs_of(
         if warp is None:
             raise ArgumentError("mvpraymarch: `algo` = 1 applies a warp, but `warp` is None")
         tensors.append(warp)
-    return dict(zip(_NAMES, tensors, strict=False))
+    return dict(zip(NAMES, tensors, strict=False))
 
 
 def options_of(
@@ -51,13 +51,6 @@ def options_of(
         "heap_order": not sort,
         "with_depth": False,
     }
-
-
-def renamed(error: ArgumentError, function: str) -> ArgumentError:
-    """The core's complaint, in MVP's words."""
-    cause = str(error).partition(": ")[2]
-    cause = re.sub(r"`(\w+)`", lambda name: f"`{_NAMES.get(name[1], name[1])}`", cause)
-    return ArgumentError(f"{function}: {cause}")
 
 
 def shadow_of(sums: Tensor, chlast: bool) -> Tensor:

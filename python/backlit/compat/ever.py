@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from backlit._operators import ellipsoids
+from backlit._core import ArgumentError
+from backlit._operators import Arrays, Operator, Options, ellipsoids
+from backlit.compat._errors import renamed
 from backlit.torch._autograd import apply
 
 __all__ = ["eval_sh", "trace_rays"]
@@ -15,6 +17,18 @@ __all__ = ["eval_sh", "trace_rays"]
 _LAST_OPTICAL_DEPTH = 5.54
 _GRADIENT_LIMIT, _DENSITY_GRADIENT_LIMIT = 1000.0, 50.0
 _LEAST_COLOR_GRADIENT = 1e-8
+
+#: The core's arguments, and EVER's names for them.
+_NAMES = {
+    "means": "mean",
+    "scales": "scale",
+    "quats": "quat",
+    "densities": "density",
+    "origins": "rayo",
+    "directions": "rayd",
+    "screen_probe": "dL_dmeans2D",
+    "projections": "wcts",
+}
 
 
 def trace_rays(
@@ -39,7 +53,7 @@ def trace_rays(
         _clamped(each, _GRADIENT_LIMIT) for each in (mean, scale, quat, features, rayo, rayd)
     )
     traced = ellipsoids.integrate(
-        apply,
+        _apply,
         ellipsoids.TRACE_ELLIPSOIDS,
         (mean, scale, quat, density.squeeze(1) if density.ndim == 2 else density, features),
         origins=rayo,
@@ -79,6 +93,13 @@ def eval_sh(means: Tensor, features: Tensor, rayo: Tensor, sh_degree: int) -> Te
         0.5 + ellipsoids.CONSTANT_HARMONIC * shaded[0, :, 0]
     )
     return colors
+
+
+def _apply(operator: Operator, inputs: Arrays, options: Options) -> dict[str, Tensor]:
+    try:
+        return apply(operator, inputs, options)
+    except ArgumentError as error:
+        raise renamed(error, _NAMES, "trace_rays") from None
 
 
 def _clamped(tensor: Tensor, limit: float) -> Tensor:

@@ -9,6 +9,7 @@ from backlit._core import ArgumentError
 from backlit._operators import Options
 from backlit._operators.volumes import COMPUTE_RAYDIRS, MARCH_VOLUMES, VOLUME_VISIBILITY
 from backlit.compat import _mvp
+from backlit.compat._errors import renamed
 from backlit.torch._autograd import apply
 
 __all__ = ["compute_raydirs", "mvpraymarch"]
@@ -107,7 +108,7 @@ def _march(
     try:
         rgba = apply(MARCH_VOLUMES, inputs, options)["rgba"]
     except ArgumentError as error:
-        raise _mvp.renamed(error, "mvpraymarch") from None
+        raise renamed(error, _mvp.NAMES, "mvpraymarch") from None
     if unused_warp is not None and unused_warp.requires_grad:
         rgba = rgba + unused_warp[:0].sum()  # Gives it the zero gradient that callers expect.
     if not with_shadow:

@@ -1,9 +1,10 @@
 """Stands in for MVP's compiled module, so that a project's own `mvpraymarch.py` runs unedited.
 
 Each function fills tensors that the caller allocated, and returns an empty list. The two that march
-build their own tree and take no notice of the caller's.
+build their own tree and take no notice of the caller's. Their arguments go by position.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -13,13 +14,21 @@ from backlit._core import ArgumentError
 from backlit._operators import Operator, Options
 from backlit._operators.volumes import MARCH_VOLUMES, VOLUME_VISIBILITY
 from backlit.compat import _mvp
+from backlit.compat._errors import renamed
 from backlit.torch import _launch
 
 __all__ = ["build_tree", "compute_aabb", "compute_morton", "raymarch_backward", "raymarch_forward"]
 
+#: raypos, raydir, stepsize, tminmax, sortedobjid, nodechildren and nodeaabb begin the arguments of
+#: both marches.
+_LEADING = 7
+
 #: algorithm, sortboxes, maxhitboxes, synchitboxes, chlast, fadescale, fadeexp, accum, termthresh,
-#: griddim, blocksizex and blocksizey end the arguments of both marches.
+#: griddim, blocksizex and blocksizey end them.
 _OPTIONS = 12
+
+#: primpos, primrot, primscale, template and warp, as the core names them.
+_BOXES = ("positions", "rotations", "scales", "templates", "warps")
 
 
 def compute_morton(primpos: Tensor, code: Tensor, algorithm: int) -> list[Tensor]:
@@ -47,32 +56,16 @@ def compute_aabb(
 
 
 @torch.no_grad()
-def raymarch_forward(
-    raypos: Tensor,
-    raydir: Tensor,
-    stepsize: float,
-    tminmax: Tensor,
-    sortedobjid: Tensor | None,
-    nodechildren: Tensor | None,
-    nodeaabb: Tensor | None,
-    primpos: Tensor,
-    primrot: Tensor,
-    primscale: Tensor,
-    template: Tensor,
-    warp: Tensor | None,
-    rayrgba: Tensor,
-    raysat: Tensor | None,
-    rayterm: Tensor | None,
-    *options: Any,
-) -> list[Tensor]:
+def raymarch_forward(*arguments: Any) -> list[Tensor]:
     """Fills `rayrgba`, and `raysat` with the colour that saturated each ray, or with -1.
 
-    goliath passes `shadow` ahead of the options. With one channel it is filled with each voxel's
-    mean visibility; with two, the numerator and denominator of that are added to it.
+    Between the leading arguments and the options come the boxes, rayrgba, raysat and rayterm.
+    goliath passes `shadow` after those. With one channel it is filled with each voxel's mean
+    visibility; with two, the numerator and denominator of that are added to it.
     """
-    shadow, options = (options[0], options[1:]) if len(options) > _OPTIONS else (None, options)
-    rays, poses = (raypos, raydir, tminmax), (primpos, primrot, primscale)
-    march = _March("raymarch_forward", rays, poses, template, warp, stepsize, options)
+    boxes, (rayrgba, raysat, _, *options) = _split(arguments[_LEADING:], len(_BOXES))
+    shadow = options.pop(0) if len(options) > _OPTIONS else None
+    march = _March("raymarch_forward", arguments[:_LEADING], boxes, options)
     outputs = march.run(MARCH_VOLUMES, differentiating=raysat is not None)
     march.expect("rayrgba", rayrgba, outputs["rgba"]).copy_(outputs["rgba"])
     if raysat is not None:
@@ -91,44 +84,18 @@ def raymarch_forward(
 
 
 @torch.no_grad()
-def raymarch_backward(
-    raypos: Tensor,
-    raydir: Tensor,
-    stepsize: float,
-    tminmax: Tensor,
-    sortedobjid: Tensor | None,
-    nodechildren: Tensor | None,
-    nodeaabb: Tensor | None,
-    primpos: Tensor,
-    grad_primpos: Tensor | None,
-    primrot: Tensor,
-    grad_primrot: Tensor | None,
-    primscale: Tensor,
-    grad_primscale: Tensor | None,
-    template: Tensor,
-    grad_template: Tensor | None,
-    warp: Tensor | None,
-    grad_warp: Tensor | None,
-    rayrgba: Tensor,
-    grad_rayrgba: Tensor,
-    raysat: Tensor | None,
-    rayterm: Tensor | None,
-    *options: Any,
-) -> list[Tensor]:
-    """Adds to the five gradients. It marches again, since `raysat` does not say where rays stop."""
-    rays, poses = (raypos, raydir, tminmax), (primpos, primrot, primscale)
-    march = _March("raymarch_backward", rays, poses, template, warp, stepsize, options)
-    given = {
-        "positions": ("grad_primpos", grad_primpos),
-        "rotations": ("grad_primrot", grad_primrot),
-        "scales": ("grad_primscale", grad_primscale),
-        "templates": ("grad_template", grad_template),
-        "warps": ("grad_warp", grad_warp),
-    }
+def raymarch_backward(*arguments: Any) -> list[Tensor]:
+    """Adds to the five gradients. It marches again, since `raysat` does not say where rays stop.
+
+    Between the leading arguments and the options come the boxes, each followed by its gradient,
+    then rayrgba, grad_rayrgba, raysat and rayterm.
+    """
+    pairs, (_, grad_rayrgba, _, _, *options) = _split(arguments[_LEADING:], 2 * len(_BOXES))
+    march = _March("raymarch_backward", arguments[:_LEADING], pairs[::2], options)
     outputs = march.run(MARCH_VOLUMES, differentiating=True)
     totals = {
-        name: march.expect(argument, total, march.inputs[name])
-        for name, (argument, total) in given.items()
+        name: march.expect(f"grad_{_mvp.NAMES[name]}", total, march.inputs[name])
+        for name, total in zip(_BOXES, pairs[1::2], strict=True)
         if total is not None and name in march.inputs
     }
     if totals:
@@ -140,24 +107,23 @@ def raymarch_backward(
     return []
 
 
+def _split(arguments: Sequence[Any], count: int) -> tuple[Sequence[Any], Sequence[Any]]:
+    return arguments[:count], arguments[count:]
+
+
 class _March:
     """The arguments that the two marches share."""
 
     def __init__(
-        self,
-        function: str,
-        rays: tuple[Tensor, Tensor, Tensor],
-        poses: tuple[Tensor, Tensor, Tensor],
-        template: Tensor,
-        warp: Tensor | None,
-        stepsize: float,
-        options: tuple[Any, ...],
+        self, function: str, leading: Sequence[Any], boxes: Sequence[Any], options: Sequence[Any]
     ) -> None:
         if len(options) != _OPTIONS:
             raise TypeError(f"{function}: expected {_OPTIONS} options, but got {len(options)}")
         algorithm, sortboxes, _, _, chlast, fadescale, fadeexp, *_ = options
+        raypos, raydir, stepsize, tminmax, *_ = leading
+        *poses, template, warp = boxes
         self.function = function
-        self.inputs = _mvp.inputs_of(rays, poses, template, warp, algorithm)
+        self.inputs = _mvp.inputs_of((raypos, raydir, tminmax), poses, template, warp, algorithm)
         self.options: Options = _mvp.options_of(stepsize, sortboxes, chlast, fadescale, fadeexp)
 
     def run(self, operator: Operator, differentiating: bool) -> dict[str, Tensor]:
@@ -165,7 +131,7 @@ class _March:
         try:
             return _launch.forward(operator, self.inputs, options)
         except ArgumentError as error:
-            raise _mvp.renamed(error, self.function) from None
+            raise renamed(error, _mvp.NAMES, self.function) from None
 
     def expect(self, name: str, tensor: Tensor, like: Tensor) -> Tensor:
         if (tensor.shape, tensor.device) != (like.shape, like.device):

@@ -4,7 +4,6 @@ The signatures, the exception classes and the damping of the gradients are nvdif
 docs/from-nvdiffrast.md lists the differences.
 """
 
-import re
 import warnings
 from collections.abc import Sequence
 from types import NoneType, TracebackType
@@ -16,6 +15,7 @@ from torch import Tensor
 from backlit._core import ArgumentError
 from backlit._operators import Arrays, Operator, Options, mesh
 from backlit._operators import texture as textures
+from backlit.compat._errors import renamed
 from backlit.torch import _autograd
 
 __all__ = [
@@ -223,7 +223,7 @@ def texture(
     try:
         color: Tensor = textures.texture(_autograd.apply, torch.cat, *arguments)
     except ArgumentError as error:
-        raise _in_their_names(error) from None
+        raise renamed(error, _THEIR_NAMES) from None
     return color
 
 
@@ -283,13 +283,7 @@ def _apply(operator: Operator, inputs: Arrays, options: Options) -> dict[str, Te
     try:
         return _autograd.apply(operator, inputs, options)
     except ArgumentError as error:
-        raise _in_their_names(error) from None
-
-
-def _in_their_names(error: ArgumentError) -> ArgumentError:
-    return ArgumentError(
-        re.sub(r"`([\w.]+)`", lambda found: f"`{_THEIR_NAMES.get(found[1], found[1])}`", str(error))
-    )
+        raise renamed(error, _THEIR_NAMES) from None
 
 
 def _expect(operation: str, kinds: type | tuple[type, ...], **arguments: object) -> None:

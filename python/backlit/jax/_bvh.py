@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from jax import Array
 
-from backlit._operators.bvh import BUILD_BVH, REFIT_BVH
+from backlit._operators import bvh
 from backlit.jax._autodiff import apply
 
 
@@ -15,13 +15,9 @@ class Bvh(NamedTuple):
 
     def refit(self, bounds: Array) -> "Bvh":
         """The same trees around new bounds, which is quicker than building them again."""
-        return Bvh(apply(REFIT_BVH, {**_batched(bounds), "nodes": self.nodes}, {})["refitted"])
+        return Bvh(bvh.refit(apply, self.nodes, bounds))
 
 
 def build_bvh(bounds: Array) -> Bvh:
     """A tree to keep, around float32 `bounds` [K, 2, 3] or [N, K, 2, 3]."""
-    return Bvh(apply(BUILD_BVH, _batched(bounds), {})["nodes"])
-
-
-def _batched(bounds: Array) -> dict[str, Array]:
-    return {"bounds": bounds[None] if bounds.ndim == 3 else bounds}
+    return Bvh(bvh.build(apply, bounds))

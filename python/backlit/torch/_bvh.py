@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from backlit._operators.bvh import BUILD_BVH, REFIT_BVH
+from backlit._operators import bvh
 from backlit.torch._autograd import apply
 
 
@@ -20,8 +20,7 @@ class Bvh:
 
         Results stay exact however far the primitives have moved, but rays get slower.
         """
-        inputs = {"bounds": _batched(bounds), "nodes": self.nodes}
-        return Bvh(apply(REFIT_BVH, inputs, {})["refitted"])
+        return Bvh(bvh.refit(apply, self.nodes, bounds.detach()))
 
 
 def build_bvh(bounds: Tensor) -> Bvh:
@@ -31,8 +30,4 @@ def build_bvh(bounds: Tensor) -> Bvh:
         bounds: float32 [K, 2, 3], or [N, K, 2, 3] for a batch: the least and the greatest corner
             of each primitive. One whose bounds are not finite is left out.
     """
-    return Bvh(apply(BUILD_BVH, {"bounds": _batched(bounds)}, {})["nodes"])
-
-
-def _batched(bounds: Tensor) -> Tensor:
-    return (bounds[None] if bounds.ndim == 3 else bounds).detach()
+    return Bvh(bvh.build(apply, bounds.detach()))
