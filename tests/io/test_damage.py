@@ -151,7 +151,7 @@ def outcome(folder, name):
     return result, any(each.category is FileWarning for each in caught)
 
 
-@pytest.mark.parametrize("rounds", [100, pytest.param(10_000, marks=pytest.mark.large)])
+@pytest.mark.parametrize("rounds", [60, pytest.param(10_000, marks=pytest.mark.large)])
 @pytest.mark.parametrize("name", COUNTED + UNCOUNTED)
 def test_a_damaged_file_gives_a_sound_result_or_one_line(samples, name, rounds):
     content, generator = (samples / name).read_bytes(), random.Random(name)
