@@ -4,11 +4,12 @@
 #include <array>
 
 #include "arguments.h"
+#include "backlit/nvdiffrast.h"
 
 namespace backlit::bindings {
 namespace {
 
-Mesh mesh_of(const Arguments& a) { return {a["positions"], a["triangles"]}; }
+Mesh mesh_of(const Arguments& a) { return {a["positions"], a["triangles"], a["topology"]}; }
 
 MutableRaster raster_of(const Arguments& a) {
   return {a["triangle_id"], a["barycentrics"], a["depth"], a["mask"],
@@ -106,19 +107,38 @@ constexpr auto kEntryPoints = std::to_array<EntryPoint>({
      [](const Context& context, const Arguments& a) {
        build_topology(context, a["triangles"], a["topology"]);
      }},
-    {"find_silhouettes",
+    {"find_boundaries",
      [](const Context& context, const Arguments& a) {
-       find_silhouettes(context, mesh_of(a), raster_of(a), a["topology"], a["silhouettes"]);
+       find_boundaries(context, mesh_of(a), raster_of(a), a["boundaries"]);
      }},
     {"antialias",
      [](const Context& context, const Arguments& a) {
-       antialias(context, mesh_of(a), raster_of(a), a["silhouettes"], a["color"], a["blended"]);
+       antialias(context, mesh_of(a), raster_of(a), a["boundaries"], a["color"], a["blended"]);
      }},
     {"antialias_backward",
      [](const Context& context, const Arguments& a) {
-       antialias_backward(context, mesh_of(a), raster_of(a), a["silhouettes"], a["color"],
-                          {a.real("position_gradient_scale"), a.flag("damped_gradients")},
+       antialias_backward(context, mesh_of(a), raster_of(a), a["boundaries"], a["color"],
                           a["grad_blended"], a["grad_color"], a["grad_positions"]);
+     }},
+    {"build_wings",
+     [](const Context& context, const Arguments& a) {
+       nvdiffrast::build_wings(context, a["triangles"], a["wings"]);
+     }},
+    {"find_silhouettes",
+     [](const Context& context, const Arguments& a) {
+       nvdiffrast::find_silhouettes(context, mesh_of(a), raster_of(a), a["wings"],
+                                    a["silhouettes"]);
+     }},
+    {"antialias_silhouettes",
+     [](const Context& context, const Arguments& a) {
+       nvdiffrast::antialias_silhouettes(context, mesh_of(a), raster_of(a), a["silhouettes"],
+                                         a["color"], a["blended"]);
+     }},
+    {"antialias_silhouettes_backward",
+     [](const Context& context, const Arguments& a) {
+       nvdiffrast::antialias_silhouettes_backward(
+           context, mesh_of(a), raster_of(a), a["silhouettes"], a["color"],
+           a.real("pos_gradient_boost"), a["grad_blended"], a["grad_color"], a["grad_positions"]);
      }},
 });
 

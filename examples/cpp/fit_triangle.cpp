@@ -20,9 +20,10 @@ using Image = std::vector<float>;
 class Silhouette {
  public:
   explicit Silhouette(const Positions& positions) : positions_(positions) {
+    backlit::build_topology(context_, mesh().triangles, topology());
     backlit::rasterize(context_, mesh(), {.height = kSize, .width = kSize}, raster());
     std::ranges::transform(ids_, mask_.begin(), [](std::int32_t id) { return id < 0 ? 0 : 1; });
-    backlit::find_silhouettes(context_, mesh(), raster(), {}, edges());
+    backlit::find_boundaries(context_, mesh(), raster(), edges());
     backlit::antialias(context_, mesh(), raster(), edges(), view(mask_), view(image_));
   }
 
@@ -30,8 +31,8 @@ class Silhouette {
 
   Positions backward(Image& grad_image) {
     Positions grad_positions{};
-    backlit::antialias_backward(context_, mesh(), raster(), edges(), view(mask_), {},
-                                view(grad_image), {}, {grad_positions.data(), {3, 4}});
+    backlit::antialias_backward(context_, mesh(), raster(), edges(), view(mask_), view(grad_image),
+                                {}, {grad_positions.data(), {3, 4}});
     return grad_positions;
   }
 
@@ -39,16 +40,20 @@ class Silhouette {
   static backlit::MutableArray view(Image& image) { return {image.data(), {1, kSize, kSize, 1}}; }
 
   backlit::Mesh mesh() {
-    return {.positions = {positions_.data(), {3, 4}}, .triangles = {kCorners.data(), {1, 3}}};
+    return {.positions = {positions_.data(), {3, 4}},
+            .triangles = {kCorners.data(), {1, 3}},
+            .topology = topology()};
   }
   backlit::MutableRaster raster() {
     return {.triangle_id = {ids_.data(), {1, kSize, kSize}},
             .depth = {depth_.data(), {1, kSize, kSize}}};
   }
+  backlit::MutableArray topology() { return {topology_.data(), {1, 3}}; }
   backlit::MutableArray edges() { return {edges_.data(), {1, kSize, kSize / 8}}; }
 
   backlit::Context context_;
   Positions positions_;
+  std::array<std::int32_t, 3> topology_{};
   std::vector<std::int32_t> ids_ = std::vector<std::int32_t>(kPixels);
   std::vector<std::int32_t> edges_ = std::vector<std::int32_t>(kPixels / 8);
   Image depth_ = Image(kPixels);

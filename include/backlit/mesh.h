@@ -18,6 +18,7 @@ namespace backlit {
 struct Mesh {
   Array positions;  ///< Clip space: [N, V, 4], or [V, 4] shared by all images.
   Array triangles;  ///< [T, 3]. One with an index outside [0, V) is not drawn.
+  Array topology;   ///< From `build_topology`. Only antialiasing needs it.
 };
 
 /// What `rasterize` finds at each pixel; zero where nothing is. It fills those that are given.
@@ -157,31 +158,21 @@ void shade_backward(const Context& context, const Mesh& mesh, const Array& trian
 
 // ---- Antialiasing
 
-/// Fills int32 [T, 3] with the vertex across each edge, or -1. Edge k lies opposite vertex k.
+/// Fills int32 [T, 3] with the triangle across each edge, or -1. Edge k lies opposite vertex k.
 void build_topology(const Context& context, const Array& triangles, const MutableArray& topology);
 
-/// Marks the pairs of neighbouring pixels that a silhouette edge runs between. `silhouettes` is
-/// opaque, int32 [N, H, (W + 7) / 8], and serves every image that is antialiased with this raster.
-/// A `topology` that is left out is built.
-void find_silhouettes(const Context& context, const Mesh& mesh, const Raster& raster,
-                      const Array& topology, const MutableArray& silhouettes);
+/// Marks the pairs of neighbouring pixels that a silhouette or an intersection runs between.
+/// `boundaries` is opaque, int32 [N, H, (W + 7) / 8], and serves every image that is antialiased
+/// with this raster.
+void find_boundaries(const Context& context, const Mesh& mesh, const Raster& raster,
+                     const MutableArray& boundaries);
 
-struct AntialiasOptions {
-  /// Multiplies the gradient of the positions.
-  double position_gradient_scale = 1;
-
-  /// Differentiates as nvdiffrast does: damped for short edges, and zero for half of the edges that
-  /// lie exactly on a pixel's border.
-  bool damped_gradients = false;
-};
-
-/// Blends `color` [N, H, W, C] across the silhouettes, by the share of each pixel that they cover.
+/// Blends `color` [N, H, W, C] across the boundaries, by the share of each pixel that they cut off.
 void antialias(const Context& context, const Mesh& mesh, const Raster& raster,
-               const Array& silhouettes, const Array& color, const MutableArray& blended);
+               const Array& boundaries, const Array& color, const MutableArray& blended);
 
 void antialias_backward(const Context& context, const Mesh& mesh, const Raster& raster,
-                        const Array& silhouettes, const Array& color,
-                        const AntialiasOptions& options, const Array& grad_blended,
+                        const Array& boundaries, const Array& color, const Array& grad_blended,
                         const MutableArray& grad_color, const MutableArray& grad_positions);
 
 }  // namespace backlit

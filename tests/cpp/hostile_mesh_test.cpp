@@ -1,4 +1,5 @@
 #include "backlit/mesh.h"
+#include "backlit/nvdiffrast.h"
 #include "hostile.h"
 
 namespace backlit {
@@ -10,7 +11,7 @@ TEST_F(Hostile, MeshesAreRasterizedAndAntialiased) {
     const int triangles = pick(0, 40);
     const int height = pick(1, 40);
     const int width = pick(1, 40);
-    const Mesh mesh{reals({2, vertices, 4}, -0.8F, 1.2F), indices({triangles, 3}, vertices)};
+    Mesh mesh{reals({2, vertices, 4}, -0.8F, 1.2F), indices({triangles, 3}, vertices)};
     const RasterizeOptions options{.height = height, .width = width};
     const MutableRaster raster{.triangle_id = output({2, height, width}, Dtype::Int32),
                                .barycentrics = output({2, height, width, 2}),
@@ -31,13 +32,22 @@ TEST_F(Hostile, MeshesAreRasterizedAndAntialiased) {
     const Raster edited{.triangle_id = indices(raster.triangle_id.shape, triangles),
                         .depth = reals(raster.depth.shape)};
     const Raster seen = pick(0, 1) == 0 ? edited : Raster(raster);
-    const Array topology = pick(0, 1) == 0 ? indices({triangles, 3}, vertices) : Array();
-    const MutableArray silhouettes = output({2, height, (width + 7) / 8}, Dtype::Int32);
+    const MutableArray topology = output({triangles, 3}, Dtype::Int32);
+    build_topology(context, mesh.triangles, topology);
+    mesh.topology = pick(0, 1) == 0 ? indices({triangles, 3}, triangles) : Array(topology);
+    const MutableArray marks = output({2, height, (width + 7) / 8}, Dtype::Int32);
     const Array color = reals({2, height, width, pick(1, 5)});
-    find_silhouettes(context, mesh, seen, topology, silhouettes);
-    antialias(context, mesh, seen, silhouettes, color, output(color.shape));
-    antialias_backward(context, mesh, seen, silhouettes, color, {}, reals(color.shape),
-                       gradient_of(color), gradient_of(mesh.positions));
+    find_boundaries(context, mesh, seen, marks);
+    antialias(context, mesh, seen, marks, color, output(color.shape));
+    antialias_backward(context, mesh, seen, marks, color, reals(color.shape), gradient_of(color),
+                       gradient_of(mesh.positions));
+
+    const Array wings = pick(0, 1) == 0 ? indices({triangles, 3}, vertices) : Array();
+    nvdiffrast::find_silhouettes(context, mesh, seen, wings, marks);
+    nvdiffrast::antialias_silhouettes(context, mesh, seen, marks, color, output(color.shape));
+    nvdiffrast::antialias_silhouettes_backward(context, mesh, seen, marks, color, 1,
+                                               reals(color.shape), gradient_of(color),
+                                               gradient_of(mesh.positions));
   });
 }
 

@@ -1,6 +1,7 @@
 """The mesh operators as plainly as they can be written: slow, in float64, one image at a time, with
 gradients by autograd. Nothing here is shared with the kernels."""
 
+import collections
 import itertools
 import math
 
@@ -146,18 +147,19 @@ def sample(levels, uv, derivatives, bias, filter, boundary):
     return torch.lerp(bilinear(low), bilinear(low + 1), detail - low)
 
 
-def topology(triangles):
+def wings(triangles):
+    """The vertex across each edge."""
     rows = triangles.tolist()
-    wings = {}
+    of_edge = {}
     proper = [len(set(row)) == 3 and min(row) >= 0 for row in rows]
     for row in itertools.compress(rows, proper):
         for k in range(3):
-            known = wings.setdefault(frozenset(row) - {row[k]}, [])
+            known = of_edge.setdefault(frozenset(row) - {row[k]}, [])
             if row[k] not in known:
                 known.append(row[k])
 
     def across(row, k):
-        pair = wings[frozenset(row) - {row[k]}][:2]
+        pair = of_edge[frozenset(row) - {row[k]}][:2]
         return pair[1 - pair.index(row[k])] if len(pair) == 2 and row[k] in pair else -1
 
     return [
@@ -166,9 +168,22 @@ def topology(triangles):
     ]
 
 
-def antialias(color, ids, depth, positions, triangles):
+def topology(triangles):
+    """The first triangle that has each edge and its wing."""
+    rows = triangles.tolist()
+    first = {frozenset(row): t for t, row in reversed(list(enumerate(rows)))}
+    return [
+        [
+            first[frozenset(row) - {row[k]} | {wing}] if wing >= 0 else -1
+            for k, wing in enumerate(across)
+        ]
+        for row, across in zip(rows, wings(triangles), strict=True)
+    ]
+
+
+def antialias_silhouettes(color, ids, depth, positions, triangles):
     height, width = ids.shape
-    points, across = screen(positions, ids.shape), topology(triangles)
+    points, across = screen(positions, ids.shape), wings(triangles)
     out = color.clone()
 
     def side(a, b, c):
@@ -195,6 +210,45 @@ def antialias(color, ids, depth, positions, triangles):
         ends = corners[a], corners[b]
         silhouette = wing < 0 or side(*ends, points[wing]) == side(*ends, corners[k])
         if silhouette and abs(q[b] - q[a]) >= abs(r[b] - r[a]) and -1 / 16 < rho < 17 / 16:
-            share = rho.clamp(0, 1) - 0.5
+            # The gradient is that of a fraction whose denominator is larger by 0.001.
+            damped = (r[a] * q[b] - r[b] * q[a]) / (q[b] - q[a] + 1e-3 * (q[b] - q[a]).sign())
+            share = (rho.detach() + (damped - damped.detach())).clamp(0, 1) - 0.5
             out[back if share > 0 else front] += share * (color[front] - color[back])
     return out
+
+
+def antialias(color, ids, positions, triangles):
+    """For unconnected triangles. Also gives the pixels that it is sure of, and counts boundaries.
+
+    It tries each place where an edge, or the meeting of two planes, crosses the line between two
+    centres. It is sure if just one is near, for then snapping and thin slivers play no part.
+    """
+    corners = screen(positions, ids.shape)[triangles.long()]
+    depths = (positions[:, 2] / positions[:, 3])[triangles.long()]
+    # Row k is vertex k's weight, as the coefficients of (X, Y, 1).
+    weights = torch.cat([corners, torch.ones_like(corners[..., :1])], -1).mT.inverse()
+    planes = (depths[..., None] * weights).sum(1)
+    out, sure = color.clone(), torch.ones_like(ids, dtype=torch.bool)
+    kinds, takers = collections.Counter(), torch.zeros_like(ids)
+
+    for i, j, axis in itertools.product(range(ids.shape[0]), range(ids.shape[1]), (0, 1)):
+        one, two = (i, j), (i + axis, j + 1 - axis)
+        if two[0] == ids.shape[0] or two[1] == ids.shape[1] or ids[one] == ids[two]:
+            continue
+        shown = [t for t in (ids[one], ids[two]) if t >= 0]
+        lines = [("silhouette", line) for t in shown for line in weights[t]]
+        if len(shown) == 2:
+            lines.append(("intersection", planes[shown[0]] - planes[shown[1]]))
+        centre = color.new_tensor([j + 0.5, i + 0.5, 1])
+        roots = [(kind, line, -(line @ centre) / line[axis]) for kind, line in lines]
+        near = [root for root in roots if -0.3 < root[2] < 1.3]
+        if len(near) != 1 or not 0 < near[0][2] < 1:
+            sure[one] = sure[two] = False
+            continue
+        kind, line, distance = near[0]
+        if (1.0123 * line[0].abs() > line[1].abs()) == (axis == 0):
+            out[two if distance > 0.5 else one] += (distance - 0.5) * (color[one] - color[two])
+            takers[one] += 1
+            takers[two] += 1
+            kinds[kind] += 1
+    return out, sure & (takers < 3), kinds

@@ -1,27 +1,49 @@
 import pytest
 import torch
 
+import backlit.compat.nvdiffrast as dr
 import backlit.torch as bt
 from backlit import ArgumentError
 from mesh import reference, scenes
 
 
 @pytest.mark.parametrize("scene", ["ball", "soup"])
-def test_matches_the_reference(device, dtype, scene):
+def test_the_drop_in_matches_the_reference(device, dtype, scene):
     """Both images show the same edges, where nvdiffrast mixes up their position gradients."""
     positions, triangles, *_ = scenes.ball(3) if scene == "ball" else scenes.soup(8, 0.7)
     inputs = (torch.rand(2, 14, 19, 3), positions + 0.01 * torch.randn(2, *positions.shape[1:]))
     ours, plain = scenes.leaves(device, dtype, *inputs), scenes.leaves("cpu", float, *inputs)
-    raster = bt.rasterize(ours[1].detach(), triangles.to(device), (14, 19))
-    got = bt.antialias(ours[0], raster, ours[1], triangles.to(device))
-    images = zip(plain[0], raster.triangle_id.cpu(), raster.depth.cpu(), plain[1], strict=True)
-    want = torch.stack([reference.antialias(*image, triangles) for image in images])
+    tri = triangles.to(device)
+    rast, _ = dr.rasterize(dr.RasterizeCudaContext(), ours[1].detach(), tri, (14, 19))
+    got = dr.antialias(ours[0], rast, ours[1], tri)
+    ids, depths = rast[..., 3].int().cpu() - 1, rast[..., 2].cpu()
+    images = zip(plain[0], ids, depths, plain[1], strict=True)
+    want = torch.stack([reference.antialias_silhouettes(*image, triangles) for image in images])
     assert (want != plain[0]).any(-1).sum() > 40
     scenes.assert_same_function([got], ours, [want], plain, scenes.tolerance_of(dtype))
 
 
-def test_gradients_match_finite_differences(device):
-    positions, triangles, _ = (t.to(device) for t in scenes.ball(images=2))
+def test_every_boundary_is_where_a_search_of_all_triangles_puts_it(device, dtype):
+    positions, triangles = scenes.soup(7, 2.0)
+    inputs = (torch.rand(1, 24, 29, 2), positions)
+    ours, plain = scenes.leaves(device, dtype, *inputs), scenes.leaves("cpu", float, *inputs)
+    raster = bt.rasterize(ours[1].detach(), triangles.to(device), (24, 29))
+    got = bt.antialias(ours[0], raster, ours[1], triangles.to(device))
+    want, sure, kinds = reference.antialias(
+        plain[0][0], raster.triangle_id[0].cpu(), plain[1][0], triangles
+    )
+    assert min(kinds["silhouette"], kinds["intersection"]) > 5
+    scenes.assert_same_function(
+        [got[0][sure.to(device)]], ours, [want[sure]], plain, scenes.tolerance_of(dtype)
+    )
+
+
+@pytest.mark.parametrize("rings", [4, 60])
+def test_gradients_match_finite_differences(device, rings):
+    """Two balls that cut through each other."""
+    positions, triangles, _ = (t.to(device) for t in scenes.ball(rings, images=2))
+    triangles = torch.cat([triangles, triangles + positions.shape[1]])
+    positions = torch.cat([positions, positions.flip(0) + torch.eye(4, device=device)[0]], 1)
     raster = bt.rasterize(positions.double(), triangles, (20, 24))
     scenes.check_finite_differences(
         lambda color, positions: bt.antialias(color, raster, positions, triangles),
@@ -65,9 +87,9 @@ def test_topology_of_crowded_edges_and_vertices(device):
     """Anything quadratic would never finish."""
     rim = torch.arange(2, 300_000, device=device)
     book = bt.build_topology(torch.stack([0 * rim, 0 * rim + 1, rim], -1))
-    assert book[:3, 2].tolist() == [3, 2, -1]
+    assert book[:3, 2].tolist() == [1, 0, -1]
     fan = bt.build_topology(torch.stack([0 * rim, rim, rim + 1], -1))
-    assert torch.equal(fan[:-1, 1].long(), rim[:-1] + 2)
+    assert torch.equal(fan[:-1, 1].long(), torch.arange(len(rim) - 1, device=device) + 1)
 
 
 def test_a_corrupt_topology_is_never_followed(device):
@@ -79,6 +101,15 @@ def test_a_corrupt_topology_is_never_followed(device):
         for wing in (2**31 - 1, -1)
     )
     assert torch.equal(wild, none)
+
+
+def test_a_blend_stays_between_the_colours_of_its_pixels(device):
+    """Specks have a boundary on every side."""
+    positions, triangles = (t.to(device) for t in scenes.soup(3000, 0.02))
+    raster = bt.rasterize(positions, triangles, (32, 32))
+    mask = bt.antialias(raster.mask[..., None].float(), raster, positions, triangles)
+    assert (mask[raster.mask] < 0.4).any()
+    assert -1e-6 < mask.min() < mask.max() < 1 + 1e-6
 
 
 def test_errors_name_the_argument():

@@ -11,9 +11,6 @@ Apply = Callable[[Operator, Arrays, Options], dict[str, Any]]
 
 _MAX_BUFFERS = 8
 
-#: The native options of `antialias`.
-EXACT = {"position_gradient_scale": 1.0, "damped_gradients": False}
-
 
 def _rasterize_outputs(inputs: Arrays, options: Options) -> dict[str, Spec]:
     positions = inputs["positions"]
@@ -56,9 +53,14 @@ def _interpolate_outputs(inputs: Arrays, options: Options) -> dict[str, Spec]:
     return outputs
 
 
-def _silhouettes_output(inputs: Arrays, _: Options) -> dict[str, Spec]:
+def per_edge(inputs: Arrays) -> Spec:
+    return Spec((inputs["triangles"].shape[0], 3), "int32")
+
+
+def marks(inputs: Arrays) -> Spec:
+    """Four bits for each pixel of a raster."""
     images, height, width = _raster_spec(inputs, "depth").shape
-    return {"silhouettes": Spec((images, height, (width + 7) // 8), "int32")}
+    return Spec((images, height, (width + 7) // 8), "int32")
 
 
 RASTERIZE = Operator(
@@ -73,11 +75,8 @@ INTERPOLATE = Operator(
     differentiable=("attributes", "packed", "barycentrics", "derivatives", "values", "slopes"),
     half_precision=("attributes",),
 )
-BUILD_TOPOLOGY = Operator(
-    "build_topology",
-    lambda inputs, _: {"topology": Spec((inputs["triangles"].shape[0], 3), "int32")},
-)
-FIND_SILHOUETTES = Operator("find_silhouettes", _silhouettes_output)
+BUILD_TOPOLOGY = Operator("build_topology", lambda inputs, _: {"topology": per_edge(inputs)})
+FIND_BOUNDARIES = Operator("find_boundaries", lambda inputs, _: {"boundaries": marks(inputs)})
 ANTIALIAS = Operator(
     "antialias",
     lambda inputs, _: {"blended": Spec(tuple(inputs["color"].shape), inputs["color"].dtype)},
@@ -161,15 +160,15 @@ def interpolate(
     return results if several else results[0]
 
 
-def blend_silhouettes(
-    apply: Apply, colors: Sequence[Any], picture: Arrays, topology: Any, options: Options
+def blend_boundaries(
+    apply: Apply, colors: Sequence[Any], picture: dict[str, Any], topology: Any
 ) -> list[Any]:
     """`picture` is the mesh and the raster. They are analysed once, for all the images."""
-    silhouettes = apply(FIND_SILHOUETTES, {**picture, "topology": topology}, {})
-    return [
-        apply(ANTIALIAS, {**picture, **silhouettes, "color": color}, options)["blended"]
-        for color in colors
-    ]
+    if topology is None:
+        topology = apply(BUILD_TOPOLOGY, {"triangles": picture["triangles"]}, {})["topology"]
+    picture = picture | {"topology": topology}
+    picture |= apply(FIND_BOUNDARIES, picture, {})
+    return [apply(ANTIALIAS, picture | {"color": color}, {})["blended"] for color in colors]
 
 
 def antialias(
@@ -178,5 +177,5 @@ def antialias(
     picture = {"positions": positions, "triangles": triangles}
     picture |= _fields("antialias", raster, "depth")
     several = isinstance(color, (list, tuple))
-    results = blend_silhouettes(apply, color if several else [color], picture, topology, EXACT)
+    results = blend_boundaries(apply, color if several else [color], picture, topology)
     return results if several else results[0]

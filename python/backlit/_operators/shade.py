@@ -62,5 +62,5 @@ def render_mesh(
     shaded = apply(SHADE, {**geometry, "triangle_id": raster["triangle_id"], **material}, options)
 
     images = [shaded["color"], shaded["coverage"]]
-    color, mask = mesh.blend_silhouettes(apply, images, geometry | raster, topology, mesh.EXACT)
+    color, mask = mesh.blend_boundaries(apply, images, geometry | raster, topology)
     return color, mask.squeeze(-1), raster["depth"]

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from backlit._core import ArgumentError
-from backlit._operators import Arrays, Operator, Options, mesh
+from backlit._operators import Arrays, Operator, Options, mesh, nvdiffrast
 from backlit._operators import texture as textures
 from backlit.compat._errors import renamed
 from backlit.torch import _autograd
@@ -44,9 +44,9 @@ _THEIR_NAMES = {
     "raster": "rast",
     "raster.derivatives": "rast_db",
     "texels": "tex",
-    "topology": "topology_hash",
     "triangles": "tri",
     "uv_derivatives": "uv_da",
+    "wings": "topology_hash",
 }
 
 _log_level = 1
@@ -240,7 +240,7 @@ def texture_construct_mip(
 class _TopologyHash:
     def __init__(self, tri: Tensor) -> None:
         self.triangles = tri
-        self.topology = _apply(mesh.BUILD_TOPOLOGY, {"triangles": tri}, {})["topology"]
+        self.wings = _apply(nvdiffrast.BUILD_WINGS, {"triangles": tri}, {})["wings"]
 
     def is_of(self, tri: Tensor) -> bool:
         """Comparing the values waits for the device, so it is done only for another tensor."""
@@ -272,11 +272,11 @@ def antialias(
     _expect("antialias", (_TopologyHash, NoneType), topology_hash=topology_hash)
     if topology_hash is not None and not topology_hash.is_of(tri):
         raise ArgumentError("antialias: `topology_hash` must be of `tri`, but is of another mesh")
-    topology = None if topology_hash is None else topology_hash.topology
+    wings = None if topology_hash is None else topology_hash.wings
     picture = {"packed": rast, "positions": pos, "triangles": tri}
-    options = {"position_gradient_scale": float(pos_gradient_boost), "damped_gradients": True}
-    blended: Tensor = mesh.blend_silhouettes(_apply, [color], picture, topology, options)[0]
-    return blended
+    picture |= _apply(nvdiffrast.FIND_SILHOUETTES, {**picture, "wings": wings}, {})
+    options = {"pos_gradient_boost": float(pos_gradient_boost)}
+    return _apply(nvdiffrast.ANTIALIAS_SILHOUETTES, picture | {"color": color}, options)["blended"]
 
 
 def _apply(operator: Operator, inputs: Arrays, options: Options) -> dict[str, Tensor]:

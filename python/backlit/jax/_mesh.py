@@ -99,7 +99,7 @@ def texture(
 
 
 def build_topology(triangles: Array) -> Array:
-    """The vertex across each edge of `triangles` [T, 3], for `antialias` to reuse."""
+    """The triangle across each edge of `triangles` [T, 3], for `antialias` to reuse."""
     return apply(mesh.BUILD_TOPOLOGY, {"triangles": triangles}, {})["topology"]
 
 
@@ -111,7 +111,7 @@ def antialias(
     *,
     topology: Array | None = None,
 ) -> Any:
-    """Blends `color` [N, H, W, C], or each of a list, across silhouettes."""
+    """Blends `color` [N, H, W, C], or each of a list, across silhouettes and intersections."""
     return mesh.antialias(apply, color, raster, positions, triangles, topology)
 
 

@@ -119,7 +119,7 @@ def interpolate(
 
 
 def build_topology(triangles: Tensor) -> Tensor:
-    """The vertex across each edge of `triangles` [T, 3], for `antialias` to reuse.
+    """The triangle across each edge of `triangles` [T, 3], for `antialias` to reuse.
 
     The result is int32 [T, 3], with -1 for an edge that has no neighbour. Edge k lies opposite
     vertex k, and neighbours are found by index, not by position.
@@ -154,12 +154,12 @@ def antialias(
     *,
     topology: Tensor | None = None,
 ) -> object:
-    """Blends pixels across silhouettes, which makes coverage differentiable.
+    """Blends pixels across silhouettes and intersections, which makes visibility differentiable.
 
     Gradients go to `color` and `positions`.
 
     Args:
-        color: [N, H, W, C]. A list of images shares one search for silhouettes, and gives a list.
+        color: [N, H, W, C]. A list of images shares one search for the edges, and gives a list.
         raster: From `rasterize`, or one of `rasterize_layers`.
         positions: [N, V, 4] or [V, 4], as they were rasterized.
         triangles: [T, 3], as they were rasterized.

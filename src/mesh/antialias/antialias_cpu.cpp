@@ -1,4 +1,5 @@
-#include "mesh/antialias/antialias.h"
+#include "mesh/antialias/boundary.h"
+#include "mesh/antialias/silhouettes.h"
 #include "mesh/antialias/topology.h"
 #include "mesh/pixels_cpu.h"
 
@@ -17,15 +18,32 @@ void for_each_marked(Cpu& cpu, const Extent& extent, const uint32_t* marks, cons
   });
 }
 
-void fill_topology(Cpu& cpu, const Triangles& triangles, int32_t* topology) {
-  run_topology_passes(cpu, triangles, topology);
+void fill_topology(Cpu& cpu, const Triangles& triangles, Across across, int32_t* topology) {
+  run_topology_passes(cpu, triangles, across, topology);
 }
+
+template void for_each_pixel(Cpu&, const Extent&, const FindSuspects<float>&);
+template void for_each_pixel(Cpu&, const Extent&, const FindSuspects<double>&);
+template void for_each_marked(Cpu&, const Extent&, const uint32_t*, const ConfirmSuspects<float>&);
+template void for_each_marked(Cpu&, const Extent&, const uint32_t*, const ConfirmSuspects<double>&);
+template void for_each_marked(Cpu&, const Extent&, const uint32_t*,
+                              const Blend<Boundaries<float>>&);
+template void for_each_marked(Cpu&, const Extent&, const uint32_t*,
+                              const Blend<Boundaries<double>>&);
+template void for_each_marked(Cpu&, const Extent&, const uint32_t*,
+                              const BlendBackward<Boundaries<float>>&);
+template void for_each_marked(Cpu&, const Extent&, const uint32_t*,
+                              const BlendBackward<Boundaries<double>>&);
 
 template void for_each_pixel(Cpu&, const Extent&, const FindSilhouettes<float>&);
 template void for_each_pixel(Cpu&, const Extent&, const FindSilhouettes<double>&);
-template void for_each_marked(Cpu&, const Extent&, const uint32_t*, const Blend<float>&);
-template void for_each_marked(Cpu&, const Extent&, const uint32_t*, const Blend<double>&);
-template void for_each_marked(Cpu&, const Extent&, const uint32_t*, const BlendBackward<float>&);
-template void for_each_marked(Cpu&, const Extent&, const uint32_t*, const BlendBackward<double>&);
+template void for_each_marked(Cpu&, const Extent&, const uint32_t*,
+                              const Blend<Silhouettes<float>>&);
+template void for_each_marked(Cpu&, const Extent&, const uint32_t*,
+                              const Blend<Silhouettes<double>>&);
+template void for_each_marked(Cpu&, const Extent&, const uint32_t*,
+                              const BlendBackward<Silhouettes<float>>&);
+template void for_each_marked(Cpu&, const Extent&, const uint32_t*,
+                              const BlendBackward<Silhouettes<double>>&);
 
 }  // namespace backlit::mesh

@@ -1,4 +1,4 @@
-// The vertex across each edge of each triangle.
+// What lies across each edge of each triangle.
 //
 // An edge's wings are the distinct third vertices of the triangles that contain it. The first two,
 // in the order of the triangles, face each other; any others face nothing. Three passes over a hash
@@ -11,10 +11,13 @@
 
 namespace backlit::mesh {
 
+enum class Across : uint8_t { Triangle, Vertex };
+
 struct TopologyBuilder {
   static constexpr uint32_t kNone = ~0U;
 
   Triangles triangles;
+  Across across;
   uint32_t* table;  ///< Each edge's first half-edge.
   uint32_t slot_mask;
   uint32_t* seconds;  ///< At an edge's first half-edge, the first one with another wing.
@@ -75,9 +78,10 @@ struct TopologyBuilder {
       const uint32_t first = links[index];
       const int first_wing = half_edge(first).wing;
       const int second_wing = seconds[first] != kNone ? half_edge(seconds[first]).wing : -1;
-      links[index] = edge.wing == first_wing    ? second_wing
-                     : edge.wing == second_wing ? first_wing
-                                                : -1;
+      const bool is_first = edge.wing == first_wing;
+      if (second_wing < 0 || !(is_first || edge.wing == second_wing)) links[index] = kNone;
+      else if (across == Across::Vertex) links[index] = is_first ? second_wing : first_wing;
+      else links[index] = (is_first ? seconds[first] : first) / 3;
     }
   }
 };
@@ -92,19 +96,21 @@ struct TopologyPass {
 
 /// Needs the back end's `for_each`.
 template <class Backend>
-void run_topology_passes(Backend& backend, const Triangles& triangles, int32_t* topology) {
+void run_topology_passes(Backend& backend, const Triangles& triangles, Across across,
+                         int32_t* topology) {
   const int64_t half_edges = int64_t{3} * triangles.count;
   const auto slots = static_cast<int64_t>(std::bit_ceil(uint64_t{4} * triangles.count));
   auto* memory = backend.template scratch<uint32_t>(slots + half_edges);
   backend.fill_bytes(memory, 0xff, (slots + half_edges) * sizeof(uint32_t));
-  const TopologyBuilder builder{triangles, memory, static_cast<uint32_t>(slots - 1), memory + slots,
-                                reinterpret_cast<uint32_t*>(topology)};
+  const TopologyBuilder builder{triangles,      across,
+                                memory,         static_cast<uint32_t>(slots - 1),
+                                memory + slots, reinterpret_cast<uint32_t*>(topology)};
   for_each(backend, half_edges, TopologyPass<0>{builder});
   for_each(backend, half_edges, TopologyPass<1>{builder});
   for_each(backend, half_edges, TopologyPass<2>{builder});
 }
 
-void fill_topology(Cpu& cpu, const Triangles& triangles, int32_t* topology);
-void fill_topology(Cuda& cuda, const Triangles& triangles, int32_t* topology);
+void fill_topology(Cpu& cpu, const Triangles& triangles, Across across, int32_t* topology);
+void fill_topology(Cuda& cuda, const Triangles& triangles, Across across, int32_t* topology);
 
 }  // namespace backlit::mesh

@@ -44,15 +44,6 @@ struct PixelGrid {
   Vec2<Real> half_pixel;
 };
 
-/// A power of two that brings a positive `magnitude` near one.
-template <class Real>
-BACKLIT_HD Real normalising_scale(Real magnitude) {
-  using Bits = std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>;
-  const auto exponent_mask = bit_cast<Bits>(std::numeric_limits<Real>::infinity());
-  const Bits exponent = bit_cast<Bits>(max(magnitude, std::numeric_limits<Real>::min()));
-  return bit_cast<Real>(~exponent & exponent_mask);
-}
-
 template <class Real>
 class TriangleAtPixel {
  public:
@@ -92,7 +83,8 @@ class TriangleAtPixel {
     const Real damping = damped ? std::copysign(Real(1e-6) * scale_ * scale_, total_.z) : 0;
     const Real per_total = safe_reciprocal(total_.z + damping);
     const Vec2<Real> unlimited = per_total * Vec2<Real>{planes_.x.z, planes_.y.z};
-    const Vec2<Real> uv = damped ? unlimited : limit(unlimited);
+    const bool limited = !damped && !is_speck(unlimited);
+    const Vec2<Real> uv = limited ? limit(unlimited) : unlimited;
 
     // From the derivatives to the planes' slopes, and to u and v.
     const Vec2<Real> grad_du =
@@ -102,7 +94,7 @@ class TriangleAtPixel {
     const Vec2<Real> total_slope{total_.x, total_.y};
     Vec2<Real> grad_uv =
         grad.barycentrics - Vec2<Real>{dot(grad_du, total_slope), dot(grad_dv, total_slope)};
-    if (!damped) grad_uv = limit_backward(unlimited, grad_uv);
+    if (limited) grad_uv = limit_backward(unlimited, grad_uv);
 
     // From u and v to the weights.
     const Vec2<Real> grad_slope = -(uv.x * grad_du + uv.y * grad_dv);
@@ -159,6 +151,19 @@ class TriangleAtPixel {
     const Real sum = each.x + each.y;
     if (sum > 1) grad = (grad.x - grad.y) * reciprocal(sum * sum) * Vec2<Real>{each.y, -each.x};
     return {each.x == uv.x ? grad.x : 0, each.y == uv.y ? grad.y : 0};
+  }
+
+  /// Whether the whole triangle is within a pixel of the centre, and not seen edge-on. So many
+  /// centres fall outside such triangles that gradients would come out too small if the limits
+  /// stopped them.
+  [[nodiscard]] BACKLIT_HD bool is_speck(const Vec2<Real>& uv) const {
+    bool speck = max(abs(uv.x), abs(uv.y)) < 4;
+    BACKLIT_UNROLL
+    for (int k = 0; k < 3; ++k) {
+      const Vec3<Real> p = points_[k];
+      speck &= (abs(p.x) < pixel_size_.x * p.z) & (abs(p.y) < pixel_size_.y * p.z);
+    }
+    return speck;
   }
 
   [[nodiscard]] BACKLIT_HD Corners<Real> weights() const {

@@ -1,0 +1,115 @@
+// Blending across the edges between marked pixels, and its adjoint (Laine et al. 2020, "Modular
+// Primitives for High-Performance Differentiable Rendering"). The pixel that an edge cuts takes its
+// share of the other's colour. Each pixel gathers its own corrections, so colours need no atomics.
+//
+// `Edges` knows where the edges lie. Its `for_each_pair(pixel, directions, body)` calls `body` with
+// pairs that derive from `PixelPair`, and its `move(pair, grad_share, grad_positions)` is the
+// adjoint of a pair's share, for those that are `movable`.
+#pragma once
+
+#include "mesh/antialias/marks.h"
+#include "mesh/geometry.h"
+#include "mesh/raster.h"
+
+namespace backlit::mesh {
+
+/// A mesh and its picture.
+template <class Real>
+struct Picture {
+  Picture(const Mesh& mesh, const Raster& raster, const Extent& extent)
+      : geometry(mesh), raster(raster), extent(extent) {}
+
+  Geometry<Real> geometry;
+  RasterReader<Real> raster;
+  Extent extent;
+};
+
+template <class Real>
+struct PixelPair {
+  Pixel first;
+  Pixel second;
+
+  /// The first colour's excess over the second is added, times this, to the second pixel if this is
+  /// positive, and otherwise to the first.
+  Real share;
+
+  [[nodiscard]] BACKLIT_HD int64_t receiver() const {
+    return share > 0 ? second.index : first.index;
+  }
+};
+
+/// Adds `term(c)` to each channel. Several terms are formed before any is stored, or each of their
+/// loads would have to wait for the store before it.
+template <class Real, class Term>
+BACKLIT_HD void add_to_channels(Real* values, int64_t channels, const Term& term) {
+  for (int64_t first = 0; first < channels; first += 4) {
+    Vec4<Real> sums{};
+    BACKLIT_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      if (first + i < channels) sums[i] = values[first + i] + term(first + i);
+    }
+    BACKLIT_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      if (first + i < channels) values[first + i] = sums[i];
+    }
+  }
+}
+
+/// `blended` starts as a copy of `colors`.
+template <class Edges>
+struct Blend {
+  using Real = typename Edges::Real;
+
+  Edges edges;
+  int64_t channels;
+  const Real* colors;
+  Real* blended;
+
+  BACKLIT_HD void operator()(const Pixel& pixel, uint32_t directions) const {
+    edges.for_each_pair(pixel, directions, [&](const auto& pair) {
+      if (pair.receiver() != pixel.index) return;
+      const Real* first = colors + pair.first.index * channels;
+      const Real* second = colors + pair.second.index * channels;
+      add_to_channels(blended + pixel.index * channels, channels,
+                      [&](int64_t c) { return pair.share * (first[c] - second[c]); });
+    });
+  }
+};
+
+/// `grad_colors` starts as a copy of `grad_blended`.
+template <class Edges>
+struct BlendBackward {
+  using Real = typename Edges::Real;
+
+  Edges edges;
+  int64_t channels;
+  const Real* colors;
+  const Real* grad_blended;
+  Real* grad_colors;
+  Accumulator<Real> grad_positions;
+
+  void use_private_sums() { grad_positions = grad_positions.for_this_thread(); }
+
+  BACKLIT_HD void operator()(const Pixel& pixel, uint32_t directions) const {
+    edges.for_each_pair(pixel, directions, [&](const auto& pair) {
+      const bool first = pair.first.index == pixel.index;
+      const Real* grad = grad_blended + pair.receiver() * channels;
+      if (first && grad_positions && pair.movable()) {
+        Real grad_share = 0;
+        for (int64_t c = 0; c < channels; ++c) {
+          grad_share += grad[c] * (colors[pair.first.index * channels + c] -
+                                   colors[pair.second.index * channels + c]);
+        }
+        if (grad_share != 0) edges.move(pair, grad_share, grad_positions);
+      }
+
+      // A deterministic sum visits every pixel twice.
+      if (grad_colors == nullptr || grad_positions.measuring()) return;
+      const Real share = first ? pair.share : -pair.share;
+      add_to_channels(grad_colors + pixel.index * channels, channels,
+                      [&](int64_t c) { return share * grad[c]; });
+    });
+  }
+};
+
+}  // namespace backlit::mesh

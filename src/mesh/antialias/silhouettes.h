@@ -1,0 +1,208 @@
+// The edges that the drop-in for nvdiffrast blends across (Laine et al. 2020): the silhouette edges
+// of the very triangle that the nearer of two pixels shows.
+//
+// Coordinates are (r, q), in pixels: the front pixel's centre is (0, 0) and its neighbour's (1, 0).
+#pragma once
+
+#include "mesh/antialias/blend.h"
+
+namespace backlit::mesh {
+
+/// Projects to pixels, measured from one pixel's centre.
+template <class Real>
+class Projection {
+ public:
+  BACKLIT_HD Projection(const Extent& extent, const Pixel& pixel)
+      : half_size_(Real(0.5) * cast<Real>(Vec2<int>{extent.width, extent.height})),
+        offset_(half_size_ - cast<Real>(Vec2<int>{pixel.x, pixel.y}) - Vec2<Real>{0.5, 0.5}) {}
+
+  BACKLIT_HD Vec2<Real> operator()(const Vec4<Real>& p) const {
+    return place({p.x / p.w, p.y / p.w});
+  }
+
+  BACKLIT_HD Corners<Vec2<Real>> operator()(const Corners<Vec4<Real>>& corners) const {
+    return {(*this)(corners.x), (*this)(corners.y), (*this)(corners.z)};
+  }
+
+  /// Quicker, for tests whose ties do not matter.
+  [[nodiscard]] BACKLIT_HD Vec2<Real> roughly(const Vec4<Real>& p) const {
+    return place(reciprocal(p.w) * Vec2<Real>{p.x, p.y});
+  }
+
+  [[nodiscard]] BACKLIT_HD Vec4<Real> backward(const Vec4<Real>& p, const Vec2<Real>& grad) const {
+    const Real per_w = 1 / p.w;
+    const Vec2<Real> g = per_w * half_size_ * grad;
+    return {g.x, g.y, 0, -per_w * (g.x * p.x + g.y * p.y)};
+  }
+
+ private:
+  [[nodiscard]] BACKLIT_HD Vec2<Real> place(const Vec2<Real>& ndc) const {
+    return {std::fma(ndc.x, half_size_.x, offset_.x), std::fma(ndc.y, half_size_.y, offset_.y)};
+  }
+
+  Vec2<Real> half_size_;
+  Vec2<Real> offset_;
+};
+
+template <class Real>
+struct Crossing {
+  int edge;  ///< The one opposite this vertex; -1 if none counts.
+  Vec2<Real> from;
+  Vec2<Real> to;
+  Real distance;  ///< r where the edge meets q = 0.
+
+  /// Of the edges that meet the line through the two centres, the one that does so furthest on. It
+  /// counts if it is steep, which leaves shallow ones to the other axis, and if it passes between
+  /// the centres, give or take the rasterizer's snapping.
+  static BACKLIT_HD Crossing find(const Corners<Vec2<Real>>& projected, Direction direction) {
+    Crossing best{.edge = -1, .distance = -kInfinity<Real>};
+    BACKLIT_UNROLL
+    for (int k = 0; k < 3; ++k) {
+      const Vec2<Real> from = direction.align(projected[(k + 1) % 3]);
+      const Vec2<Real> to = direction.align(projected[(k + 2) % 3]);
+      if ((from.y >= 0) == (to.y >= 0)) continue;
+      const Real distance =
+          (rounded_product(from.x, to.y) - rounded_product(to.x, from.y)) / (to.y - from.y);
+      if (distance > best.distance) best = {k, from, to, distance};
+    }
+    const Vec2<Real> along = best.to - best.from;
+    const bool between = best.distance > Real(-1) / 16 && best.distance < Real(17) / 16;
+    if (!between || abs(along.y) < abs(along.x)) best.edge = -1;
+    return best;
+  }
+
+  [[nodiscard]] BACKLIT_HD Real share() const { return clamp<Real>(distance, 0, 1) - Real(0.5); }
+
+  /// The gradients of `from` and `to`. They are damped for short edges.
+  [[nodiscard]] BACKLIT_HD Vec2<Vec2<Real>> share_backward(Real grad) const {
+    const Real rise = to.y - from.y;
+    const Real per_rise = 1 / (rise + std::copysign(Real(1e-3), rise));
+    const Real damped = distance * rise * per_rise;
+    return {grad * per_rise * Vec2<Real>{to.y, damped - to.x},
+            grad * per_rise * Vec2<Real>{-from.y, from.x - damped}};
+  }
+};
+
+/// Of two pixels, the front one is covered and not deeper. A tie goes to the later pixel.
+template <class Real>
+BACKLIT_HD bool is_front(const RasterReader<Real>& raster, const Pixel& pixel, int triangle,
+                         const Pixel& neighbour, int neighbours_triangle) {
+  if (triangle < 0 || neighbours_triangle < 0) return triangle >= 0;
+  const Real depth = raster.depth(pixel.index);
+  const Real other = raster.depth(neighbour.index);
+  return pixel.index < neighbour.index ? depth < other : !(other < depth);
+}
+
+/// Each pixel looks at its own triangle, once for all four neighbours.
+template <class Real>
+struct FindSilhouettes {
+  static constexpr int kRegisters = 40;
+
+  Picture<Real> picture;
+  const int32_t* wing_vertices;
+  uint32_t* marks;
+
+  template <class Lanes>
+  BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
+    const auto& [geometry, raster, extent] = picture;
+    const int triangle = pixel.inside ? raster.triangle(pixel.index) : -1;
+    if (!in_range(triangle, geometry.triangles.count)) return;
+
+    const Corners<int> vertices = geometry.triangles[triangle];
+    const Corners<int> wings = load_row<3>(wing_vertices, triangle);
+    if (!geometry.vertices.has(vertices)) return;
+    const Corners<Vec4<Real>> corners = geometry.corners(pixel.image, vertices);
+    const Projection<Real> project(extent, pixel);
+    const uint32_t silhouettes = silhouette_edges(pixel.image, corners, wings, project);
+    if (silhouettes == 0) return;
+
+    for (int d = 0; d < 4; ++d) {
+      const Direction direction{d};
+      const Pixel neighbour = direction.from(pixel, extent);
+      const int other = neighbour.inside ? raster.triangle(neighbour.index) : triangle;
+      if (other == triangle || !is_front(raster, pixel, triangle, neighbour, other)) continue;
+      const int edge = Crossing<Real>::find(project(corners), direction).edge;
+      if (edge < 0 || (silhouettes >> edge & 1) == 0) continue;
+      Marks::set_pair(marks, extent, pixel, direction);
+    }
+  }
+
+  /// A bit for each edge that has no triangle across it, or one that folds back on this one's side.
+  [[nodiscard]] BACKLIT_HD uint32_t silhouette_edges(int image, const Corners<Vec4<Real>>& corners,
+                                                     const Corners<int>& wings,
+                                                     const Projection<Real>& project) const {
+    const Corners<Vec2<Real>> p{project.roughly(corners.x), project.roughly(corners.y),
+                                project.roughly(corners.z)};
+    const bool positive = cross(p.y - p.x, p.z - p.x) > 0;
+    uint32_t bits = 0;
+    BACKLIT_UNROLL
+    for (int k = 0; k < 3; ++k) {
+      const bool exists = in_range(wings[k], picture.geometry.vertices.count);
+      const Vec2<Real> wing =
+          project.roughly(exists ? picture.geometry.position(image, wings[k]) : corners[k]);
+      const Vec2<Real> from = p[(k + 1) % 3];
+      const Real side = cross(p[(k + 2) % 3] - from, wing - from);
+      if (!exists || !(positive ? side < 0 : side > 0)) bits |= 1U << k;
+    }
+    return bits;
+  }
+};
+
+template <class R>
+struct Silhouettes {
+  using Real = R;
+
+  /// Its first pixel is the front one.
+  struct Pair : PixelPair<Real> {
+    Direction direction;
+    Corners<int> vertices;
+    Crossing<Real> crossing;
+
+    /// Half of the edges that lie exactly on a pixel's border are not.
+    [[nodiscard]] BACKLIT_HD bool movable() const {
+      return crossing.distance > 0 && crossing.distance < 1 &&
+             !(this->share == 0 && direction.sign() > 0);
+    }
+  };
+
+  Picture<Real> picture;
+  Real position_gradient_scale = 1;
+
+  template <class Body>
+  BACKLIT_HD void for_each_pair(const Pixel& pixel, uint32_t directions, const Body& body) const {
+    const auto& [geometry, raster, extent] = picture;
+    for (; pixel.inside && directions != 0; directions &= directions - 1) {
+      const Direction direction{lowest_bit(directions)};
+      Pair pair{{pixel, direction.from(pixel, extent)}, direction};
+      if (!pair.second.inside) continue;
+      int triangle = raster.triangle(pixel.index);
+      const int other = raster.triangle(pair.second.index);
+      if (!is_front(raster, pixel, triangle, pair.second, other)) {
+        pair = {{pair.second, pixel}, direction.reversed()};
+        triangle = other;
+      }
+      pair.vertices = geometry.triangles[triangle];
+      if (!geometry.vertices.has(pair.vertices)) continue;
+      const Projection<Real> project(extent, pair.first);
+      pair.crossing = Crossing<Real>::find(project(geometry.corners(pixel.image, pair.vertices)),
+                                           pair.direction);
+      pair.share = pair.crossing.share();
+      if (pair.crossing.edge >= 0) body(pair);
+    }
+  }
+
+  BACKLIT_HD void move(const Pair& pair, Real grad_share,
+                       const Accumulator<Real>& grad_positions) const {
+    const auto grad_ends = pair.crossing.share_backward(position_gradient_scale * grad_share);
+    const Projection<Real> project(picture.extent, pair.first);
+    BACKLIT_UNROLL
+    for (int end = 0; end < 2; ++end) {
+      const int vertex = pair.vertices[(pair.crossing.edge + 1 + end) % 3];
+      grad_positions.add_row(picture.geometry.vertices.row(pair.first.image, vertex),
+                             project.backward(picture.geometry.position(pair.first.image, vertex),
+                                              pair.direction.align_backward(grad_ends[end])));
+    }
+  }
+};
+
+}  // namespace backlit::mesh
