@@ -101,7 +101,8 @@ def test_two_ranks_follow_one_process_with_the_same_batch(tmp_path):
     # Views of unlike sizes are drawn singly by one process too, so its sums have the same bits.
     # Views of one size are drawn together, and round differently; one step shows that they agree.
     unlike = write_capture(tmp_path / "unlike", torus(), [(24 + i, 32) for i in range(7)], count=7)
-    alike = write_capture(tmp_path / "alike", torus(), count=5)
+    # Triangles smaller than a pixel would sample the atlas on its kinks, where rounding picks a slope.
+    alike = write_capture(tmp_path / "alike", torus(), [(128, 128)], count=5)
     jobs = {
         f"{kind}-{folder.name}": {"kind": kind, "source": str(folder), **SMALL, "steps": steps}
         for kind in KINDS
