@@ -101,7 +101,7 @@ def test_two_ranks_follow_one_process_with_the_same_batch(tmp_path):
     # Views of unlike sizes are drawn singly by one process too, so its sums have the same bits.
     # Views of one size are drawn together, and round differently; one step shows that they agree.
     unlike = write_capture(tmp_path / "unlike", torus(), [(24 + i, 32) for i in range(7)], count=7)
-    # Triangles smaller than a pixel would sample the atlas on its kinks, where rounding picks a slope.
+    # Sub-pixel triangles would sample the atlas on its kinks, where rounding picks the slope.
     alike = write_capture(tmp_path / "alike", torus(), [(128, 128)], count=5)
     jobs = {
         f"{kind}-{folder.name}": {"kind": kind, "source": str(folder), **SMALL, "steps": steps}
