@@ -35,6 +35,8 @@ target_compile_options(backlit_options INTERFACE
   "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:-ffp-contract=off;-fno-math-errno;-fno-trapping-math>"
   # GCC 12 reports an overlap in every `"text" + std::string`.
   "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-psabi;-Wno-restrict>"
+  # By default GCC gives up vectorising a loop that chooses among more than four values.
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=max-tree-if-conversion-phi-args=64>"
   "$<$<COMPILE_LANG_AND_ID:CXX,MSVC>:/fp:precise;/permissive->"
   # Diagnostic 128 is for the general code that follows a special case's `if constexpr ... return`.
   "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;--diag-suppress=128>")

@@ -1,6 +1,7 @@
 // The CPU's schedule for per-pixel bodies: runs of pixels in memory order, shared among threads.
 #pragma once
 
+#include "core/columns.h"
 #include "core/parallel.h"
 #include "mesh/pixels.h"
 
@@ -35,21 +36,76 @@ Body for_this_thread(Body body) {
   return body;
 }
 
+/// Up to `kBatchSize` pixels that follow each other in a row.
+struct Run {
+  Pixel first;
+  int count;
+
+  BACKLIT_HD Pixel operator[](int i) const {
+    return {first.index + i, first.image, first.x + i, first.y, true};
+  }
+};
+
+BACKLIT_HD bool all_empty(const int* triangles, int count) {
+  int signs = -1;
+  for (int i = 0; i < count; ++i) signs &= triangles[i];
+  return signs < 0;
+}
+
+/// Sums the terms of consecutive pixels that show one triangle, and hands in only the totals.
+template <class Real, int N>
+class CornerSums {
+ public:
+  BACKLIT_HD explicit CornerSums(const Accumulator<Real>& accumulator)
+      : accumulator_(accumulator) {}
+
+  [[nodiscard]] BACKLIT_HD int triangle() const { return triangle_; }
+
+  BACKLIT_HD void start(int triangle, const Corners<int64_t>& rows) {
+    hand_in();
+    triangle_ = triangle;
+    rows_ = rows;
+    totals_ = {};
+  }
+
+  BACKLIT_HD void add(const Corners<Vec<Real, N>>& terms) { totals_ += terms; }
+
+  BACKLIT_HD void hand_in() const {
+    if (triangle_ < 0) return;
+    BACKLIT_UNROLL
+    for (int k = 0; k < 3; ++k) accumulator_.add_row(rows_[k], totals_[k]);
+  }
+
+ private:
+  Accumulator<Real> accumulator_;
+  int triangle_ = -1;
+  Corners<int64_t> rows_{};
+  Corners<Vec<Real, N>> totals_{};
+};
+
+/// Runs a body on the pixels of a run. The busiest bodies have overloads that work in stages.
+template <class Body>
+void visit(const Body& body, Run run) {
+  vectorized([&] {
+    for (int i = 0; i < run.count; ++i) body(run[i], SingleLane{});
+  });
+}
+
+/// The runs do not depend on the number of threads.
 template <class Body>
 void for_each_pixel(Cpu& cpu, const Extent& extent, const Body& body) {
-  parallel_for(cpu, extent.count(), 4096, [&](int64_t begin, int64_t end) {
-    vectorized([&] {
-      const Body local = for_this_thread(body);
-      for (int64_t row = begin / extent.width; row * extent.width < end; ++row) {
-        const auto image = static_cast<int>(row / extent.height);
-        const auto y = static_cast<int>(row % extent.height);
-        const int64_t first = row * extent.width;
-        const int64_t stop = min(end, first + extent.width);
-        for (int64_t index = max(begin, first); index < stop; ++index) {
-          local(Pixel{index, image, static_cast<int>(index - first), y, true}, SingleLane{});
-        }
+  parallel_for(cpu, extent.count(), 8192, [&](int64_t begin, int64_t end) {
+    const Body local = for_this_thread(body);
+    for (int64_t row = begin / extent.width; row * extent.width < end; ++row) {
+      const auto image = static_cast<int>(row / extent.height);
+      const auto y = static_cast<int>(row % extent.height);
+      const int64_t first = row * extent.width;
+      const int64_t stop = min(end, first + extent.width);
+      for (int64_t index = max(begin, first); index < stop; index += kBatchSize) {
+        visit(local, Run{{index, image, static_cast<int>(index - first), y, true},
+                         static_cast<int>(min<int64_t>(stop - index, kBatchSize))});
       }
-    });
+    }
   });
 }
 

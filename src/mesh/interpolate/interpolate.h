@@ -147,21 +147,23 @@ struct Buffer {
   Real* derivatives;
 
   BACKLIT_BODY void write(const Pixel& pixel, const Shown<Real>& shown) const {
+    attributes.with_width([&](auto width) { write_groups<decltype(width)::value>(pixel, shown); });
+  }
+
+  template <int N>
+  BACKLIT_BODY void write_groups(const Pixel& pixel, const Shown<Real>& shown) const {
     const bool covered = attributes.vertices.has(shown.vertices);
-    attributes.with_width([&](auto width) {
-      constexpr int kWidth = decltype(width)::value;
-      BACKLIT_DO_NOT_UNROLL
-      for (int group = 0; group < attributes.groups; ++group) {
-        Varying<Real, kWidth> result{};
-        if (covered) {
-          const Corners<int64_t> rows = attributes.rows(pixel.image, shown.vertices, group);
-          result = blend(attributes.template corners<kWidth>(rows), shown.weights);
-        }
-        const int64_t row = pixel.index * attributes.groups + group;
-        if (values != nullptr) store_row(values, row, result.value);
-        if (derivatives != nullptr) store_row(derivatives, row, result.derivatives);
+    BACKLIT_DO_NOT_UNROLL
+    for (int group = 0; group < attributes.groups; ++group) {
+      Varying<Real, N> result{};
+      if (covered) {
+        const Corners<int64_t> rows = attributes.rows(pixel.image, shown.vertices, group);
+        result = blend(attributes.template corners<N>(rows), shown.weights);
       }
-    });
+      const int64_t row = pixel.index * attributes.groups + group;
+      if (values != nullptr) store_row(values, row, result.value);
+      if (derivatives != nullptr) store_row(derivatives, row, result.derivatives);
+    }
   }
 };
 
@@ -177,19 +179,23 @@ struct BufferBackward {
   BACKLIT_BODY void write_backward(const Pixel& pixel, const Shown<Real>& shown, Lanes lanes,
                                    Weights<Real>& grad_weights) const {
     attributes.with_width([&](auto width) {
-      constexpr int kWidth = decltype(width)::value;
-      BACKLIT_DO_NOT_UNROLL
-      for (int group = 0; group < attributes.groups; ++group) {
-        const int64_t row = pixel.index * attributes.groups + group;
-        Varying<Real, kWidth> grad{};
-        if (shown.triangle >= 0) {
-          if (grad_values != nullptr) grad.value = load_row<kWidth>(grad_values, row);
-          if (grad_derivatives != nullptr)
-            grad.derivatives = load_row<2 * kWidth>(grad_derivatives, row);
-        }
-        group_backward(pixel, shown, group, grad, lanes, grad_weights);
-      }
+      write_groups_backward<decltype(width)::value>(pixel, shown, lanes, grad_weights);
     });
+  }
+
+  template <int N, class Lanes>
+  BACKLIT_BODY void write_groups_backward(const Pixel& pixel, const Shown<Real>& shown, Lanes lanes,
+                                          Weights<Real>& grad_weights) const {
+    BACKLIT_DO_NOT_UNROLL
+    for (int group = 0; group < attributes.groups; ++group) {
+      const int64_t row = pixel.index * attributes.groups + group;
+      Varying<Real, N> grad{};
+      if (shown.triangle >= 0) {
+        if (grad_values != nullptr) grad.value = load_row<N>(grad_values, row);
+        if (grad_derivatives != nullptr) grad.derivatives = load_row<2 * N>(grad_derivatives, row);
+      }
+      group_backward(pixel, shown, group, grad, lanes, grad_weights);
+    }
   }
 
   template <int N, class Lanes>
@@ -246,7 +252,11 @@ struct InterpolateBackward {
       for (int b = 0; b < buffer_count; ++b)
         buffers[b].write_backward(pixel, shown, lanes, grad_weights);
     }
-    if (!pixel.inside || buffers[0].grad_attributes.measuring()) return;
+    if (pixel.inside) store(pixel, grad_weights);
+  }
+
+  BACKLIT_HD void store(const Pixel& pixel, const Weights<Real>& grad_weights) const {
+    if (buffers[0].grad_attributes.measuring()) return;
 
     const auto [grad_u, grad_v] = grad_weights.value;
     if (grad_packed != nullptr)

@@ -19,6 +19,11 @@ struct Surface {
   Vec4<Real> derivatives;
 };
 
+template <class Real>
+BACKLIT_HD bool is_zero(const Surface<Real>& surface) {
+  return is_zero(surface.barycentrics) && surface.depth == 0 && is_zero(surface.derivatives);
+}
+
 /// The pixels' centres in normalised device coordinates.
 template <class Real>
 struct PixelGrid {

@@ -107,8 +107,9 @@ struct SnappedTriangle {
   }
 
   /// Makes the area positive. Returns whether there is anything to draw.
+  template <class Int = int64_t>
   BACKLIT_HD bool orient(bool cull_back_faces) {
-    const auto signed_area = area<int64_t>();
+    const Int signed_area = area<Int>();
     if (signed_area >= 0) return signed_area > 0;
     swap(corners.y, corners.z);
     swap(depths.y, depths.z);

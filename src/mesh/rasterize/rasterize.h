@@ -84,8 +84,12 @@ struct RasterWriter {
       const auto corners = geometry.corners(pixel.image, geometry.triangles[triangle]);
       surface = TriangleAtPixel<Real>(corners, grid, pixel).surface();
     }
+    store(pixel.index, triangle, surface);
+    if (layer != nullptr) layer[pixel.index] = word;
+  }
 
-    const int64_t i = pixel.index;
+  /// All but the layer.
+  BACKLIT_HD void store(int64_t i, int triangle, const Surface<Real>& surface) const {
     if (packed != nullptr) {
       const auto [u, v] = surface.barycentrics;
       store_row(packed, i, Vec4<Real>{u, v, surface.depth, encode_triangle<Real>(triangle)});
@@ -95,7 +99,6 @@ struct RasterWriter {
     if (barycentrics != nullptr) store_row(barycentrics, i, surface.barycentrics);
     if (depths != nullptr) depths[i] = surface.depth;
     if (mask != nullptr) mask[i] = triangle >= 0;
-    if (layer != nullptr) layer[i] = word;
   }
 
   PixelGrid<Real> grid;
@@ -120,8 +123,7 @@ BACKLIT_BODY void move_corners(const Geometry<Real>& geometry, const PixelGrid<R
                                const Pixel& pixel, int triangle, const Surface<Real>& grad,
                                bool damped, const Accumulator<Real>& grad_positions, Lanes lanes) {
   const Corners<int> vertices = geometry.triangles[triangle];
-  const bool active = geometry.vertices.has(vertices) &&
-                      !(is_zero(grad.barycentrics) && grad.depth == 0 && is_zero(grad.derivatives));
+  const bool active = geometry.vertices.has(vertices) && !is_zero(grad);
   if (!lanes.any(active)) return;
 
   Corners<Vec4<Real>> terms{};

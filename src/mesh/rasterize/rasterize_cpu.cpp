@@ -2,109 +2,104 @@
 // draw and write a band at a time: its depth buffer stays in cache and needs no atomics.
 #include <vector>
 
-#include "mesh/pixels_cpu.h"
-#include "mesh/rasterize/rasterize.h"
+#include "mesh/rasterize/band_cpu.h"
+#include "mesh/rasterize/surfaces_cpu.h"
 
 namespace backlit::mesh {
 namespace {
 
-constexpr int kLanes =
-    8;  ///< Pixels that are tested together: one AVX2 register, or two of NEON's.
 constexpr int kTrianglesPerTask = 2048;
 
 /// Images go through in groups of about this many triangles, which keeps the bins in cache.
 constexpr int64_t kTrianglesPerGroup = int64_t{1} << 18;
 
-struct BinnedTriangle {
-  SnappedTriangle snapped;
-  int id;
-};
-
 /// One thread's share of the sorted triangles.
 struct alignas(64) Bins {
   std::vector<BinnedTriangle> triangles;
   std::vector<std::vector<uint32_t>> bands;  ///< Positions in `triangles`.
+  std::vector<std::vector<Stamp>> stamps;    ///< For each band.
 };
 
-/// The winning fragments of one band, with depths and ids apart so that rows of them vectorise.
-class alignas(64) Band {
+/// Sets up a batch of triangles in vector code, and stamps the small ones.
+template <class Real>
+class TriangleBatch {
  public:
-  void reset(const Rectangle& area, const uint64_t* behind) {
-    area_ = area;
-    pitch_ = area.width() + kLanes;
-    peeling_ = behind != nullptr;
-    const std::size_t size = static_cast<std::size_t>(pitch_) * area.height();
-    depths_.assign(size, kInfinity<float>);
-    triangles_.assign(size, -1);
-    if (!peeling_) return;
+  BACKLIT_HD TriangleBatch(const Drawing<Real>& drawing, int image, int first, int count)
+      : first_(first) {
+    const Geometry<Real> geometry = drawing.geometry;
+    Column<Corners<Vec4<Real>>> all_corners;
+    for (int i = 0; i < count; ++i) {
+      const Corners<int> vertices = geometry.triangles[first + i];
+      if (geometry.vertices.has(vertices)) all_corners.set(i, geometry.corners(image, vertices));
+      else all_corners.set(i, {});
+    }
 
-    peeled_.resize(size);
-    for (int y = 0; y < area.height(); ++y) {
-      for (int x = 0; x < area.width(); ++x)
-        peeled_[y * pitch_ + x] = Fragment::from_word(*behind++);
+    // Triangles that a step is not for are replaced by a point, which keeps its integers in range.
+    const Viewport<Real> viewport = drawing.viewport;
+    for (int i = 0; i < count; ++i) {
+      Corners<Vec4<Real>> corners = all_corners[i];
+      const bool inside = viewport.contains(corners);
+      BACKLIT_UNROLL
+      for (int k = 0; k < 3; ++k) {
+        const auto [x, y, z, w] = corners[k];
+        corners[k] = {inside ? x : 0, inside ? y : 0, z, inside ? w : 1};
+      }
+      inside_.set(i, inside);
+      corners_.set(i, viewport.snap(corners));
+      depths_.set(i, viewport.depths(corners));
+    }
+
+    const Extent extent = drawing.extent;
+    const uint32_t back_pixels = drawing.cull_back_faces ? 0 : ~0U;
+    for (int i = 0; i < count; ++i) {
+      SnappedTriangle triangle = snapped(i);
+      const Rectangle bounds = triangle.bounds(extent);
+      const bool small =
+          (max(bounds.width(), bounds.height()) <= Stamp::kSide) & triangle.compact();
+      const bool stamped = small & !bounds.empty();
+      const Vec2<int> corner{stamped ? bounds.left : 0, stamped ? bounds.top : 0};
+      BACKLIT_UNROLL
+      for (int k = 0; k < 3; ++k)
+        triangle.corners[k] = static_cast<int>(stamped) * triangle.corners[k];
+      const int area = triangle.area<int>();
+      triangle.orient<int>(false);
+      const Patch patch = triangle.patch<int>(corner.x, corner.y);
+
+      uint32_t pixels = 0;
+      BACKLIT_UNROLL
+      for (int bit = 0; bit < Stamp::kSide * Stamp::kSide; ++bit) {
+        const int x = bit % Stamp::kSide;
+        const int y = bit / Stamp::kSide;
+        pixels |= (x < bounds.width()) & (y < bounds.height()) & patch.covers(x, y) ? 1U << bit : 0;
+      }
+      pixels_.set(i, pixels & (area > 0 ? ~0U : area < 0 ? back_pixels : 0));
+      large_.set(i, !small & !bounds.empty());
+      stamp_corners_.set(i, corner);
+      planes_.set(i, {patch.depth, patch.depth_per_x, patch.depth_per_y});
     }
   }
 
-  void draw(const BinnedTriangle& triangle, const Extent& extent) {
-    const Rectangle bounds = triangle.snapped.bounds(extent);
-    if (triangle.snapped.compact()) {
-      return fill(triangle.snapped.patch<int>(bounds.left, bounds.top), bounds, bounds,
-                  triangle.id);
-    }
-    const Rectangle tiles = (bounds & area_).tiles();
-    for (int column = tiles.left; column < tiles.right; ++column) {
-      const Rectangle tile = Rectangle::of_tile(column, tiles.top);
-      const Patch patch = triangle.snapped.patch<int64_t>(tile.left, tile.top);
-      if (patch.may_cover_tile()) fill(patch, tile, tile & bounds, triangle.id);
-    }
+  /// If not, it may need clipping, and nothing else is known of it.
+  [[nodiscard]] BACKLIT_HD bool is_inside(int i) const { return inside_[i] != 0; }
+  [[nodiscard]] BACKLIT_HD bool is_large(int i) const { return large_[i] != 0; }
+  [[nodiscard]] BACKLIT_HD SnappedTriangle snapped(int i) const {
+    return {corners_[i], depths_[i]};
   }
 
-  [[nodiscard]] uint64_t word(int x, int y) const {
-    const int i = (y - area_.top) * pitch_ + x;
-    return triangles_[i] < 0 ? Fragment::kNone : Fragment{depths_[i], triangles_[i]}.word();
+  /// It has no pixels unless the triangle is small.
+  [[nodiscard]] BACKLIT_HD Stamp stamp(int i) const {
+    return {stamp_corners_[i].x, stamp_corners_[i].y, pixels_[i], planes_[i], first_ + i};
   }
 
  private:
-  /// Draws the `pixels` of a patch whose origin is the corner of `frame`.
-  void fill(const Patch& patch, const Rectangle& frame, Rectangle pixels, int id) {
-    pixels = pixels & area_;
-    const int first = pixels.left - frame.left;
-    const int end = pixels.right - frame.left;
-    for (int y = pixels.top; y < pixels.bottom; ++y) {
-      const int row = (y - area_.top) * pitch_ + frame.left;
-      for (int x = first; x < end; x += kLanes) {
-        if (peeling_) fill_lanes<true>(patch, x, y - frame.top, end, row + x, id);
-        else fill_lanes<false>(patch, x, y - frame.top, end, row + x, id);
-      }
-    }
-  }
-
-  /// Free of branches, and working on copies, so that the compiler makes one vector step of it.
-  template <bool kPeeling>
-  void fill_lanes(const Patch patch, int x, int y, int end, int at, int id) {
-    float depths[kLanes];
-    int triangles[kLanes];
-    std::memcpy(depths, &depths_[at], sizeof(depths));
-    std::memcpy(triangles, &triangles_[at], sizeof(triangles));
-    BACKLIT_DO_NOT_UNROLL
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const Fragment fragment{patch.depth_at(x + lane, y), id};
-      bool wins = (x + lane < end) & patch.covers(x + lane, y) &
-                  fragment.hides({depths[lane], triangles[lane]});
-      if constexpr (kPeeling) wins &= fragment.lies_behind(peeled_[at + lane]);
-      depths[lane] = wins ? fragment.depth : depths[lane];
-      triangles[lane] = wins ? id : triangles[lane];
-    }
-    std::memcpy(&depths_[at], depths, sizeof(depths));
-    std::memcpy(&triangles_[at], triangles, sizeof(triangles));
-  }
-
-  Rectangle area_{};
-  int pitch_ = 0;
-  bool peeling_ = false;
-  std::vector<float> depths_;
-  std::vector<int> triangles_;
-  std::vector<Fragment> peeled_;
+  int first_;
+  Column<int> inside_;
+  Column<int> large_;
+  Column<Corners<Vec2<int>>> corners_;
+  Column<Corners<float>> depths_;
+  Column<Vec2<int>> stamp_corners_;
+  Column<uint32_t> pixels_;
+  Column<Vec3<float>> planes_;
 };
 
 template <class Real>
@@ -121,11 +116,11 @@ class Rasterizer {
   void run() {
     for (int image = 0; image < drawing_.extent.images;) {
       first_image_ = image;
-      std::vector<Run> runs;
+      std::vector<Task> tasks;
       for (int64_t load = 0; image < drawing_.extent.images && load < kTrianglesPerGroup; ++image) {
         const auto [first, end] = drawing_.range(image);
         for (int t = first; t < end; t += kTrianglesPerTask) {
-          runs.push_back({image, t, min(end, t + kTrianglesPerTask)});
+          tasks.push_back({image, t, min(end, t + kTrianglesPerTask)});
         }
         load += end - first + bands_per_image_;
       }
@@ -134,37 +129,64 @@ class Rasterizer {
       for (Bins& bins : bins_) {
         bins.triangles.clear();
         bins.bands.resize(bands);
+        bins.stamps.resize(bands);
         for (auto& band : bins.bands) band.clear();
+        for (auto& band : bins.stamps) band.clear();
       }
-      parallel_for(cpu_, std::ssize(runs), 1,
-                   [&](int64_t i, int64_t) { vectorized([&] { sort(runs[i]); }); });
-      parallel_for(cpu_, bands, 1,
-                   [&](int64_t i, int64_t) { vectorized([&] { finish(static_cast<int>(i)); }); });
+      parallel_for(cpu_, std::ssize(tasks), 1,
+                   [&](int64_t i, int64_t) { vectorized([&] { sort(tasks[i]); }); });
+      parallel_for(cpu_, bands, 1, [&](int64_t i, int64_t) { finish(static_cast<int>(i)); });
     }
   }
 
  private:
-  struct Run {
+  struct Task {
     int image, first, end;
   };
 
-  void sort(const Run& run) {
+  void sort(const Task& task) {
     Bins& bins = bins_[current_worker()];
-    for (int triangle = run.first; triangle < run.end; ++triangle) {
-      SnappedTriangle snapped;
-      const Placement placement = drawing_.set_up(run.image, triangle, snapped);
-      if (placement == Placement::Inside) add(bins, run.image, {snapped, triangle});
-      if (placement != Placement::Crossing) continue;
+    for (int first = task.first; first < task.end; first += kBatchSize) {
+      const int count = min(task.end - first, kBatchSize);
+      const TriangleBatch<Real> batch(drawing_, task.image, first, count);
 
-      const auto polygon = drawing_.clip(run.image, triangle);
-      for (int i = 0; i < polygon.pieces; ++i) {
-        snapped = polygon.piece(i);
-        if (drawing_.accept(snapped)) add(bins, run.image, {snapped, triangle});
+      // Most triangles of a dense mesh cover nothing, and are dropped without a branch.
+      int kept = 0;
+      Column<int> places;
+      for (int i = 0; i < count; ++i) {
+        places.set(kept, i);
+        kept += !batch.is_inside(i) | batch.is_large(i) | (batch.stamp(i).pixels != 0);
+      }
+      for (int k = 0; k < kept; ++k) {
+        const int i = places[k];
+        if (!batch.is_inside(i)) add_clipped(bins, task.image, first + i);
+        else if (batch.is_large(i)) add(bins, task.image, {batch.snapped(i), first + i});
+        else add(bins, task.image, batch.stamp(i));
       }
     }
   }
 
-  void add(Bins& bins, int image, const BinnedTriangle& triangle) {
+  void add_clipped(Bins& bins, int image, int triangle) {
+    SnappedTriangle unused;
+    if (drawing_.set_up(image, triangle, unused) != Placement::Crossing) return;
+    const auto polygon = drawing_.clip(image, triangle);
+    for (int i = 0; i < polygon.pieces; ++i) add(bins, image, {polygon.piece(i), triangle});
+  }
+
+  /// A stamp that reaches into the next band is cut in two.
+  void add(Bins& bins, int image, Stamp stamp) {
+    auto* const band =
+        &bins.stamps[(image - first_image_) * bands_per_image_ + stamp.top / kTileSize];
+    const int rows = min(kTileSize - stamp.top % kTileSize, Stamp::kSide);
+    const uint32_t beyond = stamp.pixels >> (rows * Stamp::kSide) << (rows * Stamp::kSide);
+    stamp.pixels ^= beyond;
+    band[0].push_back(stamp);
+    stamp.pixels = beyond;
+    if (beyond != 0) band[1].push_back(stamp);
+  }
+
+  void add(Bins& bins, int image, BinnedTriangle triangle) {
+    if (!drawing_.accept(triangle.snapped)) return;
     const Rectangle tiles = triangle.snapped.bounds(drawing_.extent).tiles();
     for (int row = tiles.top; row < tiles.bottom; ++row) {
       bins.bands[(image - first_image_) * bands_per_image_ + row].push_back(bins.triangles.size());
@@ -182,15 +204,20 @@ class Rasterizer {
     Band& band = bands_[current_worker()];
     band.reset({0, top, extent.width, bottom},
                behind != nullptr ? behind + extent.pixel(image, 0, top).index : nullptr);
-    for (const Bins& bins : bins_) {
-      for (const uint32_t i : bins.bands[index]) band.draw(bins.triangles[i], extent);
-    }
+    vectorized([&] {
+      for (const Bins& bins : bins_) {
+        for (const uint32_t i : bins.bands[index]) band.draw(bins.triangles[i], extent);
+        for (const Stamp& stamp : bins.stamps[index]) band.draw(stamp);
+      }
+    });
 
-    const Geometry<Real> geometry = drawing_.geometry;
-    const RasterWriter<Real> writer = writer_;
     for (int y = top; y < bottom; ++y) {
-      for (int x = 0; x < extent.width; ++x) {
-        writer.write(geometry, extent.pixel(image, x, y), band.word(x, y));
+      for (int x = 0; x < extent.width; x += kBatchSize) {
+        const Run run{extent.pixel(image, x, y), min(extent.width - x, kBatchSize)};
+        write_run(drawing_.geometry, writer_, run, band.triangles(x, y));
+        for (int i = 0; writer_.layer != nullptr && i < run.count; ++i) {
+          writer_.layer[run[i].index] = band.word(x + i, y);
+        }
       }
     }
   }
@@ -213,7 +240,5 @@ void draw(Cpu& cpu, const Drawing<Real>& drawing, const RasterWriter<Real>& writ
 
 template void draw(Cpu&, const Drawing<float>&, const RasterWriter<float>&);
 template void draw(Cpu&, const Drawing<double>&, const RasterWriter<double>&);
-template void for_each_pixel(Cpu&, const Extent&, const RasterizeBackward<float>&);
-template void for_each_pixel(Cpu&, const Extent&, const RasterizeBackward<double>&);
 
 }  // namespace backlit::mesh

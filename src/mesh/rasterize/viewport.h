@@ -31,6 +31,11 @@ class Viewport {
     return Placement::Crossing;
   }
 
+  /// Whether it is `Inside`, without a branch.
+  [[nodiscard]] BACKLIT_HD bool contains(const Corners<Vec4<Real>>& corners) const {
+    return contains(corners.x) & contains(corners.y) & contains(corners.z);
+  }
+
   /// For a triangle that is `Inside`.
   [[nodiscard]] BACKLIT_HD Corners<Vec2<int>> snap(const Corners<Vec4<Real>>& corners) const {
     return {snap(corners.x), snap(corners.y), snap(corners.z)};

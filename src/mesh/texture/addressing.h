@@ -74,13 +74,31 @@ struct Footprint {
   }
 };
 
+/// A location whose footprints are already known: in its level and, if it blends, in the next.
+template <class Real>
+struct AddressedLocation : TextureLocation<Real> {
+  Footprint<Real> fine;
+  Footprint<Real> coarse;
+};
+
 /// Good to 2^-22, and exact at powers of two.
 template <class Real>
 BACKLIT_HD Real quick_log2(Real x) {
+  if constexpr (std::is_same_v<Real, double>) return log2(x);
 #if defined(__CUDA_ARCH__)
-  if constexpr (std::is_same_v<Real, float>) return __log2f(x);
+  return __log2f(x);
+#else
+  // The C library's would keep a loop from being vectorised. With x = 2^e m for m within a factor
+  // of sqrt(2) of one, ln(m) = 2 atanh((m - 1) / (m + 1)).
+  constexpr auto kLeastBits = std::bit_cast<int>(std::numbers::sqrt2_v<float> / 2);
+  const int bits = bit_cast<int>(abs(static_cast<float>(x)));
+  const int e = (bits - kLeastBits) >> 23;
+  const auto m = bit_cast<float>(bits - e * (1 << 23));
+  const float s = (m - 1) / (m + 1);
+  const float t = s * s;
+  const float series = 1 + t * (1 / 3.0F + t * (1 / 5.0F + t * (1 / 7.0F + t * (1 / 9.0F))));
+  return is_finite(x) ? static_cast<float>(e) + 2 * std::numbers::log2e_v<float> * s * series : x;
 #endif
-  return log2(x);
 }
 
 /// The greatest singular value of the matrix with columns `a` and `b`. A 2 x 2 matrix is a scaled
@@ -120,19 +138,13 @@ struct Addressing {
 
   [[nodiscard]] BACKLIT_HD TextureLocation<Real> locate(const TextureQuery<Real>& query) const {
     const Flat flat = flatten(query);
-    TextureLocation<Real> location{flat.face, flat.st, 0, 0};
-    if (!kCube && boundary == Boundary::Wrap) location.st -= {floor(flat.st.x), floor(flat.st.y)};
-    if (filter < Filter::LinearMipmapNearest) return location;
-
-    Real level = query.level_bias;
-    if (has_derivatives) {
-      if (is_zero(flat.per_x) && is_zero(flat.per_y)) return location;
-      level += quick_log2(long_axis(flat).length());
-    }
-    level = clamp<Real>(level, 0, static_cast<Real>(levels.last));
-    location.level = static_cast<int>(level);
-    if (filter == Filter::LinearMipmapLinear) location.blend = level - floor(level);
-    return location;
+    const bool wraps = !kCube && boundary == Boundary::Wrap;
+    const auto [s, t] = flat.st;
+    const Real level = filter < Filter::LinearMipmapNearest ? 0 : detail(flat, query.level_bias);
+    return {flat.face,
+            {wraps ? s - floor(s) : s, wraps ? t - floor(t) : t},
+            static_cast<int>(level),
+            filter == Filter::LinearMipmapLinear ? level - floor(level) : 0};
   }
 
   /// `grad_level` must be zero where the level is a whole number, as it is at both limits.
@@ -191,6 +203,11 @@ struct Addressing {
     return result;
   }
 
+  [[nodiscard]] static BACKLIT_HD Footprint<Real> footprint(const AddressedLocation<Real>& location,
+                                                            int level) {
+    return level == location.level ? location.fine : location.coarse;
+  }
+
  private:
   /// A query in the plane of its face.
   struct Flat {
@@ -246,6 +263,15 @@ struct Addressing {
     grad_q.z -= per_major * (dot(grad.per_x, flat.per_x) + dot(grad.per_y, flat.per_y));
     return {cube::from_face(flat.face, grad_q), cube::from_face(flat.face, lift(grad.per_x)),
             cube::from_face(flat.face, lift(grad.per_y))};
+  }
+
+  /// The level of detail, with its fraction.
+  [[nodiscard]] BACKLIT_HD Real detail(const Flat& flat, Real level) const {
+    if (has_derivatives) {
+      if (is_zero(flat.per_x) && is_zero(flat.per_y)) return 0;
+      level += quick_log2(long_axis(flat).length());
+    }
+    return clamp<Real>(level, 0, static_cast<Real>(levels.last));
   }
 
   [[nodiscard]] BACKLIT_HD LongAxis<Real> long_axis(const Flat& flat) const {

@@ -1,4 +1,5 @@
-// Filtered lookups in a texture, and their adjoint. Channels go in groups of N.
+// Filtered lookups in a texture, and their adjoint. Channels go in groups of N. A `Location` is a
+// `TextureLocation` or an `AddressedLocation`.
 #pragma once
 
 #include "mesh/pixels.h"
@@ -35,7 +36,8 @@ struct Sampler {
   bool shared;  ///< Whether all images use the one texture.
 
   /// Writes a pixel of `colors`.
-  BACKLIT_HD void sample(TextureLocation<Real> location, const Pixel& pixel, Real* colors) const {
+  template <class Location>
+  BACKLIT_HD void sample(Location location, const Pixel& pixel, Real* colors) const {
     if (kCube && location.face < 0) return clear(pixel, colors);
     BACKLIT_DO_NOT_UNROLL
     for (int group = 0; group < groups; ++group) {
@@ -69,8 +71,9 @@ struct Sampler {
   }
 
   /// The gradient of the query, for a pixel with a valid location.
+  template <class Location>
   [[nodiscard]] BACKLIT_HD TextureQuery<Real> query_backward(const TextureQuery<Real>& query,
-                                                             const TextureLocation<Real>& location,
+                                                             const Location& location,
                                                              const Pixel& pixel,
                                                              const Real* grad_colors) const {
     if (addressing.filter == Filter::Nearest) return {};
@@ -84,8 +87,8 @@ struct Sampler {
   }
 
   /// Hands in the gradient of the texels. Lanes with the same footprint sum their terms first.
-  template <class Lanes>
-  BACKLIT_BODY void texels_backward(const TextureLocation<Real>& location, const Pixel& pixel,
+  template <class Location, class Lanes>
+  BACKLIT_BODY void texels_backward(const Location& location, const Pixel& pixel,
                                     const Real* grad_colors, bool active,
                                     const TexelGradients<Real>& grad_texels, Lanes lanes) const {
     BACKLIT_DO_NOT_UNROLL
@@ -139,8 +142,9 @@ struct Sampler {
     });
   }
 
-  [[nodiscard]] BACKLIT_HD Color filter(const TextureLocation<Real>& location, const Pixel& pixel,
-                                        int level, int group) const {
+  template <class Location>
+  [[nodiscard]] BACKLIT_HD Color filter(const Location& location, const Pixel& pixel, int level,
+                                        int group) const {
     const Footprint<Real> footprint = addressing.footprint(location, level);
     const Vec4<Real> weights = footprint.weights();
     const Vec4<Color> values = texels(footprint, pixel, level, group);
@@ -149,9 +153,9 @@ struct Sampler {
   }
 
   /// The product of the arriving gradient with one level's slopes in s and t, and with its value.
-  [[nodiscard]] BACKLIT_HD Vec3<Real> filter_backward(const TextureLocation<Real>& location,
-                                                      const Pixel& pixel, int level,
-                                                      const Real* grad_colors) const {
+  template <class Location>
+  [[nodiscard]] BACKLIT_HD Vec3<Real> filter_backward(const Location& location, const Pixel& pixel,
+                                                      int level, const Real* grad_colors) const {
     const Footprint<Real> footprint = addressing.footprint(location, level);
     Vec4<Real> products{};
     BACKLIT_DO_NOT_UNROLL
