@@ -3,6 +3,7 @@
 #include <new>
 #include <thread>
 
+#include "core/pages.h"
 #include "core/parallel.h"
 
 namespace backlit {
@@ -34,12 +35,14 @@ void* Cpu::allocate(std::size_t bytes) {
 }
 
 void Cpu::fill_bytes(void* to, uint8_t byte, std::size_t bytes) {
+  expect_writes(to, bytes);
   parallel_for(*this, static_cast<int64_t>(bytes), kBytesPerTask, [&](int64_t begin, int64_t end) {
     std::memset(static_cast<char*>(to) + begin, byte, end - begin);
   });
 }
 
 void Cpu::copy_bytes(void* to, const void* from, std::size_t bytes) {
+  expect_writes(to, bytes);
   parallel_for(*this, static_cast<int64_t>(bytes), kBytesPerTask, [&](int64_t begin, int64_t end) {
     std::memcpy(static_cast<char*>(to) + begin, static_cast<const char*>(from) + begin,
                 end - begin);

@@ -11,6 +11,13 @@ namespace backlit {
 /// dozens of columns fit in the first cache.
 inline constexpr int kBatchSize = 64;
 
+/// Starts to load a cache line.
+BACKLIT_HD void prefetch([[maybe_unused]] const void* address) {
+#if defined(__GNUC__)
+  __builtin_prefetch(address);
+#endif
+}
+
 template <class T>
 class Column {
  public:

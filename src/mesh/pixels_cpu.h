@@ -83,12 +83,18 @@ class CornerSums {
   Corners<Vec<Real, N>> totals_{};
 };
 
+template <class Body>
+void visit_singly(const Body& body, Run run) {
+  vectorized([&] {
+    const Body local = body;  // No store can be taken to change it.
+    for (int i = 0; i < run.count; ++i) local(run[i], SingleLane{});
+  });
+}
+
 /// Runs a body on the pixels of a run. The busiest bodies have overloads that work in stages.
 template <class Body>
 void visit(const Body& body, Run run) {
-  vectorized([&] {
-    for (int i = 0; i < run.count; ++i) body(run[i], SingleLane{});
-  });
+  visit_singly(body, run);
 }
 
 /// The runs do not depend on the number of threads.

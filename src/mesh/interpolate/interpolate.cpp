@@ -1,5 +1,6 @@
 #include "mesh/interpolate/interpolate.h"
 
+#include "core/pages.h"
 #include "core/summation.h"
 #include "mesh/checks.h"
 
@@ -57,6 +58,7 @@ void interpolate(const Context& context, std::span<const Array> attributes, cons
     for (int b = 0; b < body.buffer_count; ++b) {
       body.buffers[b] = {Attributes<Real>(attributes[b]), outputs[b].values.as<Real>(),
                          outputs[b].derivatives.as<Real>()};
+      expect_writes(context, {outputs[b].values, outputs[b].derivatives});
     }
     on_backend(context, [&](auto& backend) { for_each_pixel(backend, extent, body); });
   });
@@ -79,6 +81,7 @@ void interpolate_backward(const Context& context, std::span<const Array> attribu
   check.optional("grad_packed", grad_raster.packed, kReal, "N H W 4");
   check.optional("grad_barycentrics", grad_raster.barycentrics, kReal, "N H W 2");
   check.optional("grad_derivatives", grad_raster.derivatives, kReal, "N H W 4");
+  expect_writes(context, {grad_raster.packed, grad_raster.barycentrics, grad_raster.derivatives});
 
   with_real(check.real(), [&]<class Real>() {
     InterpolateBackward<Real> body{.look_up = make_lookup<Real>(raster, triangles, derivatives),

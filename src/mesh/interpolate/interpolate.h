@@ -146,6 +146,8 @@ struct Buffer {
   Real* values;
   Real* derivatives;
 
+  BACKLIT_HD void drop_derivatives() { derivatives = nullptr; }
+
   BACKLIT_BODY void write(const Pixel& pixel, const Shown<Real>& shown) const {
     attributes.with_width([&](auto width) { write_groups<decltype(width)::value>(pixel, shown); });
   }
@@ -173,6 +175,8 @@ struct BufferBackward {
   const Real* grad_values;
   const Real* grad_derivatives;
   Accumulator<Real> grad_attributes;
+
+  BACKLIT_HD void drop_derivatives() { grad_derivatives = nullptr; }
 
   /// Hands in the gradient of the attributes, and adds to that of the weights.
   template <class Lanes>

@@ -64,11 +64,9 @@ class alignas(64) Band {
       const int y = lowest_bit(pixels) / Stamp::kSide;
       const int at = corner + y * pitch_ + x;
       const Fragment fragment{plane.depth_at(x, y), stamp.id};
-      const Fragment held{depths_[at], triangles_[at]};
-      const bool wins = fragment.hides(held) & (!peeling_ || fragment.lies_behind(peeled_[at]));
-      // Arithmetic, since a branch would be mispredicted half of the time.
-      triangles_[at] = held.triangle + wins * (stamp.id - held.triangle);
-      depths_[at] = min(peeling_ && !wins ? held.depth : fragment.depth, held.depth);
+
+      const bool allowed = !peeling_ || fragment.lies_behind(peeled_[at]);
+      contest(fragment, allowed, depths_[at], triangles_[at]);
     }
   }
 
@@ -86,38 +84,47 @@ class alignas(64) Band {
   static constexpr int kLanes = 8;
 
   /// Draws the `pixels` of a patch whose origin is the corner of `frame`.
-  void fill(const Patch& patch, const Rectangle& frame, Rectangle pixels, int id) {
-    pixels = pixels & area_;
-    // Steps start at multiples of their width, so that a load never straddles two recent stores.
-    const int first = pixels.left / kLanes * kLanes - frame.left;
-    const int end = pixels.right - frame.left;
-    for (int y = pixels.top; y < pixels.bottom; ++y) {
-      const int row = (y - area_.top) * pitch_ + frame.left;
-      for (int x = first; x < end; x += kLanes) {
-        if (peeling_) fill_lanes<true>(patch, x, y - frame.top, end, row + x, id);
-        else fill_lanes<false>(patch, x, y - frame.top, end, row + x, id);
+  void fill(const Patch& patch, const Rectangle& frame, const Rectangle& pixels, int id) {
+    if (peeling_) fill<true>(patch, frame, pixels & area_, id);
+    else fill<false>(patch, frame, pixels & area_, id);
+  }
+
+  /// Goes down strips of one vector. They start at multiples of their width, so that a load never
+  /// straddles two recent stores; the patch covers nothing in the pixels that this adds.
+  template <bool kPeeling>
+  void fill(const Patch patch, const Rectangle frame, const Rectangle pixels, int id) {
+    const int pitch = pitch_;
+    for (int left = pixels.left & -kLanes; left < pixels.right; left += kLanes) {
+      const int corner = (pixels.top - area_.top) * pitch + left;
+      float* depths = &depths_[corner];
+      int* triangles = &triangles_[corner];
+      const Fragment* peeled = kPeeling ? &peeled_[corner] : nullptr;
+      for (int row = 0; row < pixels.height(); ++row) {
+        fill_lanes<kPeeling>(patch, left - frame.left, pixels.top - frame.top + row, id,
+                             depths + row * pitch, triangles + row * pitch,
+                             kPeeling ? peeled + row * pitch : nullptr);
       }
     }
   }
 
-  /// Free of branches, and working on copies, so that the compiler makes one vector step of it.
   template <bool kPeeling>
-  void fill_lanes(const Patch patch, int x, int y, int end, int at, int id) {
-    float depths[kLanes];
-    int triangles[kLanes];
-    std::memcpy(depths, &depths_[at], sizeof(depths));
-    std::memcpy(triangles, &triangles_[at], sizeof(triangles));
+  static void fill_lanes(const Patch& patch, int x, int y, int id, float* __restrict depths,
+                         int* __restrict triangles, const Fragment* __restrict peeled) {
     BACKLIT_DO_NOT_UNROLL
     for (int lane = 0; lane < kLanes; ++lane) {
       const Fragment fragment{patch.depth_at(x + lane, y), id};
-      bool wins = (x + lane < end) & patch.covers(x + lane, y) &
-                  fragment.hides({depths[lane], triangles[lane]});
-      if constexpr (kPeeling) wins &= fragment.lies_behind(peeled_[at + lane]);
-      depths[lane] = wins ? fragment.depth : depths[lane];
-      triangles[lane] = wins ? id : triangles[lane];
+      bool allowed = patch.covers(x + lane, y);
+      if constexpr (kPeeling) allowed &= fragment.lies_behind(peeled[lane]);
+      contest(fragment, allowed, depths[lane], triangles[lane]);
     }
-    std::memcpy(&depths_[at], depths, sizeof(depths));
-    std::memcpy(&triangles_[at], triangles, sizeof(triangles));
+  }
+
+  /// Chooses by bits: a branch would often be mispredicted, and masked stores can be slow.
+  static void contest(const Fragment& fragment, bool allowed, float& depth, int& triangle) {
+    const int wins = -static_cast<int>(allowed & fragment.hides({depth, triangle}));
+    depth =
+        bit_cast<float>((bit_cast<int>(fragment.depth) & wins) | (bit_cast<int>(depth) & ~wins));
+    triangle = (fragment.triangle & wins) | (triangle & ~wins);
   }
 
   Rectangle area_{};

@@ -1,5 +1,6 @@
 #include "mesh/rasterize/rasterize.h"
 
+#include "core/pages.h"
 #include "core/summation.h"
 
 namespace backlit {
@@ -37,6 +38,8 @@ void rasterize(const Context& context, const Mesh& mesh, const RasterizeOptions&
   check.optional("packed", raster.packed, kReal, "N H W 4");
   check.optional("layer", raster.layer, Dtype::Int32, "N H W 2");
   if (extent.count() == 0) return;
+  expect_writes(context, {raster.triangle_id, raster.barycentrics, raster.depth, raster.mask,
+                          raster.derivatives, raster.packed, raster.layer});
 
   with_real(check.real(), [&]<class Real>() {
     on_backend(context, [&](auto& backend) {

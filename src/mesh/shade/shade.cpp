@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "core/pages.h"
+
 namespace backlit {
 namespace {
 
@@ -67,6 +69,7 @@ void shade(const Context& context, const Mesh& mesh, const Array& triangle_id,
   const Shading shading(check, mesh, triangle_id, material, options);
   check.array("color", color, kReal, "N H W C");
   check.optional("coverage", coverage, kReal, "N H W 1");
+  expect_writes(context, {color, coverage});
   const auto run = [&](const auto& body) {
     on_backend(context, [&](auto& backend) { for_each_pixel(backend, shading.extent, body); });
   };

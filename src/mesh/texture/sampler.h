@@ -119,11 +119,12 @@ struct Sampler {
     }
   }
 
- private:
+  /// The row that holds a group of the first texel of the pixel's texture, in a level's array.
   [[nodiscard]] BACKLIT_HD int64_t first_row(const Pixel& pixel, int level, int group) const {
     return addressing.first_row(shared ? 0 : pixel.image, level) * groups + group;
   }
 
+ private:
   [[nodiscard]] BACKLIT_HD Vec4<Color> texels(const Footprint<Real>& footprint, const Pixel& pixel,
                                               int level, int group) const {
     return read_stored<Real>(level > 0 ? mips : base, dtype, [&](auto reader) {

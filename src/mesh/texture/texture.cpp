@@ -1,5 +1,6 @@
 #include "mesh/texture/texture.h"
 
+#include "core/pages.h"
 #include "mesh/checks.h"
 
 namespace backlit {
@@ -100,6 +101,7 @@ void build_mips(const Context& context, const Array& texels, const MutableArray&
   check.array("mips", mips, texels.dtype, "K C");
   const MipLevels levels = checked_levels(check, texels, mips);
   if (mips.shape.count() == 0) return;
+  expect_writes(context, {mips});
 
   with_reader(texels, [&]<class Reader>(const Reader& reader) {
     const Pyramid<Reader> pyramid{levels, static_cast<int>(check["C"]), reader,
@@ -113,6 +115,7 @@ void texture(const Context& context, const TextureInputs& inputs, const TextureO
   Checks check("texture", context);
   const Texture texture = check_inputs(check, inputs, options);
   check.array("color", color, kReal, "N H W C");
+  expect_writes(context, {color});
   const Extent extent = checked_extent(check);
 
   texture.with_sampler([&]<class Sampler>(const Sampler& sampler) {
@@ -133,6 +136,7 @@ void texture_backward(const Context& context, const TextureInputs& inputs,
   check.gradient("grad_uv", gradients.uv, inputs.uv);
   check.gradient("grad_uv_derivatives", gradients.uv_derivatives, inputs.uv_derivatives);
   check.gradient("grad_level_bias", gradients.level_bias, inputs.level_bias);
+  expect_writes(context, {gradients.uv, gradients.uv_derivatives, gradients.level_bias});
   const Extent extent = checked_extent(check);
 
   texture.with_sampler([&]<class Sampler>(const Sampler& sampler) {

@@ -1,5 +1,6 @@
-// Flat textures take a run of pixels in stages: vector code finds every footprint, and a tight loop
-// then reads the texels, with many cache misses under way at once.
+// The usual texture is flat, float32, and has at most four channels. It takes a run of pixels in
+// stages: vector code finds every footprint, their texels are all requested from memory, and a
+// tight loop filters them.
 #include "mesh/pixels_cpu.h"
 #include "mesh/texture/lookups_cpu.h"
 #include "mesh/texture/texture.h"
@@ -7,11 +8,32 @@
 namespace backlit::mesh {
 namespace {
 
+/// Requests a location's texels in arrays that are laid out like the texture. A texel's neighbour
+/// to the right is nearly always in the same cache line.
+template <class Sampler>
+BACKLIT_HD void prefetch(const Sampler& sampler, const AddressedLocation<float>& location,
+                         const Pixel& pixel, const void* base, const void* mips) {
+  const auto request = [&](const Footprint<float>& footprint, int level) {
+    const auto* rows = static_cast<const typename Sampler::Color*>(level == 0 ? base : mips);
+    if (rows == nullptr) return;
+    rows += sampler.first_row(pixel, level, 0);
+    backlit::prefetch(rows + max(footprint.texels.x, 0));
+    backlit::prefetch(rows + max(footprint.texels.w, 0));
+  };
+  request(location.fine, location.level);
+  if (location.blend > 0) request(location.coarse, location.level + 1);
+}
+
 template <bool kMips, class Sampler>
 BACKLIT_HD void sample_run(const SampleTexture<Sampler>& body, Run run) {
   Lookups lookups;
   for (int i = 0; i < run.count; ++i) lookups.ask(i, body.queries.load(run[i].index, false));
-  lookups.address(body.sampler.addressing, run.count);
+  const auto addressing = body.sampler.addressing;
+  lookups.address(addressing, run.count);
+  for (int i = 0; i < run.count; ++i) {
+    prefetch(body.sampler, lookups.location<kMips>(i), run.first, body.sampler.base,
+             body.sampler.mips);
+  }
   for (int i = 0; i < run.count; ++i) {
     body.sampler.sample(lookups.location<kMips>(i), run[i], body.colors);
   }
@@ -34,7 +56,13 @@ BACKLIT_HD void sample_run(const SampleTextureBackward<Sampler>& body, Run run) 
       grad_queries.store(run[i].index, false, {});
     }
   }
-  lookups.address(sampler.addressing, count);
+  const auto addressing = sampler.addressing;
+  lookups.address(addressing, count);
+  for (int k = 0; k < count; ++k) {
+    const AddressedLocation<float> location = lookups.location<kMips>(k);
+    if (stores) prefetch(sampler, location, run.first, sampler.base, sampler.mips);
+    prefetch(sampler, location, run.first, grad_texels.base.sums, grad_texels.mips.sums);
+  }
 
   for (int k = 0; stores && k < count; ++k) {
     const Pixel pixel = run[places[k]];
@@ -50,9 +78,19 @@ BACKLIT_HD void sample_run(const SampleTextureBackward<Sampler>& body, Run run) 
 
 template <class Body>
 void visit_in_stages(const Body& body, Run run) {
-  if (body.sampler.addressing.filter > Filter::Linear)
-    vectorized([&] { sample_run<true>(body, run); });
-  else vectorized([&] { sample_run<false>(body, run); });
+  if (body.sampler.groups != 1 || body.sampler.dtype != Dtype::Float32)
+    return visit_singly(body, run);
+  const auto usual = [&] {
+    Body copy = body;  // On which the compiler can see the constants.
+    copy.sampler.groups = 1;
+    copy.sampler.dtype = Dtype::Float32;
+    return copy;
+  };
+  if (body.sampler.addressing.filter > Filter::Linear) {
+    vectorized([&] { sample_run<true>(usual(), run); });
+  } else {
+    vectorized([&] { sample_run<false>(usual(), run); });
+  }
 }
 
 }  // namespace
