@@ -1,13 +1,10 @@
 """The operators on meshes: `rasterize`, `interpolate` and `antialias`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from backlit._core import ArgumentError
-from backlit._operators import Arrays, Operator, Options, Spec
-
-#: A front end's way to run an operator.
-Apply = Callable[[Operator, Arrays, Options], dict[str, Any]]
+from backlit._operators import Apply, Arrays, Operator, Options, Spec
 
 _MAX_BUFFERS = 8
 

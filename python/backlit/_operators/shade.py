@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from backlit._core import ArgumentError
-from backlit._operators import Arrays, Operator, Options, Spec, mesh, texture
+from backlit._operators import Apply, Arrays, Operator, Options, Spec, mesh, texture
 
 
 def _shade_outputs(inputs: Arrays, _: Options) -> dict[str, Spec]:
@@ -22,7 +22,7 @@ SHADE = Operator(
 
 
 def render_mesh(
-    apply: mesh.Apply,
+    apply: Apply,
     concatenate: Callable[[list[Any]], Any],
     positions: Any,
     triangles: Any,

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from backlit._core import ArgumentError
-from backlit._operators import Arrays, Operator, Options, Spec, choice
-from backlit._operators.mesh import Apply
+from backlit._operators import Apply, Arrays, Operator, Options, Spec, choice
 
 FILTERS = ("nearest", "linear", "linear-mipmap-nearest", "linear-mipmap-linear")
 BOUNDARIES = ("wrap", "clamp", "zero", "cube")

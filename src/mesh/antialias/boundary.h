@@ -44,7 +44,8 @@ class Boundary {
  private:
   enum class Kind : uint8_t { None, NearEnds, FarEnds, Intersection };
 
-  BACKLIT_HD void search(int near_triangle, int far_triangle) {
+  /// Out of line: it is long, runs on few pixels, and has three callers.
+  BACKLIT_HD_COLD void search(int near_triangle, int far_triangle) {
     // Follow the first pixel's surface to beyond the second's centre.
     if (!near_.start(near_triangle)) return;
     const TrailStop stop = near_.seek(1 + kMargin, far_triangle);

@@ -8,8 +8,7 @@
 namespace backlit::mesh {
 namespace {
 
-/// Requests a location's texels in arrays that are laid out like the texture. A texel's neighbour
-/// to the right is nearly always in the same cache line.
+/// Requests a location's texels in arrays that are laid out like the texture.
 template <class Sampler>
 BACKLIT_HD void prefetch(const Sampler& sampler, const AddressedLocation<float>& location,
                          const Pixel& pixel, const void* base, const void* mips) {
@@ -17,8 +16,8 @@ BACKLIT_HD void prefetch(const Sampler& sampler, const AddressedLocation<float>&
     const auto* rows = static_cast<const typename Sampler::Color*>(level == 0 ? base : mips);
     if (rows == nullptr) return;
     rows += sampler.first_row(pixel, level, 0);
-    backlit::prefetch(rows + max(footprint.texels.x, 0));
-    backlit::prefetch(rows + max(footprint.texels.w, 0));
+    BACKLIT_UNROLL
+    for (int k = 0; k < 4; ++k) backlit::prefetch(rows + max(footprint.texels[k], 0));
   };
   request(location.fine, location.level);
   if (location.blend > 0) request(location.coarse, location.level + 1);
