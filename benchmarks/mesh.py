@@ -4,8 +4,9 @@
 
 `raster` is forward only. Every other stage is forward plus backward: the four operators alone,
 `bilinear` (texture with no mips), `adjacency` (antialias with no prebuilt topology), `shade`
-(rasterize and interpolate) and `step`, the whole chain. `fused` is that chain by `render_mesh`,
-`graph` replays it as a CUDA graph, and `deterministic` runs it in that mode.
+(rasterize and interpolate) and `step`, the whole chain. `graph` replays that as a CUDA graph, and
+`deterministic` runs it in that mode. All those go through the drop-in. `chain` is a step by the
+native operators, with an antialiased mask too, and `fused` gives the same by `render_mesh`.
 
 Device time is the sum of a call's kernels, fills and copies. Wall time is the median from an idle
 device to an idle device. Memory is PyTorch's peak above the inputs.
@@ -28,7 +29,7 @@ from torch.autograd import grad
 from torch.nn.functional import grid_sample
 
 import backlit.compat.nvdiffrast
-import backlit.torch
+import backlit.torch as ops
 
 Stages = dict[str, Callable[[], object]]
 
@@ -75,6 +76,29 @@ def drop_in_stages(dr: Any, scene: Scene) -> Stages:
     }
 
 
+def native_stages(scene: Scene) -> Stages:
+    positions, triangles, uv, texels = scene.positions, scene.triangles, scene.uv, scene.texels
+    topology = ops.build_topology(triangles)
+    grad_color = torch.randn(len(positions), *scene.size, texels.shape[-1], device=texels.device)
+
+    def chain() -> object:
+        raster = ops.rasterize(positions, triangles, scene.size, derivatives=True)
+        color = ops.texture(texels, *ops.interpolate(uv, raster, triangles, derivatives=True))
+        mask = raster.mask[..., None].to(color.dtype)
+        images = ops.antialias(
+            [color * mask, mask], raster, positions, triangles, topology=topology
+        )
+        return grad(images[0], (positions, uv, texels), grad_color)
+
+    def fused() -> object:
+        image = ops.render_mesh(
+            positions, triangles, scene.size, uv=uv, texels=texels, topology=topology
+        )
+        return grad(image.color, (positions, uv, texels), grad_color)
+
+    return {"chain": chain, "fused": fused}
+
+
 def backlit_stages(scene: Scene) -> Stages:
     stages = drop_in_stages(backlit.compat.nvdiffrast, scene)
     step = stages["step"]
@@ -83,17 +107,7 @@ def backlit_stages(scene: Scene) -> Stages:
         with deterministic_mode():
             step()
 
-    topology = backlit.torch.build_topology(scene.triangles)
-    inputs = (scene.positions, scene.uv, scene.texels)
-
-    def render() -> Tensor:
-        options = {"uv": scene.uv, "texels": scene.texels, "topology": topology}
-        return backlit.torch.render_mesh(
-            scene.positions, scene.triangles, scene.size, **options
-        ).color
-
-    grad_color = torch.randn_like(render())
-    stages["fused"] = lambda: grad(render(), inputs, grad_color)
+    stages |= native_stages(scene)
     stages["deterministic"] = deterministic
     if scene.positions.is_cuda:
         stages["graph"] = replayed(step)
@@ -127,8 +141,8 @@ def drtk_stages(scene: Scene) -> Stages:
 
 
 def grid_sample_stages(scene: Scene) -> Stages:
-    raster = backlit.torch.rasterize(scene.positions, scene.triangles, scene.size)
-    uv = backlit.torch.interpolate(scene.uv, raster, scene.triangles)
+    raster = ops.rasterize(scene.positions, scene.triangles, scene.size)
+    uv = ops.interpolate(scene.uv, raster, scene.triangles)
     # One tall image, so that all views share the texture.
     inputs = cut(scene.texels.permute(0, 3, 1, 2).contiguous(), 2 * uv.flatten(0, 1)[None] - 1)
     grad_color = torch.randn(1, 3, *inputs[1].shape[1:3], device=uv.device) * raster.mask.flatten(

@@ -1,4 +1,4 @@
-"""Sizes that only a large GPU takes in reasonable time."""
+"""Large meshes and images. Some sizes only a large GPU takes in reasonable time."""
 
 import pytest
 import torch
@@ -7,14 +7,19 @@ import backlit.compat.nvdiffrast as dr
 import backlit.torch as bt
 from mesh import scenes
 
-pytestmark = [pytest.mark.large, pytest.mark.cuda]
+pytestmark = pytest.mark.unemulated
 
 
 @pytest.fixture(autouse=True)
-def _on_the_gpu():
-    with torch.device("cuda"):
+def _on_the_device(request, device):
+    if device.type == "cpu" and request.node.get_closest_marker("cuda"):
+        pytest.skip("too large for the CPU")
+    with device:
         yield
     torch.cuda.empty_cache()
+
+
+ONLY_ON_A_GPU = [pytest.mark.large, pytest.mark.cuda]
 
 
 def sheet(cells, z=0.0):
@@ -24,9 +29,15 @@ def sheet(cells, z=0.0):
 
 
 @pytest.mark.parametrize(
-    ("cells", "side"), [(700, 8192), (7072, 4096), (300, 16384), (1, 16384)],
-    ids=["atlas", "100M triangles", "16384 pixels", "two triangles"],
-)  # fmt: skip
+    ("cells", "side"),
+    [
+        pytest.param(884, 512, id="triangles smaller than pixels"),
+        pytest.param(700, 8192, id="atlas", marks=pytest.mark.large),
+        pytest.param(7072, 4096, id="100M triangles", marks=ONLY_ON_A_GPU),
+        pytest.param(300, 16384, id="16384 pixels", marks=ONLY_ON_A_GPU),
+        pytest.param(1, 16384, id="two triangles", marks=ONLY_ON_A_GPU),
+    ],
+)
 def test_a_sheet_shows_its_own_coordinates(cells, side):
     positions, triangles, uv = sheet(cells)
     positions.requires_grad_()
@@ -42,6 +53,7 @@ def test_a_sheet_shows_its_own_coordinates(cells, side):
     assert -0.501 < positions.grad[:, 0].double().sum() < -0.4
 
 
+@pytest.mark.large
 def test_peeling_forty_million_triangles():
     sheets = [sheet(2236, z) for z in (0.5, -0.5, 0.25, 0.0)]
     positions = torch.cat([s[0] for s in sheets])
@@ -64,11 +76,23 @@ def test_ids_past_two_to_the_24_lead_to_the_right_triangle():
     native = [bt.rasterize(positions, t, (64, 64)).triangle_id for t in (triangles, padded)]
     assert torch.equal(native[0] + 2**24 + 1, native[1])
 
+    # Shrunk, it has an outline, which is found through the neighbours of those triangles.
+    positions = (positions * torch.tensor([0.6, 0.7, 1, 1])).requires_grad_()
+    masks = [bt.render_mesh(positions, t, (64, 64), colors=uv).mask for t in (triangles, padded)]
+    assert torch.equal(*masks)
+    scenes.assert_close(*(torch.autograd.grad(mask.sum(), positions)[0] for mask in masks), 1e-5)
+
 
 def test_a_dense_mesh_crowded_into_a_few_pixels():
-    positions, triangles, _ = sheet(320)
-    positions[:, :2] *= 20 / 1024
+    positions, triangles, uv = sheet(320)
+    side = torch.tensor(20.4, requires_grad=True)
+    positions = torch.cat([positions[:, :2] * side / 1024, positions[:, 2:]], -1)
     assert bt.rasterize(positions, triangles, (1024, 1024)).mask.sum() == 400
+    area = bt.render_mesh(positions, triangles, (1024, 1024), colors=uv).mask.sum()
+    area.backward()
+    # Each side crosses 20 rows of pixels.
+    assert area.item() == pytest.approx(400 + 4 * 20 * 0.2, abs=0.05)
+    assert side.grad.item() == pytest.approx(4 * 20 / 2, rel=1e-3)
 
 
 def test_more_images_than_a_grid_dimension_holds():
@@ -79,6 +103,8 @@ def test_more_images_than_a_grid_dimension_holds():
     assert image[-1, 0, 0].tolist() == [0.25, 0.25]
 
 
+@pytest.mark.large
+@pytest.mark.cuda
 def test_offsets_past_two_to_the_31():
     texels = torch.zeros(3, 16384, 16384, 4, requires_grad=True)
     with torch.no_grad():
@@ -90,6 +116,8 @@ def test_offsets_past_two_to_the_31():
     assert texels.grad[2, -1, -1].tolist() == [0.25] * 4
 
 
+@pytest.mark.large
+@pytest.mark.cuda
 def test_running_out_of_memory_is_an_ordinary_exception():
     positions, triangles, _ = sheet(2)
     with pytest.raises(torch.OutOfMemoryError):
