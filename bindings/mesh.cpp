@@ -94,13 +94,13 @@ constexpr auto kEntryPoints = std::to_array<EntryPoint>({
      }},
     {"shade",
      [](const Context& context, const Arguments& a) {
-       shade(context, mesh_of(a), a["triangle_id"], material_of(a), shade_options(a), a["color"],
-             a["coverage"]);
+       shade(context, mesh_of(a), raster_of(a), a["boundaries"], material_of(a), shade_options(a),
+             a["color"], a["coverage"]);
      }},
     {"shade_backward",
      [](const Context& context, const Arguments& a) {
-       shade_backward(context, mesh_of(a), a["triangle_id"], material_of(a), shade_options(a),
-                      a["grad_color"], a["grad_positions"],
+       shade_backward(context, mesh_of(a), raster_of(a), a["boundaries"], material_of(a),
+                      shade_options(a), a["grad_color"], a["grad_coverage"], a["grad_positions"],
                       {a["grad_attributes"], a["grad_texels"], a["grad_mips"]});
      }},
     {"build_topology",

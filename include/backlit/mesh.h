@@ -130,32 +130,6 @@ void texture_backward(const Context& context, const TextureInputs& inputs,
                       const TextureOptions& options, const Array& grad_color,
                       const TextureGradients& gradients);
 
-// ---- Shading: `interpolate` and `texture` in one, with no images between them
-
-template <class A>
-struct BasicMaterial {
-  A attributes;  ///< [V, C], [1, V, C] or [N, V, C]: colours or, with texels, their coordinates.
-  A texels;      ///< [M, Ht, Wt, C], or left out.
-  A mips;        ///< As in `TextureInputs`.
-};
-using Material = BasicMaterial<Array>;
-using MaterialGradients = BasicMaterial<MutableArray>;
-
-struct ShadeOptions {
-  Array attribute_triangles;  ///< [T, 3] rows of the attributes, if not the mesh's own triangles.
-  TextureOptions texture;     ///< Any but a cube map.
-};
-
-/// Fills `color` [N, H, W, C] for the `triangle_id` that `rasterize` gave, and if it is given
-/// `coverage` [N, H, W, 1] with ones. Both are zero where nothing is.
-void shade(const Context& context, const Mesh& mesh, const Array& triangle_id,
-           const Material& material, const ShadeOptions& options, const MutableArray& color,
-           const MutableArray& coverage);
-
-void shade_backward(const Context& context, const Mesh& mesh, const Array& triangle_id,
-                    const Material& material, const ShadeOptions& options, const Array& grad_color,
-                    const MutableArray& grad_positions, const MaterialGradients& grad_material);
-
 // ---- Antialiasing
 
 /// Fills int32 [T, 3] with the triangle across each edge, or -1. Edge k lies opposite vertex k.
@@ -174,5 +148,32 @@ void antialias(const Context& context, const Mesh& mesh, const Raster& raster,
 void antialias_backward(const Context& context, const Mesh& mesh, const Raster& raster,
                         const Array& boundaries, const Array& color, const Array& grad_blended,
                         const MutableArray& grad_color, const MutableArray& grad_positions);
+
+// ---- Shading: `interpolate`, `texture` and `antialias` in one, with no images between them
+
+template <class A>
+struct BasicMaterial {
+  A attributes;  ///< [V, C], [1, V, C] or [N, V, C]: colours or, with texels, their coordinates.
+  A texels;      ///< [M, Ht, Wt, C], or left out.
+  A mips;        ///< As in `TextureInputs`.
+};
+using Material = BasicMaterial<Array>;
+using MaterialGradients = BasicMaterial<MutableArray>;
+
+struct ShadeOptions {
+  Array attribute_triangles;  ///< [T, 3] rows of the attributes, if not the mesh's own triangles.
+  TextureOptions texture;     ///< Any but a cube map.
+};
+
+/// Fills `color` [N, H, W, C] and, if it is given, `coverage` [N, H, W]. Both are zero where
+/// nothing is. Of the raster it needs `triangle_id` and `depth`.
+void shade(const Context& context, const Mesh& mesh, const Raster& raster, const Array& boundaries,
+           const Material& material, const ShadeOptions& options, const MutableArray& color,
+           const MutableArray& coverage);
+
+void shade_backward(const Context& context, const Mesh& mesh, const Raster& raster,
+                    const Array& boundaries, const Material& material, const ShadeOptions& options,
+                    const Array& grad_color, const Array& grad_coverage,
+                    const MutableArray& grad_positions, const MaterialGradients& grad_material);
 
 }  // namespace backlit

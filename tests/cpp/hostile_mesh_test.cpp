@@ -42,6 +42,16 @@ TEST_F(Hostile, MeshesAreRasterizedAndAntialiased) {
     antialias_backward(context, mesh, seen, marks, color, reals(color.shape), gradient_of(color),
                        gradient_of(mesh.positions));
 
+    const bool textured = pick(0, 1) == 0;
+    const Material material{reals({vertices, textured ? 2 : 3}),
+                            textured ? reals({1, 5, 4, 3}) : Array()};
+    const MutableArray shaded = output({2, height, width, 3});
+    shade(context, mesh, seen, marks, material, {}, shaded, output({2, height, width}));
+    shade_backward(context, mesh, seen, marks, material, {}, reals(shaded.shape),
+                   reals({2, height, width}), gradient_of(mesh.positions),
+                   {gradient_of(material.attributes),
+                    textured ? gradient_of(material.texels) : MutableArray()});
+
     const Array wings = pick(0, 1) == 0 ? indices({triangles, 3}, vertices) : Array();
     nvdiffrast::find_silhouettes(context, mesh, seen, wings, marks);
     nvdiffrast::antialias_silhouettes(context, mesh, seen, marks, color, output(color.shape));

@@ -50,6 +50,23 @@ def test_textures_equal_the_chain(device, dtype, channels, filter, boundary):
     scenes.assert_same_function(got, inputs, want, inputs, scenes.tolerance_of(dtype))
 
 
+@pytest.mark.usefixtures("deterministic")
+@pytest.mark.parametrize("output", ["color", "mask"])
+@pytest.mark.parametrize("wanted", ["positions", "colors"])
+def test_each_gradient_alone_equals_the_chains(device, output, wanted):
+    """In the mode that runs every adjoint twice."""
+    positions, triangles, uv = (t.to(device) for t in scenes.ball(images=2))
+    inputs = {"positions": positions, "colors": uv}
+    leaf = inputs[wanted].requires_grad_()
+    raster = bt.rasterize(positions, triangles, SIZE)
+    color, mask, _ = finish_chain(
+        bt.interpolate(uv, raster, triangles), raster, positions, triangles
+    )
+    want = color if output == "color" else mask + 0 * leaf.sum()
+    got = getattr(bt.render_mesh(positions, triangles, SIZE, colors=uv), output)
+    scenes.assert_same_function([got], [leaf], [want], [leaf], 2e-5)
+
+
 def test_sums_crowded_onto_one_triangle_are_whole(device):
     positions = torch.tensor([[-1.0, -1, 0, 1], [3, -1, 0, 1], [-1, 3, 0, 1]], device=device)
     triangles = torch.tensor([[0, 1, 2]], device=device)

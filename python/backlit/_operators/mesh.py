@@ -157,15 +157,12 @@ def interpolate(
     return results if several else results[0]
 
 
-def blend_boundaries(
-    apply: Apply, colors: Sequence[Any], picture: dict[str, Any], topology: Any
-) -> list[Any]:
-    """`picture` is the mesh and the raster. They are analysed once, for all the images."""
+def with_boundaries(apply: Apply, picture: dict[str, Any], topology: Any) -> dict[str, Any]:
+    """A mesh and its raster, with all else that antialiasing needs to know of them."""
     if topology is None:
         topology = apply(BUILD_TOPOLOGY, {"triangles": picture["triangles"]}, {})["topology"]
-    picture = picture | {"topology": topology}
-    picture |= apply(FIND_BOUNDARIES, picture, {})
-    return [apply(ANTIALIAS, picture | {"color": color}, {})["blended"] for color in colors]
+    picture = {**picture, "topology": topology}
+    return {**picture, **apply(FIND_BOUNDARIES, picture, {})}
 
 
 def antialias(
@@ -174,5 +171,7 @@ def antialias(
     picture = {"positions": positions, "triangles": triangles}
     picture |= _fields("antialias", raster, "depth")
     several = isinstance(color, (list, tuple))
-    results = blend_boundaries(apply, color if several else [color], picture, topology)
+    picture = with_boundaries(apply, picture, topology)
+    colors = color if several else [color]
+    results = [apply(ANTIALIAS, {**picture, "color": each}, {})["blended"] for each in colors]
     return results if several else results[0]

@@ -10,13 +10,13 @@ from backlit._operators import Apply, Arrays, Operator, Options, Spec, mesh, tex
 def _shade_outputs(inputs: Arrays, _: Options) -> dict[str, Spec]:
     size, real = tuple(inputs["triangle_id"].shape), inputs["positions"].dtype
     channels = inputs["texels" if "texels" in inputs else "attributes"].shape[-1]
-    return {"color": Spec((*size, channels), real), "coverage": Spec((*size, 1), real)}
+    return {"color": Spec((*size, channels), real), "coverage": Spec(size, real)}
 
 
 SHADE = Operator(
     "shade",
     _shade_outputs,
-    differentiable=("positions", "attributes", "texels", "mips", "color"),
+    differentiable=("positions", "attributes", "texels", "mips", "color", "coverage"),
     half_precision=("attributes", "texels", "mips"),
 )
 
@@ -59,8 +59,6 @@ def render_mesh(
         "texels": texels,
         "mips": levels,
     }
-    shaded = apply(SHADE, {**geometry, "triangle_id": raster["triangle_id"], **material}, options)
-
-    images = [shaded["color"], shaded["coverage"]]
-    color, mask = mesh.blend_boundaries(apply, images, geometry | raster, topology)
-    return color, mask.squeeze(-1), raster["depth"]
+    picture = mesh.with_boundaries(apply, geometry | raster, topology)
+    shaded = apply(SHADE, picture | material, options)
+    return shaded["color"], shaded["coverage"], raster["depth"]

@@ -32,6 +32,13 @@ void blend(const Context& context, Checks& check, const Edges& edges, const Arra
   });
 }
 
+/// A deterministic sum calls this twice, but the colours' gradient is corrected only once.
+template <class Backend, class Edges>
+void run_blend_backward(Backend& backend, const uint32_t* marks, BlendBackward<Edges>& body) {
+  for_each_marked(backend, body.edges.picture.extent, marks, body);
+  body.grad_colors = nullptr;
+}
+
 template <class Edges>
 void blend_backward(const Context& context, Checks& check, const Edges& edges, const Array& marks,
                     const Array& color, const Array& grad_blended, const MutableArray& grad_color,
@@ -50,7 +57,7 @@ void blend_backward(const Context& context, Checks& check, const Edges& edges, c
     Summation<Real> summation(backend,
                               int64_t{32} * extent.images * (extent.height + extent.width));
     summation.into(grad_positions, body.grad_positions);
-    summation.run([&] { for_each_marked(backend, extent, marks.as<uint32_t>(), body); });
+    summation.run([&] { run_blend_backward(backend, marks.as<uint32_t>(), body); });
   });
 }
 

@@ -22,6 +22,9 @@ void fill_topology(Cpu& cpu, const Triangles& triangles, Across across, int32_t*
   run_topology_passes(cpu, triangles, across, topology);
 }
 
+template void for_each_marked(Cpu&, const Extent&, const uint32_t*, const CopyMarked<float>&);
+template void for_each_marked(Cpu&, const Extent&, const uint32_t*, const CopyMarked<double>&);
+
 template void for_each_pixel(Cpu&, const Extent&, const FindSuspects<float>&);
 template void for_each_pixel(Cpu&, const Extent&, const FindSuspects<double>&);
 template void for_each_marked(Cpu&, const Extent&, const uint32_t*, const ConfirmSuspects<float>&);

@@ -51,6 +51,9 @@ void fill_topology(Cuda& cuda, const Triangles& triangles, Across across, int32_
   run_topology_passes(cuda, triangles, across, topology);
 }
 
+template void for_each_marked(Cuda&, const Extent&, const uint32_t*, const CopyMarked<float>&);
+template void for_each_marked(Cuda&, const Extent&, const uint32_t*, const CopyMarked<double>&);
+
 template void for_each_pixel(Cuda&, const Extent&, const FindSuspects<float>&);
 template void for_each_pixel(Cuda&, const Extent&, const FindSuspects<double>&);
 template void for_each_marked(Cuda&, const Extent&, const uint32_t*, const ConfirmSuspects<float>&);

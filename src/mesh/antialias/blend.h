@@ -19,6 +19,12 @@ struct Picture {
   Picture(const Mesh& mesh, const Raster& raster, const Extent& extent)
       : geometry(mesh), raster(raster), extent(extent) {}
 
+  /// How much more of the first pixel than of the second is covered: 1, 0 or -1.
+  [[nodiscard]] BACKLIT_HD Real coverage_step(const Pixel& first, const Pixel& second) const {
+    return static_cast<Real>((raster.triangle(first.index) >= 0) -
+                             (raster.triangle(second.index) >= 0));
+  }
+
   Geometry<Real> geometry;
   RasterReader<Real> raster;
   Extent extent;
@@ -55,7 +61,20 @@ BACKLIT_HD void add_to_channels(Real* values, int64_t channels, const Term& term
   }
 }
 
-/// `blended` starts as a copy of `colors`.
+template <class Real>
+struct CopyMarked {
+  int64_t channels;
+  const Real* from;
+  Real* to;
+
+  BACKLIT_HD void operator()(const Pixel& pixel, uint32_t /*directions*/) const {
+    if (!pixel.inside) return;
+    for (int64_t i = pixel.index * channels; i < (pixel.index + 1) * channels; ++i) to[i] = from[i];
+  }
+};
+
+/// `blended` starts as a copy of `colors`, which is read at marked pixels only. `coverage`, if
+/// there is one, starts as the raster's mask.
 template <class Edges>
 struct Blend {
   using Real = typename Edges::Real;
@@ -64,10 +83,14 @@ struct Blend {
   int64_t channels;
   const Real* colors;
   Real* blended;
+  Real* coverage = nullptr;
 
   BACKLIT_HD void operator()(const Pixel& pixel, uint32_t directions) const {
     edges.for_each_pair(pixel, directions, [&](const auto& pair) {
       if (pair.receiver() != pixel.index) return;
+      if (coverage != nullptr) {
+        coverage[pixel.index] += pair.share * edges.picture.coverage_step(pair.first, pair.second);
+      }
       const Real* first = colors + pair.first.index * channels;
       const Real* second = colors + pair.second.index * channels;
       add_to_channels(blended + pixel.index * channels, channels,
@@ -76,7 +99,7 @@ struct Blend {
   }
 };
 
-/// `grad_colors` starts as a copy of `grad_blended`.
+/// `grad_colors` starts as a copy of `grad_blended`, at the marked pixels at least.
 template <class Edges>
 struct BlendBackward {
   using Real = typename Edges::Real;
@@ -86,6 +109,7 @@ struct BlendBackward {
   const Real* colors;
   const Real* grad_blended;
   Real* grad_colors;
+  const Real* grad_coverage = nullptr;
   Accumulator<Real> grad_positions;
 
   void use_private_sums() { grad_positions = grad_positions.for_this_thread(); }
@@ -96,6 +120,10 @@ struct BlendBackward {
       const Real* grad = grad_blended + pair.receiver() * channels;
       if (first && grad_positions && pair.movable()) {
         Real grad_share = 0;
+        if (grad_coverage != nullptr) {
+          grad_share =
+              grad_coverage[pair.receiver()] * edges.picture.coverage_step(pair.first, pair.second);
+        }
         for (int64_t c = 0; c < channels; ++c) {
           grad_share += grad[c] * (colors[pair.first.index * channels + c] -
                                    colors[pair.second.index * channels + c]);
@@ -103,8 +131,7 @@ struct BlendBackward {
         if (grad_share != 0) edges.move(pair, grad_share, grad_positions);
       }
 
-      // A deterministic sum visits every pixel twice.
-      if (grad_colors == nullptr || grad_positions.measuring()) return;
+      if (grad_colors == nullptr) return;
       const Real share = first ? pair.share : -pair.share;
       add_to_channels(grad_colors + pixel.index * channels, channels,
                       [&](int64_t c) { return share * grad[c]; });

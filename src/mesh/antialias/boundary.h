@@ -11,15 +11,15 @@
 namespace backlit::mesh {
 
 template <class Real>
-class Boundary {
+class PairBoundary {
  public:
   /// Surfaces are followed from -kMargin to 1 + kMargin, because the pixels were given out by
   /// snapped triangles, whose intersections can lie that far from the true ones.
   static constexpr Real kMargin = 0.25;
 
   /// `first` shows a triangle, and its neighbour in `direction` something else.
-  BACKLIT_HD Boundary(const Picture<Real>& picture, const int32_t* topology, const Pixel& first,
-                      Direction direction)
+  BACKLIT_HD PairBoundary(const Picture<Real>& picture, const int32_t* topology, const Pixel& first,
+                          Direction direction)
       : near_(picture.geometry, topology, first.image, {picture.extent, first, direction}),
         far_(near_),
         datum_(picture.raster.depth(first.index)),
@@ -149,7 +149,7 @@ struct Boundaries {
   using Real = R;
 
   struct Pair : PixelPair<Real> {
-    const Boundary<Real>& boundary;
+    const PairBoundary<Real>& boundary;
     bool limited;
 
     [[nodiscard]] BACKLIT_HD bool movable() const { return !limited; }
@@ -171,7 +171,7 @@ struct Boundaries {
                                               : picture.raster.triangle(neighbour.index) < 0;
       const Pixel first = leads ? pixel : neighbour;
       const Direction onwards = leads ? direction : direction.reversed();
-      const Boundary<Real> boundary(picture, topology, first, onwards);
+      const PairBoundary<Real> boundary(picture, topology, first, onwards);
       if (boundary.found()) body(first, onwards, boundary);
     }
   }
@@ -181,7 +181,7 @@ struct Boundaries {
   BACKLIT_HD void for_each_pair(const Pixel& pixel, uint32_t directions, const Body& body) const {
     for_each_boundary(
         pixel, directions,
-        [&](const Pixel& first, Direction direction, const Boundary<Real>& boundary) {
+        [&](const Pixel& first, Direction direction, const PairBoundary<Real>& boundary) {
           const Pixel second = direction.from(first, picture.extent);
           const Real share = boundary.distance() - Real(0.5);
           const int takers = Marks::count(marks, picture.extent, share > 0 ? second : first);
@@ -220,7 +220,7 @@ struct FindSuspects {
       Trail<Real> trail(picture.geometry, topology, pixel.image,
                         {picture.extent, pixel, direction});
       const bool joined = other >= 0 && trail.start(triangle) &&
-                          trail.seek(1 + Boundary<Real>::kMargin, other) == TrailStop::Met;
+                          trail.seek(1 + PairBoundary<Real>::kMargin, other) == TrailStop::Met;
       if (!joined) Marks::set(suspects, picture.extent, pixel, direction);
     }
   }
@@ -234,7 +234,7 @@ struct ConfirmSuspects {
 
   BACKLIT_HD void operator()(const Pixel& pixel, uint32_t directions) const {
     boundaries.for_each_boundary(
-        pixel, directions, [&](const Pixel& first, Direction direction, const Boundary<Real>&) {
+        pixel, directions, [&](const Pixel& first, Direction direction, const PairBoundary<Real>&) {
           Marks::set_pair(marks, boundaries.picture.extent, first, direction);
         });
   }

@@ -3,6 +3,8 @@
 #include <optional>
 
 #include "core/pages.h"
+#include "mesh/antialias/antialias.h"
+#include "mesh/antialias/boundary.h"
 
 namespace backlit {
 namespace {
@@ -12,13 +14,17 @@ using namespace mesh;
 /// The checked arguments of a call. Binds N, H, W and C.
 class Shading {
  public:
-  Shading(Checks& check, const Mesh& mesh, const Array& triangle_id, const Material& material,
-          const ShadeOptions& options)
-      : mesh_(mesh), triangle_id_(triangle_id), material_(material), options_(options) {
-    check.array("triangle_id", triangle_id, Dtype::Int32, "N H W");
-    check_mesh(check, mesh);
+  Shading(Checks& check, const Mesh& mesh, const Raster& raster, const Array& boundaries,
+          const Material& material, const ShadeOptions& options)
+      : mesh_(mesh),
+        raster_(raster),
+        boundaries_(boundaries),
+        material_(material),
+        options_(options) {
+    extent = check_picture(check, mesh, raster, "boundaries", boundaries);
+    check.array("raster.triangle_id", raster.triangle_id, Dtype::Int32, "N H W");
+    check.array("topology", mesh.topology, Dtype::Int32, "T 3");
     check.optional("uv_triangles", options.attribute_triangles, kIndex, "T 3");
-    extent = checked_extent(check);
 
     const bool shared = material.attributes.shape.rank() == 2;
     if (material.texels) {
@@ -32,13 +38,14 @@ class Shading {
     }
     check.at_most("U", INT32_MAX);
     check.at_most("C", INT32_MAX);
+    channels = check["C"];
   }
 
   template <class Real>
   [[nodiscard]] MeshLookup<Real> look_up() const {
     const Array& triangles =
         options_.attribute_triangles ? options_.attribute_triangles : mesh_.triangles;
-    return {Geometry<Real>(mesh_), PixelGrid<Real>(extent), triangle_id_.as<int32_t>(),
+    return {Geometry<Real>(mesh_), PixelGrid<Real>(extent), raster_.triangle_id.as<int32_t>(),
             Triangles(triangles)};
   }
 
@@ -50,83 +57,141 @@ class Shading {
     return attributes;
   }
 
+  template <class Real>
+  [[nodiscard]] Boundaries<Real> edges() const {
+    return {{mesh_, raster_, extent}, mesh_.topology.as<int32_t>(), marks()};
+  }
+
+  [[nodiscard]] const uint32_t* marks() const { return boundaries_.as<uint32_t>(); }
+
+  template <class Real>
+  [[nodiscard]] Real* scratch_image(Backend& backend) const {
+    return backend.scratch<Real>(extent.count() * channels);
+  }
+
+  /// Fills the pixels that have `marks`, or all of them, with no antialiasing.
+  template <class Backend, class Real>
+  void paint(Backend& backend, const uint32_t* marks, Real* colors, Real* coverage) const {
+    const Selection selection{extent, marks};
+    if (!texture) {
+      return for_each_pixel(
+          backend, extent,
+          ShadeColors<Real>{look_up<Real>(), {attributes<Real>(), colors}, coverage, selection});
+    }
+    with_sampler<Real>([&]<class Sampler>(const Sampler& sampler) {
+      for_each_pixel(backend, extent,
+                     ShadeTexture<Sampler>{look_up<Real>(), attributes<Real>(), sampler, colors,
+                                           coverage, selection});
+    });
+  }
+
+  template <class Real, class Body>
+  void with_sampler(const Body& body) const {
+    texture->with_sampler<false>([&]<class Sampler>(const Sampler& sampler) {
+      if constexpr (std::is_same_v<typename Sampler::Real, Real>) body(sampler);
+    });
+  }
+
   Extent extent{};
+  int64_t channels = 0;
   std::optional<Texture> texture;
 
  private:
   const Mesh& mesh_;
-  const Array& triangle_id_;
+  const Raster& raster_;
+  const Array& boundaries_;
   const Material& material_;
   const ShadeOptions& options_;
 };
 
-}  // namespace
+/// Without `grad_colors`, only the boundaries pass anything on.
+template <class Backend, class Real>
+void differentiate(Backend& backend, const Shading& shading, const Real* grad_colors,
+                   const Real* grad_coverage, const MutableArray& grad_positions,
+                   const MaterialGradients& grad_material) {
+  const Extent extent = shading.extent;
+  BlendBackward<Boundaries<Real>> blend{.edges = shading.edges<Real>(),
+                                        .grad_coverage = grad_coverage};
+  if (grad_colors != nullptr) {
+    blend.channels = shading.channels;
+    blend.grad_blended = grad_colors;
+    blend.grad_colors = shading.scratch_image<Real>(backend);
+    for_each_marked(backend, extent, shading.marks(),
+                    CopyMarked<Real>{shading.channels, grad_colors, blend.grad_colors});
+    if (grad_positions) {
+      Real* const colors = shading.scratch_image<Real>(backend);
+      shading.paint(backend, shading.marks(), colors, static_cast<Real*>(nullptr));
+      blend.colors = colors;
+    }
+  }
+  const ArrivingGradient<Real> arriving{{extent, shading.marks()}, blend.grad_colors, grad_colors};
 
-void shade(const Context& context, const Mesh& mesh, const Array& triangle_id,
-           const Material& material, const ShadeOptions& options, const MutableArray& color,
-           const MutableArray& coverage) {
-  Checks check("shade", context);
-  const Shading shading(check, mesh, triangle_id, material, options);
-  check.array("color", color, kReal, "N H W C");
-  check.optional("coverage", coverage, kReal, "N H W 1");
-  expect_writes(context, {color, coverage});
-  const auto run = [&](const auto& body) {
-    on_backend(context, [&](auto& backend) { for_each_pixel(backend, shading.extent, body); });
+  Summation<Real> summation(backend, 12 * extent.count());
+  const auto adjoint = [&](const auto& body) {
+    blend.grad_positions = body.grad_positions;
+    run_blend_backward(backend, shading.marks(), blend);
+    if (grad_colors != nullptr) for_each_pixel(backend, extent, body);
   };
-
   if (shading.texture) {
-    shading.texture->with_sampler<false>([&]<class Sampler>(const Sampler& sampler) {
-      using Real = typename Sampler::Real;
-      run(ShadeTexture<Sampler>{shading.look_up<Real>(), shading.attributes<Real>(), sampler,
-                                color.as<Real>(), coverage.as<Real>()});
+    shading.with_sampler<Real>([&]<class Sampler>(const Sampler& sampler) {
+      ShadeTextureBackward<Sampler> body{
+          shading.look_up<Real>(), {shading.attributes<Real>()}, sampler, arriving};
+      summation.into_copies(grad_positions, body.grad_positions);
+      summation.into_copies(grad_material.attributes, body.uv.grad_attributes);
+      shading.texture->sum_gradients(backend, summation, grad_material.texels, grad_material.mips,
+                                     body.grad_texels, [&] { adjoint(body); });
     });
   } else {
-    with_real(check.real(), [&]<class Real>() {
-      run(ShadeColors<Real>{shading.look_up<Real>(),
-                            {shading.attributes<Real>(), color.as<Real>()},
-                            coverage.as<Real>()});
-    });
+    ShadeColorsBackward<Real> body{shading.look_up<Real>(), {shading.attributes<Real>()}, arriving};
+    summation.into_copies(grad_positions, body.grad_positions);
+    summation.into_copies(grad_material.attributes, body.colors.grad_attributes);
+    summation.run([&] { adjoint(body); });
   }
 }
 
-void shade_backward(const Context& context, const Mesh& mesh, const Array& triangle_id,
-                    const Material& material, const ShadeOptions& options, const Array& grad_color,
+}  // namespace
+
+void shade(const Context& context, const Mesh& mesh, const Raster& raster, const Array& boundaries,
+           const Material& material, const ShadeOptions& options, const MutableArray& color,
+           const MutableArray& coverage) {
+  Checks check("shade", context);
+  const Shading shading(check, mesh, raster, boundaries, material, options);
+  check.array("color", color, kReal, "N H W C");
+  check.optional("coverage", coverage, kReal, "N H W");
+  expect_writes(context, {color, coverage});
+
+  with_real(check.real(), [&]<class Real>() {
+    on_backend(context, [&](auto& backend) {
+      Real* const unblended = shading.scratch_image<Real>(backend);
+      shading.paint(backend, nullptr, color.as<Real>(), coverage.as<Real>());
+      for_each_marked(backend, shading.extent, shading.marks(),
+                      CopyMarked<Real>{shading.channels, color.as<Real>(), unblended});
+      for_each_marked(backend, shading.extent, shading.marks(),
+                      Blend<Boundaries<Real>>{shading.edges<Real>(), shading.channels, unblended,
+                                              color.as<Real>(), coverage.as<Real>()});
+    });
+  });
+}
+
+void shade_backward(const Context& context, const Mesh& mesh, const Raster& raster,
+                    const Array& boundaries, const Material& material, const ShadeOptions& options,
+                    const Array& grad_color, const Array& grad_coverage,
                     const MutableArray& grad_positions, const MaterialGradients& grad_material) {
   Checks check("shade_backward", context);
-  const Shading shading(check, mesh, triangle_id, material, options);
-  check.array("grad_color", grad_color, kReal, "N H W C");
+  const Shading shading(check, mesh, raster, boundaries, material, options);
+  check.optional("grad_color", grad_color, kReal, "N H W C");
+  check.optional("grad_coverage", grad_coverage, kReal, "N H W");
   check.gradient("grad_positions", grad_positions, mesh.positions);
   check.gradient("grad_attributes", grad_material.attributes, material.attributes);
   check_texel_gradients(check, material.texels, material.mips, options.texture,
                         grad_material.texels, grad_material.mips);
-  const Extent extent = shading.extent;
 
-  if (shading.texture) {
-    shading.texture->with_sampler<false>([&]<class Sampler>(const Sampler& sampler) {
-      using Real = typename Sampler::Real;
-      ShadeTextureBackward<Sampler> body{
-          shading.look_up<Real>(), {shading.attributes<Real>()}, sampler, grad_color.as<Real>()};
-      on_backend(context, [&](auto& backend) {
-        Summation<Real> summation(backend, 12 * extent.count());
-        summation.into_copies(grad_positions, body.grad_positions);
-        summation.into_copies(grad_material.attributes, body.uv.grad_attributes);
-        shading.texture->sum_gradients(backend, summation, grad_material.texels, grad_material.mips,
-                                       body.grad_texels,
-                                       [&] { for_each_pixel(backend, extent, body); });
-      });
+  with_real(check.real(), [&]<class Real>() {
+    on_backend(context, [&](auto& backend) {
+      differentiate(backend, shading, grad_color.as<Real>(), grad_coverage.as<Real>(),
+                    grad_positions, grad_material);
     });
-  } else {
-    with_real(check.real(), [&]<class Real>() {
-      ShadeColorsBackward<Real> body{shading.look_up<Real>(),
-                                     {shading.attributes<Real>(), grad_color.as<Real>()}};
-      on_backend(context, [&](auto& backend) {
-        Summation<Real> summation(backend, 12 * extent.count());
-        summation.into_copies(grad_positions, body.grad_positions);
-        summation.into_copies(grad_material.attributes, body.colors.grad_attributes);
-        summation.run([&] { for_each_pixel(backend, extent, body); });
-      });
-    });
-  }
+  });
 }
 
 }  // namespace backlit

@@ -1,7 +1,11 @@
 // From triangle ids straight to colours. The barycentrics, the coordinates and their derivatives
 // are those of the separate operators, but live in registers, and the adjoint works them out again.
+//
+// Antialiasing then corrects the few marked pixels in place. Where it needs their colours as they
+// were, or gives them another gradient, it uses images of which only those pixels are ever touched.
 #pragma once
 
+#include "mesh/antialias/marks.h"
 #include "mesh/interpolate/interpolate.h"
 #include "mesh/rasterize/rasterize.h"
 #include "mesh/texture/texture.h"
@@ -33,6 +37,29 @@ struct MeshLookup {
   }
 };
 
+/// The marked pixels or, without marks, all of them.
+struct Selection {
+  Extent extent;
+  const uint32_t* marks = nullptr;
+
+  [[nodiscard]] BACKLIT_HD bool has(const Pixel& pixel) const {
+    return pixel.inside && (marks == nullptr || Marks::count(marks, extent, pixel) > 0);
+  }
+};
+
+/// The gradient of the colours before they were antialiased.
+template <class Real>
+struct ArrivingGradient {
+  Selection corrected;
+  const Real* at_corrected;
+  const Real* elsewhere;
+
+  /// The image that holds it for this pixel.
+  [[nodiscard]] BACKLIT_HD const Real* image(const Pixel& pixel) const {
+    return corrected.has(pixel) ? at_corrected : elsewhere;
+  }
+};
+
 /// What the pixel asks of the texture, given the vertices' coordinates.
 template <class Real>
 BACKLIT_HD TextureQuery<Real> query_of(const Attributes<Real>& uv, const Pixel& pixel,
@@ -50,10 +77,11 @@ struct ShadeColors {
   MeshLookup<Real> look_up;
   Buffer<Real> colors;
   Real* coverage;
+  Selection selection;
 
   template <class Lanes>
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
-    if (!pixel.inside) return;
+    if (!selection.has(pixel)) return;
     const Shown<Real> shown = look_up(pixel);
     colors.write(pixel, shown);
     if (coverage != nullptr) coverage[pixel.index] = shown.triangle >= 0;
@@ -66,6 +94,7 @@ struct ShadeColorsBackward {
 
   MeshLookup<Real> look_up;
   BufferBackward<Real> colors;
+  ArrivingGradient<Real> arriving;
   Accumulator<Real> grad_positions;
 
   void use_private_sums() {
@@ -78,7 +107,9 @@ struct ShadeColorsBackward {
     const Shown<Real> shown = look_up(pixel);
     if (!lanes.any(shown.triangle >= 0)) return;
     Weights<Real> grad_weights{};
-    colors.write_backward(pixel, shown, lanes, grad_weights);
+    BufferBackward<Real> buffer = colors;
+    buffer.grad_values = arriving.image(pixel);
+    buffer.write_backward(pixel, shown, lanes, grad_weights);
     look_up.backward(pixel, shown.triangle, grad_weights, grad_positions, lanes);
   }
 };
@@ -93,10 +124,11 @@ struct ShadeTexture {
   Sampler sampler;
   Real* colors;
   Real* coverage;
+  Selection selection;
 
   template <class Lanes>
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
-    if (!pixel.inside) return;
+    if (!selection.has(pixel)) return;
     const Shown<Real> shown = look_up(pixel);
     if (shown.triangle < 0) sampler.clear(pixel, colors);
     else sampler.sample(sampler.addressing.locate(query_of(uv, pixel, shown)), pixel, colors);
@@ -112,7 +144,7 @@ struct ShadeTextureBackward {
   MeshLookup<Real> look_up;
   BufferBackward<Real> uv;
   Sampler sampler;
-  const Real* grad_colors;
+  ArrivingGradient<Real> arriving;
   TexelGradients<Real> grad_texels;
   Accumulator<Real> grad_positions;
 
@@ -125,6 +157,7 @@ struct ShadeTextureBackward {
   template <class Lanes>
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes lanes) const {
     const Shown<Real> shown = look_up(pixel);
+    const Real* const grad_colors = arriving.image(pixel);
     const bool active = shown.triangle >= 0 && sampler.has_gradient(pixel, grad_colors);
     if (!lanes.any(active)) return;
     const TextureQuery<Real> query = query_of(uv.attributes, pixel, shown);
