@@ -23,9 +23,13 @@ void find_silhouettes(const Context& context, const Mesh& mesh, const Raster& ra
   const Extent extent = check_picture(check, mesh, raster, "silhouettes", silhouettes);
   check.optional("wings", wings, Dtype::Int32, "T 3");
 
+  // A GPU gains only where a whole warp is inside one triangle, which takes hundreds of pixels.
+  const bool neighbours_first =
+      context.device == Device::Cpu || check["H"] * check["W"] > 256 * check["T"];
+
   with_real(check.real(), [&]<class Real>() {
     FindSilhouettes<Real> body{
-        {mesh, raster, extent}, wings.as<int32_t>(), silhouettes.as<uint32_t>()};
+        {mesh, raster, extent}, wings.as<int32_t>(), silhouettes.as<uint32_t>(), neighbours_first};
     on_backend(context, [&](auto& backend) {
       if (!wings) {
         auto* built = backend.template scratch<int32_t>(mesh.triangles.shape.count());

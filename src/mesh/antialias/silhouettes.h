@@ -101,12 +101,14 @@ struct FindSilhouettes {
   Picture<Real> picture;
   const int32_t* wing_vertices;
   uint32_t* marks;
+  bool neighbours_first;  ///< Whether it pays to read their triangles before the mesh.
 
   template <class Lanes>
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
     const auto& [geometry, raster, extent] = picture;
     const int triangle = pixel.inside ? raster.triangle(pixel.index) : -1;
     if (!in_range(triangle, geometry.triangles.count)) return;
+    if (neighbours_first && is_interior(pixel, triangle)) return;
 
     const Corners<int> vertices = geometry.triangles[triangle];
     const Corners<int> wings = load_row<3>(wing_vertices, triangle);
@@ -125,6 +127,17 @@ struct FindSilhouettes {
       if (edge < 0 || (silhouettes >> edge & 1) == 0) continue;
       Marks::set_pair(marks, extent, pixel, direction);
     }
+  }
+
+  [[nodiscard]] BACKLIT_HD bool is_interior(const Pixel& pixel, int triangle) const {
+    bool interior = true;
+    BACKLIT_UNROLL
+    for (int d = 0; d < 4; ++d) {
+      const Pixel neighbour = Direction{d}.from(pixel, picture.extent);
+      interior &=
+          picture.raster.triangle(neighbour.inside ? neighbour.index : pixel.index) == triangle;
+    }
+    return interior;
   }
 
   /// A bit for each edge that has no triangle across it, or one that folds back on this one's side.
