@@ -130,12 +130,16 @@ class Camera(Record):
         distance: Numbers,
         target: Numbers = (0, 0, 0),
         up: Numbers = (0, 1, 0),
-        **picture: Any,
+        *,
+        width: int,
+        height: int,
+        fov: Numbers = 40,
+        projection: Projection = "perspective",
     ) -> Camera:
         """Looks at `target` from angles in degrees, each a number or [N].
 
         Azimuth turns anticlockwise about `up`. At zero the camera is on +z when y is up, and on +x
-        when z is. `width`, `height`, `fov` and `projection` are as in `look_at`.
+        when z is.
         """
         azimuth, elevation, distance, target, up = _tensors(
             azimuth, elevation, distance, target, up
@@ -147,7 +151,9 @@ class Camera(Record):
         level = turn.cos() * torch.linalg.cross(side, up) + turn.sin() * side
         eye = target + distance[..., None] * (tilt.cos() * level + tilt.sin() * up)
         overhead = tilt.cos() * up - tilt.sin() * level  # Well defined at the poles too.
-        return Camera.look_at(eye, target, overhead, **picture)
+        return Camera.look_at(
+            eye, target, overhead, width=width, height=height, fov=fov, projection=projection
+        )
 
     @staticmethod
     def stack(cameras: Sequence[Camera]) -> Camera:
