@@ -1,6 +1,4 @@
-#include "mesh/antialias/boundary.h"
-#include "mesh/antialias/silhouettes.h"
-#include "mesh/antialias/topology.h"
+#include "mesh/antialias/passes.h"
 #include "mesh/pixels_cuda.cuh"
 
 namespace backlit::mesh {
@@ -51,32 +49,7 @@ void fill_topology(Cuda& cuda, const Triangles& triangles, Across across, int32_
   run_topology_passes(cuda, triangles, across, topology);
 }
 
-template void for_each_marked(Cuda&, const Extent&, const uint32_t*, const CopyMarked<float>&);
-template void for_each_marked(Cuda&, const Extent&, const uint32_t*, const CopyMarked<double>&);
-
-template void for_each_pixel(Cuda&, const Extent&, const FindSuspects<float>&);
-template void for_each_pixel(Cuda&, const Extent&, const FindSuspects<double>&);
-template void for_each_marked(Cuda&, const Extent&, const uint32_t*, const ConfirmSuspects<float>&);
-template void for_each_marked(Cuda&, const Extent&, const uint32_t*,
-                              const ConfirmSuspects<double>&);
-template void for_each_marked(Cuda&, const Extent&, const uint32_t*,
-                              const Blend<Boundaries<float>>&);
-template void for_each_marked(Cuda&, const Extent&, const uint32_t*,
-                              const Blend<Boundaries<double>>&);
-template void for_each_marked(Cuda&, const Extent&, const uint32_t*,
-                              const BlendBackward<Boundaries<float>>&);
-template void for_each_marked(Cuda&, const Extent&, const uint32_t*,
-                              const BlendBackward<Boundaries<double>>&);
-
-template void for_each_pixel(Cuda&, const Extent&, const FindSilhouettes<float>&);
-template void for_each_pixel(Cuda&, const Extent&, const FindSilhouettes<double>&);
-template void for_each_marked(Cuda&, const Extent&, const uint32_t*,
-                              const Blend<Silhouettes<float>>&);
-template void for_each_marked(Cuda&, const Extent&, const uint32_t*,
-                              const Blend<Silhouettes<double>>&);
-template void for_each_marked(Cuda&, const Extent&, const uint32_t*,
-                              const BlendBackward<Silhouettes<float>>&);
-template void for_each_marked(Cuda&, const Extent&, const uint32_t*,
-                              const BlendBackward<Silhouettes<double>>&);
+BACKLIT_FOR_EACH_ANTIALIAS_PASS(Cuda, float);
+BACKLIT_FOR_EACH_ANTIALIAS_PASS(Cuda, double);
 
 }  // namespace backlit::mesh

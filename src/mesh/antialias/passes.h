@@ -1,0 +1,23 @@
+// All that a back end runs for antialiasing.
+#pragma once
+
+#include "mesh/antialias/boundary.h"
+#include "mesh/antialias/silhouettes.h"
+#include "mesh/antialias/topology.h"
+
+/// Instantiates its schedules in one precision.
+#define BACKLIT_FOR_EACH_ANTIALIAS_PASS(Backend, Real)                                 \
+  template void for_each_pixel(Backend&, const Extent&, const FindSuspects<Real>&);    \
+  template void for_each_pixel(Backend&, const Extent&, const FindSilhouettes<Real>&); \
+  template void for_each_marked(Backend&, const Extent&, const uint32_t*,              \
+                                const ConfirmSuspects<Real>&);                         \
+  template void for_each_marked(Backend&, const Extent&, const uint32_t*,              \
+                                const CopyMarked<Real>&);                              \
+  template void for_each_marked(Backend&, const Extent&, const uint32_t*,              \
+                                const Blend<Boundaries<Real>>&);                       \
+  template void for_each_marked(Backend&, const Extent&, const uint32_t*,              \
+                                const Blend<Silhouettes<Real>>&);                      \
+  template void for_each_marked(Backend&, const Extent&, const uint32_t*,              \
+                                const BlendBackward<Boundaries<Real>>&);               \
+  template void for_each_marked(Backend&, const Extent&, const uint32_t*,              \
+                                const BlendBackward<Silhouettes<Real>>&)
