@@ -61,14 +61,14 @@ def torus(rings=24, spokes=10):
     return Mesh(vertices, triangles, colors=0.5 + 0.4 * (4 * vertices).sin())
 
 
-def write_capture(folder, scene, sizes=((32, 32),), count=17):
+def write_capture(folder, scene, sizes=((32, 32),), count=17, antialias=True):
     """Masked photos from all round, and the `transforms.json` of their cameras."""
     frames = []
     for i in range(count):
         width, height = sizes[i % len(sizes)]
         elevation = math.degrees(math.asin(1 - (2 * i + 1) / count))
         camera = Camera.orbit(137.5 * i, elevation, 3.5, width=width, height=height)
-        color, alpha, _ = render(scene, camera, supersample=2)
+        color, alpha, _ = render(scene, camera, supersample=2, antialias=antialias)
         alpha = alpha[..., None]
         image = torch.cat([color / alpha.clamp(min=1e-6), alpha], -1)[0]
         write_image(folder / "images" / f"{i:02}.png", image)

@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -166,11 +167,23 @@ def test_a_result_is_only_replaced_or_extended_on_request(tmp_path, capture):
 
 
 def test_a_checkpoint_of_version_1_resumes(tmp_path):
-    capture = write_capture(tmp_path / "capture", torus(), count=9)
+    # The file knows its photos, so they are drawn by coverage alone, which is exact.
+    capture = write_capture(tmp_path / "capture", torus(), count=9, antialias=False)
     old = Path(__file__).with_name("checkpoint-1.safetensors")
     (tmp_path / "checkpoint.safetensors").write_bytes(old.read_bytes())
     assert fit("mesh", capture, tmp_path, resume=True, steps=6)["steps"] == 6
     assert_close(tensors(tmp_path)["losses"][:4], load_file(old)["losses"])
+
+
+def test_a_fit_to_a_mesh_resumes_however_that_is_drawn_but_not_with_another(tmp_path, monkeypatch):
+    source, mesh = tmp_path / "torus.glb", torus()
+    write_scene(source, mesh)
+    fit("mesh", source, tmp_path / "fit", size=16, **SMALL | {"steps": 1})
+    monkeypatch.setattr("backlit.fit.dataset.MESH_SUPERSAMPLE", 1)
+    assert fit("mesh", source, tmp_path / "fit", resume=True, steps=2, device="cpu")["steps"] == 2
+    write_scene(source, replace(mesh, vertices=mesh.vertices * torch.tensor([1, 1.05, 1])))
+    with pytest.raises(FileError, match="another mesh"):
+        fit("mesh", source, tmp_path / "fit", resume=True, steps=3, device="cpu")
 
 
 def test_a_foreign_checkpoint_is_refused(tmp_path):

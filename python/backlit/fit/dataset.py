@@ -72,6 +72,21 @@ class Dataset:
         """What photos and renders are scored in front of: white if they are masked."""
         return float(self.masked)
 
+    def fingerprint(self) -> Tensor:
+        """Numbers that tell this source from another, on any device, if compared to within 0.1.
+
+        Checkpoints keep them. So those of a mesh come from the mesh itself, and not from pictures
+        that a later release may draw better.
+        """
+        if (mesh := self.reference) is None:
+            return torch.stack([view.image.double().mean() for view in self.train])
+        corners = mesh.vertices.double()[mesh.triangles.flatten().long()]
+        size = (corners - corners.mean(0)).norm(dim=-1).mean()
+        shape = [size.log(), *(corners.mean(0) / size), *(corners.std(0) / size)]
+        paints = [mesh.colors, *(t for each in mesh.materials for t in (each.color, each.texture))]
+        means = [paint.double().mean() for paint in paints if paint is not None]
+        return torch.stack([size.new_tensor(len(mesh)), *shape, *means]) * 255
+
     def focus(self) -> tuple[Tensor, float]:
         """The point [3] nearest to all optical axes, and the radius that a view covers there."""
         cameras = [view.camera.to("cpu") for view in self.train]

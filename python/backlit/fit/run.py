@@ -82,15 +82,14 @@ def fit(
     checkpoint = _earlier_work(directory, device, resume, overwrite)
     options = Options.resolve(asked, checkpoint.options if checkpoint else None)
     dataset = _load(Path(source), options, device)
-    # Enough to notice a resume with other photos, whichever device decoded or drew them.
-    photo_means = torch.stack([view.image.float().mean() for view in dataset.train])
+    fingerprint = dataset.fingerprint()
     if checkpoint is not None:
-        _check_resumable(directory / CHECKPOINT, checkpoint, options, photo_means)
+        _check_resumable(directory / CHECKPOINT, checkpoint, options, fingerprint)
         began -= checkpoint.seconds
 
     def save() -> None:
         if ranks.rank() == 0:
-            tensors = {"photo_means": photo_means, **loop.state()}
+            tensors = {"fingerprint": fingerprint, **loop.state()}
             state = Checkpoint(asdict(options), loop.step, time.monotonic() - began, tensors)
             (directory / METRICS).unlink(missing_ok=True)
             write_checkpoint(directory / CHECKPOINT, state)
@@ -122,11 +121,11 @@ def _earlier_work(
 
 
 def _check_resumable(
-    path: Path, checkpoint: Checkpoint, options: Options, photo_means: torch.Tensor
+    path: Path, checkpoint: Checkpoint, options: Options, fingerprint: torch.Tensor
 ) -> None:
-    earlier = checkpoint.tensors["photo_means"]
-    if earlier.shape != photo_means.shape or not earlier.allclose(photo_means, atol=0.1):
-        raise FileError(path, "was fitted to other photos")
+    earlier = checkpoint.tensors["fingerprint"]
+    if earlier.shape != fingerprint.shape or not earlier.allclose(fingerprint, rtol=0, atol=0.1):
+        raise FileError(path, "was fitted to other photos, or to another mesh")
     if checkpoint.step > options.steps:
         raise FileError(path, f"is at step {checkpoint.step}, beyond the {options.steps} asked for")
 
