@@ -11,6 +11,14 @@ namespace {
 
 using namespace mesh;
 
+/// Calls `body(sampler)`, for a flat texture whose precision is known.
+template <class Real, class Body>
+void with_flat_sampler(const Texture& texture, const Body& body) {
+  texture.with_sampler<false>([&]<class Sampler>(const Sampler& sampler) {
+    if constexpr (std::is_same_v<typename Sampler::Real, Real>) body(sampler);
+  });
+}
+
 /// The checked arguments of a call. Binds N, H, W and C.
 class Shading {
  public:
@@ -78,17 +86,10 @@ class Shading {
           backend, extent,
           ShadeColors<Real>{look_up<Real>(), {attributes<Real>(), colors}, coverage, selection});
     }
-    with_sampler<Real>([&]<class Sampler>(const Sampler& sampler) {
+    with_flat_sampler<Real>(*texture, [&]<class Sampler>(const Sampler& sampler) {
       for_each_pixel(backend, extent,
                      ShadeTexture<Sampler>{look_up<Real>(), attributes<Real>(), sampler, colors,
                                            coverage, selection});
-    });
-  }
-
-  template <class Real, class Body>
-  void with_sampler(const Body& body) const {
-    texture->with_sampler<false>([&]<class Sampler>(const Sampler& sampler) {
-      if constexpr (std::is_same_v<typename Sampler::Real, Real>) body(sampler);
     });
   }
 
@@ -133,7 +134,7 @@ void differentiate(Backend& backend, const Shading& shading, const Real* grad_co
     if (grad_colors != nullptr) for_each_pixel(backend, extent, body);
   };
   if (shading.texture) {
-    shading.with_sampler<Real>([&]<class Sampler>(const Sampler& sampler) {
+    with_flat_sampler<Real>(*shading.texture, [&]<class Sampler>(const Sampler& sampler) {
       ShadeTextureBackward<Sampler> body{
           shading.look_up<Real>(), {shading.attributes<Real>()}, sampler, arriving};
       summation.into_copies(grad_positions, body.grad_positions);
