@@ -43,6 +43,7 @@ def test_a_sphere_becomes_a_torus(tmp_path, device):
     mesh = read_mesh(tmp_path / "scene.glb").welded()
     assert (len(mesh), mesh.is_textured) == (metrics["primitives"], True)
     assert trimesh.Trimesh(mesh.vertices, mesh.triangles, process=False).euler_number == 0
+    assert len({path.stat().st_mode for path in tmp_path.iterdir() if path.is_file()}) == 1
     for name in ("preview.png", "loss.png"):
         assert len(Image.open(tmp_path / name).getcolors(2**24)) > 10
 

@@ -50,7 +50,11 @@ def write_tensors(
     }
     if with_checksum:
         header["crc32"] = _checksum(header, copies)
+    # safetensors would leave the file readable by its owner alone, whatever the umask.
+    path.touch()
+    mode = path.stat().st_mode
     save_file(copies, path, header)
+    path.chmod(mode)
 
 
 def _checksum(header: Mapping[str, str], tensors: Mapping[str, Tensor]) -> str:
