@@ -124,15 +124,10 @@ constexpr auto kEntryPoints = std::to_array<EntryPoint>({
      [](const Context& context, const Arguments& a) {
        nvdiffrast::build_wings(context, a["triangles"], a["wings"]);
      }},
-    {"find_silhouettes",
-     [](const Context& context, const Arguments& a) {
-       nvdiffrast::find_silhouettes(context, mesh_of(a), raster_of(a), a["wings"],
-                                    a["silhouettes"]);
-     }},
     {"antialias_silhouettes",
      [](const Context& context, const Arguments& a) {
-       nvdiffrast::antialias_silhouettes(context, mesh_of(a), raster_of(a), a["silhouettes"],
-                                         a["color"], a["blended"]);
+       nvdiffrast::antialias_silhouettes(context, mesh_of(a), raster_of(a), a["wings"], a["color"],
+                                         a["blended"], a["silhouettes"]);
      }},
     {"antialias_silhouettes_backward",
      [](const Context& context, const Arguments& a) {

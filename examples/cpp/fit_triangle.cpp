@@ -49,13 +49,14 @@ class Silhouette {
             .depth = {depth_.data(), {1, kSize, kSize}}};
   }
   backlit::MutableArray topology() { return {topology_.data(), {1, 3}}; }
-  backlit::MutableArray edges() { return {edges_.data(), {1, kSize, kSize / 8}}; }
+  backlit::MutableArray edges() { return {edges_.data(), {1, kSize, edges_per_row_}}; }
 
   backlit::Context context_;
   Positions positions_;
   std::array<std::int32_t, 3> topology_{};
   std::vector<std::int32_t> ids_ = std::vector<std::int32_t>(kPixels);
-  std::vector<std::int32_t> edges_ = std::vector<std::int32_t>(kPixels / 8);
+  std::int64_t edges_per_row_ = backlit::boundary_row_length(kSize);
+  std::vector<std::int32_t> edges_ = std::vector<std::int32_t>(kSize * edges_per_row_);
   Image depth_ = Image(kPixels);
   Image mask_ = Image(kPixels);
   Image image_ = Image(kPixels);

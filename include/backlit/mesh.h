@@ -18,7 +18,7 @@ namespace backlit {
 struct Mesh {
   Array positions;  ///< Clip space: [N, V, 4], or [V, 4] shared by all images.
   Array triangles;  ///< [T, 3]. One with an index outside [0, V) is not drawn.
-  Array topology;   ///< From `build_topology`. Only antialiasing needs it.
+  Array topology;   ///< From `build_topology`. Only `find_boundaries` needs it.
 };
 
 /// What `rasterize` finds at each pixel; zero where nothing is. It fills those that are given.
@@ -135,9 +135,12 @@ void texture_backward(const Context& context, const TextureInputs& inputs,
 /// Fills int32 [T, 3] with the triangle across each edge, or -1. Edge k lies opposite vertex k.
 void build_topology(const Context& context, const Array& triangles, const MutableArray& topology);
 
-/// Marks the pairs of neighbouring pixels that a silhouette or an intersection runs between.
-/// `boundaries` is opaque, int32 [N, H, (W + 7) / 8], and serves every image that is antialiased
-/// with this raster.
+/// L in the shape of `boundaries`, for images of this width.
+std::int64_t boundary_row_length(int width);
+
+/// Finds the silhouettes and intersections that run between neighbouring pixels. `boundaries` is
+/// opaque, int32 [N, H, L], and serves every image that is antialiased with this mesh and raster.
+/// Most of it is neither written nor read.
 void find_boundaries(const Context& context, const Mesh& mesh, const Raster& raster,
                      const MutableArray& boundaries);
 

@@ -99,20 +99,28 @@ struct Accumulator {
     if (mode == SumMode::Exclusive) return store_row(sums, row, load_row<N>(sums, row) + terms);
 #endif
     if (mode == SumMode::Atomic) return atomic_add_row(sums, row, terms);
-    BACKLIT_UNROLL
-    for (int i = 0; i < N; ++i) {
-      add_in_fixed_point(mode, magnitudes, limbs, row * N + i, terms[i]);
-    }
+    add_in_fixed_point(mode, magnitudes + row * N, limbs + row * N * Fixed::kLimbs, terms);
   }
 
  private:
+  using Fixed = FixedPoint<Real>;
+
   // Out of line, to keep its registers and code out of the usual path.
+  template <int N>
   static BACKLIT_HD_COLD void add_in_fixed_point(SumMode mode, uint32_t* magnitudes, int64_t* limbs,
-                                                 int64_t index, Real term) {
-    using Fixed = FixedPoint<Real>;
-    if (term == 0) return;
-    if (mode == SumMode::Measure) atomic_max(magnitudes + index, Fixed::magnitude(term));
-    else Fixed::add(limbs + index * Fixed::kLimbs, magnitudes[index], term);
+                                                 Vec<Real, N> terms) {
+    if (mode == SumMode::Measure) {
+      BACKLIT_UNROLL
+      for (int i = 0; i < N; ++i) {
+        if (terms[i] != 0) atomic_max(magnitudes + i, Fixed::magnitude(terms[i]));
+      }
+      return;
+    }
+    const Vec<uint32_t, N> greatest = load_row<N>(magnitudes, 0);
+    BACKLIT_UNROLL
+    for (int i = 0; i < N; ++i) {
+      if (terms[i] != 0) Fixed::add(limbs + i * Fixed::kLimbs, greatest[i], terms[i]);
+    }
   }
 };
 

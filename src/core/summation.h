@@ -16,18 +16,15 @@
 
 namespace backlit {
 
-enum class Start : uint8_t { FromZero, FromContents };
-
 template <class Real>
 class Summation {
  public:
   /// `terms` is roughly how many numbers the adjoint adds to one array.
   Summation(Backend& backend, int64_t terms) : backend_(backend), terms_(terms) {}
 
-  /// Has `accumulator` sum into `array`, which is of type Real or, summed from zero, of 16 bits. An
+  /// Has `accumulator` sum into `array`, which is of type Real or of 16 bits. An
   /// array that is absent or empty leaves the accumulator false.
-  void into(const MutableArray& array, Accumulator<Real>& accumulator,
-            Start start = Start::FromZero);
+  void into(const MutableArray& array, Accumulator<Real>& accumulator);
 
   /// Like `into`, for an adjoint that adds through `for_block`. A GPU serialises atomics on one
   /// cache line, so where very many terms fall on a small array, its blocks add to several copies.

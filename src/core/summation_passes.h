@@ -8,14 +8,14 @@
 namespace backlit {
 
 template <class Real>
-struct AddFixedPointTotals {
+struct TotalFixedPoint {
   Accumulator<Real> accumulator;
 
   BACKLIT_HD void operator()(int64_t i) const {
     using Fixed = FixedPoint<Real>;
     const uint32_t magnitude = accumulator.magnitudes[i];
-    if (magnitude == 0) return;
-    accumulator.sums[i] += Fixed::total(accumulator.limbs + i * Fixed::kLimbs, magnitude);
+    accumulator.sums[i] =
+        magnitude != 0 ? Fixed::total(accumulator.limbs + i * Fixed::kLimbs, magnitude) : 0;
   }
 };
 

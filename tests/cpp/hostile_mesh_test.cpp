@@ -35,9 +35,10 @@ TEST_F(Hostile, MeshesAreRasterizedAndAntialiased) {
     const MutableArray topology = output({triangles, 3}, Dtype::Int32);
     build_topology(context, mesh.triangles, topology);
     mesh.topology = pick(0, 1) == 0 ? indices({triangles, 3}, triangles) : Array(topology);
-    const MutableArray marks = output({2, height, (width + 7) / 8}, Dtype::Int32);
+    const MutableArray found = output({2, height, boundary_row_length(width)}, Dtype::Int32);
+    find_boundaries(context, mesh, seen, found);
+    const Array marks = pick(0, 3) == 0 ? indices(found.shape, vertices) : Array(found);
     const Array color = reals({2, height, width, pick(1, 5)});
-    find_boundaries(context, mesh, seen, marks);
     antialias(context, mesh, seen, marks, color, output(color.shape));
     antialias_backward(context, mesh, seen, marks, color, reals(color.shape), gradient_of(color),
                        gradient_of(mesh.positions));
@@ -53,9 +54,10 @@ TEST_F(Hostile, MeshesAreRasterizedAndAntialiased) {
                     textured ? gradient_of(material.texels) : MutableArray()});
 
     const Array wings = pick(0, 1) == 0 ? indices({triangles, 3}, vertices) : Array();
-    nvdiffrast::find_silhouettes(context, mesh, seen, wings, marks);
-    nvdiffrast::antialias_silhouettes(context, mesh, seen, marks, color, output(color.shape));
-    nvdiffrast::antialias_silhouettes_backward(context, mesh, seen, marks, color, 1,
+    const MutableArray edges = output({2, height, (width + 7) / 8}, Dtype::Int32);
+    nvdiffrast::antialias_silhouettes(context, mesh, seen, wings, color, output(color.shape),
+                                      edges);
+    nvdiffrast::antialias_silhouettes_backward(context, mesh, seen, edges, color, 1,
                                                reals(color.shape), gradient_of(color),
                                                gradient_of(mesh.positions));
   });

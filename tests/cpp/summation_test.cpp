@@ -18,11 +18,11 @@ struct Term {
 
 template <class Real>
 void sum_into(const MutableArray& sums, const std::vector<Term<Real>>& terms,
-              const Context& context, Start start = Start::FromZero) {
+              const Context& context) {
   Cpu cpu(context);
   Accumulator<Real> accumulator;
   Summation<Real> summation(cpu, std::ssize(terms));
-  summation.into(sums, accumulator, start);
+  summation.into(sums, accumulator);
   summation.run([&] {
     parallel_for(cpu, std::ssize(terms), 16, [&](int64_t begin, int64_t end) {
       const Accumulator<Real> mine = accumulator.for_this_thread();
@@ -88,15 +88,6 @@ TYPED_TEST(Sums, WhenDeterministicKeepANonFiniteTermToItsOwnDestination) {
   EXPECT_FALSE(is_finite(sums[0]));
   EXPECT_TRUE(std::isnan(sums[1]));
   EXPECT_TRUE(std::equal(sums.begin() + 2, sums.end(), clean.begin() + 2));
-}
-
-TYPED_TEST(Sums, CanStartFromWhatTheArrayHolds) {
-  for (const bool deterministic : {false, true}) {
-    TypeParam sum = 10;
-    sum_into<TypeParam>({&sum, {1}}, {{0, 1}, {0, 2}},
-                        {.threads = 2, .deterministic = deterministic}, Start::FromContents);
-    EXPECT_EQ(sum, 13);
-  }
 }
 
 TEST(HalfPrecisionSums, AreFormedInFloat32) {

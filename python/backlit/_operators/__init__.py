@@ -41,6 +41,8 @@ class Operator:
     saved: tuple[str, ...] = ()
     #: The inputs that are read in 16 bits as they are. Any other is widened to float32 first.
     half_precision: tuple[str, ...] = ()
+    #: Whether parts of the outputs, which nothing reads, are left unwritten.
+    leaves_gaps: bool = False
 
     def outputs(self, inputs: Arrays, options: Options) -> dict[str, Spec]:
         try:

@@ -54,10 +54,14 @@ def per_edge(inputs: Arrays) -> Spec:
     return Spec((inputs["triangles"].shape[0], 3), "int32")
 
 
-def marks(inputs: Arrays) -> Spec:
-    """Four bits for each pixel of a raster."""
+def words_of_marks(width: int) -> int:
+    """Four bits for each pixel of a row."""
+    return (width + 7) // 8
+
+
+def _boundaries_outputs(inputs: Arrays, _: Options) -> dict[str, Spec]:
     images, height, width = _raster_spec(inputs, "depth").shape
-    return Spec((images, height, (width + 7) // 8), "int32")
+    return {"boundaries": Spec((images, height, 4 * width + 2 * words_of_marks(width)), "int32")}
 
 
 RASTERIZE = Operator(
@@ -73,7 +77,7 @@ INTERPOLATE = Operator(
     half_precision=("attributes",),
 )
 BUILD_TOPOLOGY = Operator("build_topology", lambda inputs, _: {"topology": per_edge(inputs)})
-FIND_BOUNDARIES = Operator("find_boundaries", lambda inputs, _: {"boundaries": marks(inputs)})
+FIND_BOUNDARIES = Operator("find_boundaries", _boundaries_outputs, leaves_gaps=True)
 ANTIALIAS = Operator(
     "antialias",
     lambda inputs, _: {"blended": Spec(tuple(inputs["color"].shape), inputs["color"].dtype)},
@@ -161,8 +165,7 @@ def with_boundaries(apply: Apply, picture: dict[str, Any], topology: Any) -> dic
     """A mesh and its raster, with all else that antialiasing needs to know of them."""
     if topology is None:
         topology = apply(BUILD_TOPOLOGY, {"triangles": picture["triangles"]}, {})["topology"]
-    picture = {**picture, "topology": topology}
-    return {**picture, **apply(FIND_BOUNDARIES, picture, {})}
+    return picture | apply(FIND_BOUNDARIES, picture | {"topology": topology}, {})
 
 
 def antialias(

@@ -1,11 +1,18 @@
 """The antialiasing of the drop-in for nvdiffrast, which sees fewer edges than the native one."""
 
-from backlit._operators import Operator, mesh
+from backlit._operators import Arrays, Operator, Options, Spec, mesh
+
+
+def _antialias_outputs(inputs: Arrays, options: Options) -> dict[str, Spec]:
+    size = inputs["packed"].shape
+    marks = Spec((size[0], size[1], mesh.words_of_marks(size[2])), "int32")
+    return mesh.ANTIALIAS.rule(inputs, options) | {"silhouettes": marks}
+
 
 BUILD_WINGS = Operator("build_wings", lambda inputs, _: {"wings": mesh.per_edge(inputs)})
-FIND_SILHOUETTES = Operator(
-    "find_silhouettes", lambda inputs, _: {"silhouettes": mesh.marks(inputs)}
-)
 ANTIALIAS_SILHOUETTES = Operator(
-    "antialias_silhouettes", mesh.ANTIALIAS.rule, mesh.ANTIALIAS.differentiable
+    "antialias_silhouettes",
+    _antialias_outputs,
+    mesh.ANTIALIAS.differentiable,
+    saved=("silhouettes",),
 )

@@ -273,10 +273,9 @@ def antialias(
     if topology_hash is not None and not topology_hash.is_of(tri):
         raise ArgumentError("antialias: `topology_hash` must be of `tri`, but is of another mesh")
     wings = None if topology_hash is None else topology_hash.wings
-    picture = {"packed": rast, "positions": pos, "triangles": tri}
-    picture |= _apply(nvdiffrast.FIND_SILHOUETTES, {**picture, "wings": wings}, {})
+    inputs = {"packed": rast, "positions": pos, "triangles": tri, "wings": wings, "color": color}
     options = {"pos_gradient_boost": float(pos_gradient_boost)}
-    return _apply(nvdiffrast.ANTIALIAS_SILHOUETTES, picture | {"color": color}, options)["blended"]
+    return _apply(nvdiffrast.ANTIALIAS_SILHOUETTES, inputs, options)["blended"]
 
 
 def _apply(operator: Operator, inputs: Arrays, options: Options) -> dict[str, Tensor]:

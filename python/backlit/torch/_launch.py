@@ -24,7 +24,12 @@ _DTYPE_CODES = {_DTYPES[name]: code for name, code in _core.DTYPES.items()}
 _LONG_COPY = 1 << 24
 
 
-def forward(operator: Operator, inputs: dict[str, Tensor], options: Options) -> dict[str, Tensor]:
+def forward(
+    operator: Operator,
+    inputs: dict[str, Tensor],
+    options: Options,
+    allocate: Callable[..., Tensor] = torch.empty,
+) -> dict[str, Tensor]:
     """The operator's outputs. Inputs that are not dense are replaced in `inputs` by copies."""
     device = _common_device(operator.name, inputs)
     described = _describe(operator.name, inputs, lambda: operator.check(inputs, options))
@@ -32,7 +37,7 @@ def forward(operator: Operator, inputs: dict[str, Tensor], options: Options) -> 
     for name, (shape, dtype) in operator.outputs(inputs, options).items():
         dtype = _DTYPES.get(dtype, dtype)
         # Sizes are parsed twice as fast by keyword.
-        outputs[name] = output = torch.empty(size=shape, dtype=dtype, device=device)
+        outputs[name] = output = allocate(size=shape, dtype=dtype, device=device)
         described.append((name, output.data_ptr(), _DTYPE_CODES[dtype], shape))
     _run(operator.name, described, options, device)
     return outputs

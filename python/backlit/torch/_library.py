@@ -78,7 +78,9 @@ def _run(operator: Operator, *arguments: Any) -> list[Tensor]:
     if wanted:
         gradients = _launch.backward(operator, arrays, options, wanted)
         return [gradients[name] for name in wanted]
-    return list(_launch.forward(operator, arrays, options).values())
+    # To a compiler, all of an op's result must follow from its arguments.
+    allocate = torch.zeros if operator.leaves_gaps else torch.empty
+    return list(_launch.forward(operator, arrays, options, allocate).values())
 
 
 def _allocate(operator: Operator, *arguments: Any) -> list[Tensor]:

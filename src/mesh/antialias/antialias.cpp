@@ -1,6 +1,6 @@
 #include "mesh/antialias/antialias.h"
 
-#include "mesh/antialias/boundary.h"
+#include "mesh/antialias/search.h"
 #include "mesh/antialias/topology.h"
 
 namespace backlit {
@@ -12,12 +12,10 @@ using namespace mesh;
 template <class Body>
 void with_boundaries(Checks& check, const Mesh& mesh, const Raster& raster, const Array& boundaries,
                      const Body& body) {
-  const Extent extent = check_picture(check, mesh, raster, "boundaries", boundaries);
-  check.array("topology", mesh.topology, Dtype::Int32, "T 3");
-  with_real(check.real(), [&]<class Real>() {
-    body(Boundaries<Real>{
-        {mesh, raster, extent}, mesh.topology.as<int32_t>(), boundaries.as<uint32_t>()});
-  });
+  const Extent extent = check_picture(check, mesh, raster);
+  const BoundaryTable table = checked_table(check, extent, boundaries);
+  with_real(check.real(),
+            [&]<class Real>() { body(Boundaries<Real>{{mesh, raster, extent}, table}); });
 }
 
 }  // namespace
@@ -31,17 +29,22 @@ void build_topology(const Context& context, const Array& triangles, const Mutabl
   });
 }
 
+std::int64_t boundary_row_length(int width) {
+  return BoundaryTable::words_per_row({.width = width});
+}
+
 void find_boundaries(const Context& context, const Mesh& mesh, const Raster& raster,
                      const MutableArray& boundaries) {
   Checks check("antialias", context);
   with_boundaries(check, mesh, raster, boundaries, [&]<class Real>(const Boundaries<Real>& edges) {
+    check.array("topology", mesh.topology, Dtype::Int32, "T 3");
     const Extent extent = edges.picture.extent;
-    auto* const marks = boundaries.as<uint32_t>();
+    const auto* const topology = mesh.topology.as<int32_t>();
     on_backend(context, [&](auto& backend) {
-      auto* const suspects = backend.template zeroed_scratch<uint32_t>(Marks::word_count(extent));
-      backend.fill_bytes(marks, 0, boundaries.bytes());
-      for_each_pixel(backend, extent, FindSuspects<Real>{edges.picture, edges.topology, suspects});
-      for_each_marked(backend, extent, suspects, ConfirmSuspects<Real>{edges, marks});
+      backend.fill_bytes(edges.table.marks, 0, 2 * Marks::word_count(extent) * sizeof(uint32_t));
+      for_each_pixel(backend, extent, FindSuspects<Real>{edges, topology});
+      for_each_marked(backend, extent, edges.table.suspects,
+                      ConfirmSuspects<Real>{edges, topology});
     });
   });
 }
@@ -49,8 +52,14 @@ void find_boundaries(const Context& context, const Mesh& mesh, const Raster& ras
 void antialias(const Context& context, const Mesh& mesh, const Raster& raster,
                const Array& boundaries, const Array& color, const MutableArray& blended) {
   Checks check("antialias", context);
-  with_boundaries(check, mesh, raster, boundaries, [&](const auto& edges) {
-    blend(context, check, edges, boundaries, color, blended);
+  with_boundaries(check, mesh, raster, boundaries, [&]<class Real>(const Boundaries<Real>& edges) {
+    check.array("color", color, kReal, "N H W C");
+    check.array("blended", blended, kReal, "N H W C");
+    const Blend<Boundaries<Real>> body{edges, check["C"], color.as<Real>(), blended.as<Real>()};
+    on_backend(context, [&](auto& backend) {
+      backend.copy_bytes(body.blended, body.colors, color.bytes());
+      for_each_marked(backend, edges.picture.extent, edges.table.marks, body);
+    });
   });
 }
 
@@ -60,7 +69,7 @@ void antialias_backward(const Context& context, const Mesh& mesh, const Raster& 
   Checks check("antialias_backward", context);
   with_boundaries(check, mesh, raster, boundaries, [&](const auto& edges) {
     check.gradient("grad_positions", grad_positions, mesh.positions);
-    blend_backward(context, check, edges, boundaries, color, grad_blended, grad_color,
+    blend_backward(context, check, edges, edges.table.marks, color, grad_blended, grad_color,
                    grad_positions);
   });
 }

@@ -44,21 +44,27 @@ struct PixelPair {
   }
 };
 
-/// Adds `term(c)` to each channel. Several terms are formed before any is stored, or each of their
-/// loads would have to wait for the store before it.
-template <class Real, class Term>
-BACKLIT_HD void add_to_channels(Real* values, int64_t channels, const Term& term) {
+/// Sets each channel to `value(c)`. Several are formed before any is stored, or each of their loads
+/// would have to wait for the store before it.
+template <class Real, class Value>
+BACKLIT_HD void fill_channels(Real* values, int64_t channels, const Value& value) {
+  BACKLIT_DO_NOT_UNROLL
   for (int64_t first = 0; first < channels; first += 4) {
-    Vec4<Real> sums{};
+    Vec4<Real> formed{};
     BACKLIT_UNROLL
     for (int i = 0; i < 4; ++i) {
-      if (first + i < channels) sums[i] = values[first + i] + term(first + i);
+      if (first + i < channels) formed[i] = value(first + i);
     }
     BACKLIT_UNROLL
     for (int i = 0; i < 4; ++i) {
-      if (first + i < channels) values[first + i] = sums[i];
+      if (first + i < channels) values[first + i] = formed[i];
     }
   }
+}
+
+template <class Real, class Term>
+BACKLIT_HD void add_to_channels(Real* values, int64_t channels, const Term& term) {
+  fill_channels(values, channels, [&](int64_t c) { return values[c] + term(c); });
 }
 
 template <class Real>
@@ -69,7 +75,8 @@ struct CopyMarked {
 
   BACKLIT_HD void operator()(const Pixel& pixel, uint32_t /*directions*/) const {
     if (!pixel.inside) return;
-    for (int64_t i = pixel.index * channels; i < (pixel.index + 1) * channels; ++i) to[i] = from[i];
+    const Real* const values = from + pixel.index * channels;
+    fill_channels(to + pixel.index * channels, channels, [&](int64_t c) { return values[c]; });
   }
 };
 
@@ -99,7 +106,8 @@ struct Blend {
   }
 };
 
-/// `grad_colors` starts as a copy of `grad_blended`, at the marked pixels at least.
+/// `grad_colors` starts as a copy of `grad_blended`, unless the marked pixels are to make their
+/// own.
 template <class Edges>
 struct BlendBackward {
   using Real = typename Edges::Real;
@@ -111,10 +119,12 @@ struct BlendBackward {
   Real* grad_colors;
   const Real* grad_coverage = nullptr;
   Accumulator<Real> grad_positions;
+  bool makes_copy = false;
 
   void use_private_sums() { grad_positions = grad_positions.for_this_thread(); }
 
   BACKLIT_HD void operator()(const Pixel& pixel, uint32_t directions) const {
+    if (makes_copy) CopyMarked<Real>{channels, grad_blended, grad_colors}(pixel, directions);
     edges.for_each_pair(pixel, directions, [&](const auto& pair) {
       const bool first = pair.first.index == pixel.index;
       const Real* grad = grad_blended + pair.receiver() * channels;

@@ -1,146 +1,125 @@
-// Where the surface that one pixel shows gives way to what its neighbour shows.
-//
-// Both surfaces are followed along the line between the two centres. If one leads to the other they
-// are the same, and there is no boundary. Otherwise the one in front ends, which is a silhouette,
-// or their depths change order, which is an intersection. The size of the triangles plays no part,
-// and the boundary's place is a smooth function of the few vertices that define it.
+// Where the surface that one pixel shows gives way to what its neighbour shows: at a silhouette, or
+// where two triangles intersect. Its place is a smooth function of the few vertices that define it.
 #pragma once
 
-#include "mesh/antialias/trail.h"
+#include "mesh/antialias/frame.h"
 
 namespace backlit::mesh {
 
+/// How far snapping, and `PairFrame::pass_between`, can move a steep edge.
+inline constexpr float kEdgeMargin = 0.125;
+
+/// The same for an intersection: the pixels were given out by snapped triangles.
+inline constexpr float kIntersectionMargin = 0.25;
+
+/// Names a boundary, by an edge's two vertices or by the complements of two triangles.
+struct alignas(8) BoundaryKey {
+  int32_t a, b;
+
+  static BACKLIT_HD BoundaryKey edge(const Vec2<int>& vertices) { return {vertices.x, vertices.y}; }
+  static BACKLIT_HD BoundaryKey intersection(int one, int other) { return {~one, ~other}; }
+
+  [[nodiscard]] BACKLIT_HD bool is_edge() const { return a >= 0; }
+};
+
+/// The boundary between a pixel and its neighbour in +x or +y.
 template <class Real>
 class PairBoundary {
  public:
-  /// Surfaces are followed from -kMargin to 1 + kMargin, because the pixels were given out by
-  /// snapped triangles, whose intersections can lie that far from the true ones.
-  static constexpr Real kMargin = 0.25;
-
-  /// `first` shows a triangle, and its neighbour in `direction` something else.
-  BACKLIT_HD PairBoundary(const Picture<Real>& picture, const int32_t* topology, const Pixel& first,
-                          Direction direction)
-      : near_(picture.geometry, topology, first.image, {picture.extent, first, direction}),
-        far_(near_),
-        datum_(picture.raster.depth(first.index)),
-        vertical_(direction.vertical()) {
-    search(picture.raster.triangle(first.index),
-           picture.raster.triangle(direction.from(first, picture.extent).index));
+  BACKLIT_HD PairBoundary(const Picture<Real>& picture, const Pixel& first, Direction direction,
+                          BoundaryKey key)
+      : frame_(picture, first, direction), key_(key) {
+    if (key.is_edge()) locate_edge();
+    else locate_intersection(picture.raster.depth(first.index));
   }
-
-  [[nodiscard]] BACKLIT_HD bool found() const { return kind_ != Kind::None; }
 
   /// In pixels from the first centre.
   [[nodiscard]] BACKLIT_HD Real distance() const { return distance_; }
 
-  BACKLIT_HD void distance_backward(Real grad, const Accumulator<Real>& grad_positions) const {
-    if (kind_ == Kind::NearEnds) return near_.exit_backward(grad, grad_positions);
-    if (kind_ == Kind::FarEnds) return far_.exit_backward(grad, grad_positions);
-    const Real grad_gap = -grad / gap().x;
-    near_.depth_backward(distance_, datum_, grad_gap, grad_positions);
-    far_.depth_backward(distance_, datum_, -grad_gap, grad_positions);
-  }
-
- private:
-  enum class Kind : uint8_t { None, NearEnds, FarEnds, Intersection };
-
-  /// Out of line: it is long, runs on few pixels, and has three callers.
-  BACKLIT_HD_COLD void search(int near_triangle, int far_triangle) {
-    // Follow the first pixel's surface to beyond the second's centre.
-    if (!near_.start(near_triangle)) return;
-    const TrailStop stop = near_.seek(1 + kMargin, far_triangle);
-    bool near_ends = stop == TrailStop::Ended;
-    if (stop == TrailStop::Met || (near_ends && near_.heading() < 0)) return;
-    if (!far_.start(far_triangle)) {
-      if (near_ends) accept_end(Kind::NearEnds, near_);
-      return;
-    }
-
-    // Bring the two to the furthest place that both reach. If there is none, the nearer end counts.
-    Real r = near_ends ? near_.exit() : 1 + kMargin;
-    const TrailStop far_stop = far_.seek(r, near_triangle);
-    if (far_stop == TrailStop::Met) return;
-    if (far_stop == TrailStop::Ended && far_.heading() < 0) {
-      if (near_ends && !(depth_of_end(far_) < depth_of_end(near_)))
-        accept_end(Kind::NearEnds, near_);
-      if (!found()) accept_end(Kind::FarEnds, far_);
-      return;
-    }
-    if (far_stop == TrailStop::Ended) {
-      r = far_.exit();
-      near_ends = false;
-      near_.seek(r, -1);
-    }
-
-    const Real last_gap = Trail<Real>::at(gap(), r);
-    const Real noise = gap_noise();
-    if (near_ends && r < 1 + kSnapping && last_gap <= noise) {
-      return accept_end(Kind::NearEnds, near_);
-    }
-    walk_back(last_gap > noise ? 1 : last_gap < -noise ? -1 : 0, noise);
-  }
-
-  /// Takes both trails back side by side, until the gap loses its `sign` or the far surface ends.
-  /// With no sign the two are coplanar, or the same after all, and do not intersect.
-  BACKLIT_HD void walk_back(int sign, Real noise) {
-    near_.face(-1);
-    far_.face(-1);
-    while (near_.triangle() != far_.triangle()) {
-      const Real r = max(near_.exit(), max(far_.exit(), -kMargin));
-      const Vec3<Real> line = gap();
-      const Real here = Trail<Real>::at(line, r);
-      if (sign * here < 0) return accept(Kind::Intersection, -line.z / line.x, line, kMargin);
-      if (r == -kMargin) return;
-      if (near_.exit() > far_.exit()) {
-        if (!near_.advance()) return;
-      } else if (!far_.advance()) {
-        if (here >= -noise) accept_end(Kind::FarEnds, far_);
-        return;
-      }
-    }
-  }
-
-  /// How far the near surface lies behind the far one, as the coefficients of (r, q, 1).
-  [[nodiscard]] BACKLIT_HD Vec3<Real> gap() const {
-    return near_.plane(datum_) - far_.plane(datum_);
-  }
-
-  /// The gap that one surface can seem to have from itself: through the rounding of float32 depths,
-  /// and where the trails take different lines.
-  [[nodiscard]] BACKLIT_HD Real gap_noise() const {
-    const Real slopes = abs(near_.plane(datum_).y) + abs(far_.plane(datum_).y);
-    return Real(0x1p-22) * max<Real>(abs(datum_), 0x1p-10) + slopes * near_.separation(far_);
-  }
-
-  [[nodiscard]] BACKLIT_HD Real depth_of_end(const Trail<Real>& trail) const {
-    return Trail<Real>::at(trail.plane(datum_), trail.exit());
-  }
-
-  BACKLIT_HD void accept_end(Kind kind, Trail<Real>& trail) {
-    trail.skirt(-kSnapping, 1 + kSnapping);
-    accept(kind, trail.exit(), trail.edge(), kSnapping);
+  [[nodiscard]] BACKLIT_HD bool lies_between() const {
+    const Real margin = key_.is_edge() ? kEdgeMargin : kIntersectionMargin;
+    return distance_ > -margin && distance_ < 1 + margin;
   }
 
   /// A boundary counts for the axis that it is steeper to, and so only once. The dividing slope is
   /// not quite one, where rounding would decide for every diagonal.
-  BACKLIT_HD void accept(Kind kind, Real distance, const Vec3<Real>& line, Real margin) {
+  [[nodiscard]] BACKLIT_HD bool is_steep(Direction direction) const {
     constexpr Real kDividingSlope = 1.0123;
-    const bool steep = vertical_ ? abs(line.x) > kDividingSlope * abs(line.y)
-                                 : kDividingSlope * abs(line.x) > abs(line.y);
-    if (!(steep && distance > -margin && distance < 1 + margin)) return;
-    kind_ = kind;
-    distance_ = distance;
+    return direction.vertical() ? abs(normal_.x) > kDividingSlope * abs(normal_.y)
+                                : kDividingSlope * abs(normal_.x) > abs(normal_.y);
   }
 
-  /// How far snapping, and a trail's own line, can move a steep edge.
-  static constexpr Real kSnapping = 0.125;
+  /// For one that `lies_between`.
+  BACKLIT_HD void distance_backward(Real grad, const Accumulator<Real>& grad_positions) const {
+    BACKLIT_DO_NOT_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      const int part = i == 0 ? key_.a : key_.b;
+      if (key_.is_edge()) {
+        const Vec4<Real> slopes{1, normal_.y / normal_.x, 0, -distance_};
+        frame_.point_backward(part, grad * end_weights_[i] * slopes, grad_positions);
+      } else {
+        const DepthPlane<Real> plane(frame_, frame_.geometry().triangles[~part], datum_);
+        plane.backward(distance_, (i == 0 ? -grad : grad) / normal_.x, grad_positions);
+      }
+    }
+  }
 
-  Trail<Real> near_;  ///< On the first pixel's surface.
-  Trail<Real> far_;
-  Real datum_;
-  bool vertical_;
-  Kind kind_ = Kind::None;
-  Real distance_ = 0;
+ private:
+  using Frame = PairFrame<Real>;
+
+  BACKLIT_HD void locate_edge() {
+    const Corners<int> ends{key_.a, key_.b, key_.b};
+    if (!frame_.geometry().vertices.has(ends)) return;
+    Corners<Vec4<Real>> points = frame_.points(ends);
+    if (!frame_.pass_between(points)) return;
+    const Vec3<Real> line = cross(Frame::flat(points.x), Frame::flat(points.y));
+    const Vec2<Real> cut = Frame::cut(points.x, points.y);
+    if (!(cut.y > 0)) return;  // Behind the camera.
+    const Real per_w = 1 / cut.y;
+    normal_ = {line.x, line.y};
+    distance_ = cut.x * per_w;
+    end_weights_ = per_w * Vec2<Real>{points.y.y, -points.x.y};
+  }
+
+  BACKLIT_HD void locate_intersection(Real datum) {
+    datum_ = datum;
+    Vec3<Real> gap{};
+    BACKLIT_DO_NOT_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      const Corners<int> vertices = frame_.geometry().triangles[~(i == 0 ? key_.a : key_.b)];
+      if (!frame_.geometry().vertices.has(vertices)) return;
+      gap += Real(i == 0 ? 1 : -1) * DepthPlane<Real>(frame_, vertices, datum).depth();
+    }
+    normal_ = {gap.x, gap.y};
+    distance_ = -gap.z / gap.x;
+  }
+
+  Frame frame_;
+  BoundaryKey key_;
+  Real distance_ = kInfinity<Real>;
+  Vec2<Real> normal_{};
+  Vec2<Real> end_weights_{};  ///< Those that make (r, 0, 1) of an edge's ends.
+  Real datum_ = 0;            ///< Of an intersection's depths.
+};
+
+/// The parts of the array that `find_boundaries` fills.
+struct BoundaryTable {
+  static int64_t words_per_row(const Extent& extent) {
+    return int64_t{4} * extent.width + int64_t{2} * Marks::words_per_row(extent);
+  }
+
+  BoundaryTable(const void* array, const Extent& extent)
+      : keys(static_cast<BoundaryKey*>(const_cast<void*>(array))),
+        marks(array != nullptr ? reinterpret_cast<uint32_t*>(keys + 2 * extent.count()) : nullptr),
+        suspects(array != nullptr ? marks + Marks::word_count(extent) : nullptr) {}
+
+  [[nodiscard]] BACKLIT_HD BoundaryKey& key(const Pixel& first, Direction direction) const {
+    return keys[2 * first.index + direction.vertical()];
+  }
+
+  BoundaryKey* keys;  ///< Two for each pixel, of which only those of marked pairs are ever touched.
+  uint32_t* marks;
+  uint32_t* suspects;  ///< The pairs that had to be searched, marked at their first pixel only.
 };
 
 /// The `Edges` of the native `antialias`.
@@ -156,87 +135,32 @@ struct Boundaries {
   };
 
   Picture<Real> picture;
-  const int32_t* topology;
-  const uint32_t* marks;
-
-  /// Calls `body(first, direction, boundary)`. Either pixel of a pair finds it the same way round.
-  template <class Body>
-  BACKLIT_HD void for_each_boundary(const Pixel& pixel, uint32_t directions,
-                                    const Body& body) const {
-    for (; pixel.inside && directions != 0; directions &= directions - 1) {
-      const Direction direction{lowest_bit(directions)};
-      const Pixel neighbour = direction.from(pixel, picture.extent);
-      if (!neighbour.inside) continue;
-      const bool leads = direction.sign() > 0 ? picture.raster.triangle(pixel.index) >= 0
-                                              : picture.raster.triangle(neighbour.index) < 0;
-      const Pixel first = leads ? pixel : neighbour;
-      const Direction onwards = leads ? direction : direction.reversed();
-      const PairBoundary<Real> boundary(picture, topology, first, onwards);
-      if (boundary.found()) body(first, onwards, boundary);
-    }
-  }
+  BoundaryTable table;
 
   /// A pixel with n boundaries gives at most 1 / n to each, so blends never overshoot.
   template <class Body>
   BACKLIT_HD void for_each_pair(const Pixel& pixel, uint32_t directions, const Body& body) const {
-    for_each_boundary(
-        pixel, directions,
-        [&](const Pixel& first, Direction direction, const PairBoundary<Real>& boundary) {
-          const Pixel second = direction.from(first, picture.extent);
-          const Real share = boundary.distance() - Real(0.5);
-          const int takers = Marks::count(marks, picture.extent, share > 0 ? second : first);
-          const Real most = Real(1) / static_cast<Real>(max(takers, 1));
-          body(Pair{{first, second, clamp(share, -most, most)}, boundary, abs(share) > most});
-        });
+    for (; pixel.inside && directions != 0; directions &= directions - 1) {
+      const Direction direction{lowest_bit(directions)};
+      Pixel first = pixel;
+      Pixel second = direction.from(pixel, picture.extent);
+      if (!second.inside) continue;
+      if (direction.sign() < 0) swap(first, second);
+      const Vec2<int> takers{Marks::count(table.marks, picture.extent, first),
+                             Marks::count(table.marks, picture.extent, second)};
+      const Direction onwards = direction.positive();
+      const PairBoundary<Real> boundary(picture, first, onwards, table.key(first, onwards));
+      if (!boundary.lies_between()) continue;
+
+      const Real share = boundary.distance() - Real(0.5);
+      const Real most = Real(1) / static_cast<Real>(max(share > 0 ? takers.y : takers.x, 1));
+      body(Pair{{first, second, clamp(share, -most, most)}, boundary, abs(share) > most});
+    }
   }
 
   static BACKLIT_HD void move(const Pair& pair, Real grad_share,
                               const Accumulator<Real>& grad_positions) {
     pair.boundary.distance_backward(grad_share, grad_positions);
-  }
-};
-
-/// The pass over the whole image, which is kept light: it marks, at the earlier pixel, each pair
-/// that one short trail does not show to be on the same surface. Inside a triangle it reads no
-/// geometry.
-template <class Real>
-struct FindSuspects {
-  static constexpr int kRegisters = 56;
-
-  Picture<Real> picture;
-  const int32_t* topology;
-  uint32_t* suspects;
-
-  template <class Lanes>
-  BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
-    if (!pixel.inside) return;
-    const int triangle = picture.raster.triangle(pixel.index);
-    BACKLIT_DO_NOT_UNROLL
-    for (int d = 0; d < 4; d += 2) {
-      const Direction direction{d};
-      const Pixel neighbour = direction.from(pixel, picture.extent);
-      const int other = neighbour.inside ? picture.raster.triangle(neighbour.index) : triangle;
-      if (other == triangle) continue;
-      Trail<Real> trail(picture.geometry, topology, pixel.image,
-                        {picture.extent, pixel, direction});
-      const bool joined = other >= 0 && trail.start(triangle) &&
-                          trail.seek(1 + PairBoundary<Real>::kMargin, other) == TrailStop::Met;
-      if (!joined) Marks::set(suspects, picture.extent, pixel, direction);
-    }
-  }
-};
-
-/// Runs on the suspects, and marks both pixels of those pairs that have a boundary.
-template <class Real>
-struct ConfirmSuspects {
-  Boundaries<Real> boundaries;
-  uint32_t* marks;
-
-  BACKLIT_HD void operator()(const Pixel& pixel, uint32_t directions) const {
-    boundaries.for_each_boundary(
-        pixel, directions, [&](const Pixel& first, Direction direction, const PairBoundary<Real>&) {
-          Marks::set_pair(marks, boundaries.picture.extent, first, direction);
-        });
   }
 };
 

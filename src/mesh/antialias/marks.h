@@ -10,9 +10,13 @@ namespace backlit::mesh {
 struct Direction {
   int index;
 
+  static BACKLIT_HD Direction right() { return {0}; }
+  static BACKLIT_HD Direction up() { return {2}; }
+
   [[nodiscard]] BACKLIT_HD bool vertical() const { return index >= 2; }
   [[nodiscard]] BACKLIT_HD int sign() const { return index % 2 == 0 ? 1 : -1; }
   [[nodiscard]] BACKLIT_HD Direction reversed() const { return {index ^ 1}; }
+  [[nodiscard]] BACKLIT_HD Direction positive() const { return {index & 2}; }
 
   [[nodiscard]] BACKLIT_HD Pixel from(const Pixel& pixel, const Extent& extent) const {
     const int x = pixel.x + (vertical() ? 0 : sign());
@@ -32,6 +36,10 @@ struct Direction {
     return vertical() ? Vec2<Real>{g.y, sign() * g.x} : Vec2<Real>{sign() * g.x, g.y};
   }
 };
+
+/// A body that is called once for each marked direction of a pixel.
+template <class Body>
+concept TakesPairs = Body::kTakesPairs;
 
 /// The layout of the marks.
 struct Marks {
@@ -70,6 +78,17 @@ struct Marks {
   /// A bit for each direction in which a word's pixel is marked.
   static BACKLIT_HD uint32_t directions(uint32_t word, int place) {
     return word >> (4 * place) & 15;
+  }
+
+  /// Calls `visit(place, directions)` for each call of a `Body` that a word asks for.
+  template <class Body, class Visit>
+  static BACKLIT_HD void for_each_item(uint32_t word, const Visit& visit) {
+    while (word != 0) {
+      const int bit = lowest_bit(word);
+      const uint32_t item = word & (TakesPairs<Body> ? 1U << bit : 15U << (bit & ~3));
+      visit(bit / 4, directions(item, bit / 4));
+      word ^= item;
+    }
   }
 
   static BACKLIT_HD Pixel pixel(const Extent& extent, int64_t word, int place) {

@@ -1,5 +1,6 @@
 #include "backlit/nvdiffrast.h"
 
+#include "core/pages.h"
 #include "mesh/antialias/antialias.h"
 #include "mesh/antialias/silhouettes.h"
 #include "mesh/antialias/topology.h"
@@ -7,6 +8,18 @@
 namespace backlit::nvdiffrast {
 
 using namespace mesh;
+
+namespace {
+
+Extent check_silhouettes(Checks& check, const Mesh& mesh, const Raster& raster,
+                         const Array& silhouettes) {
+  const Extent extent = check_picture(check, mesh, raster);
+  check.bind("W/8", Marks::words_per_row(extent), "raster");
+  check.array("silhouettes", silhouettes, Dtype::Int32, "N H W/8");
+  return extent;
+}
+
+}  // namespace
 
 void build_wings(const Context& context, const Array& triangles, const MutableArray& wings) {
   Checks check("antialias_construct_topology_hash", context);
@@ -17,38 +30,39 @@ void build_wings(const Context& context, const Array& triangles, const MutableAr
   });
 }
 
-void find_silhouettes(const Context& context, const Mesh& mesh, const Raster& raster,
-                      const Array& wings, const MutableArray& silhouettes) {
+void antialias_silhouettes(const Context& context, const Mesh& mesh, const Raster& raster,
+                           const Array& wings, const Array& color, const MutableArray& blended,
+                           const MutableArray& silhouettes) {
   Checks check("antialias", context);
-  const Extent extent = check_picture(check, mesh, raster, "silhouettes", silhouettes);
+  const Extent extent = check_silhouettes(check, mesh, raster, silhouettes);
   check.optional("wings", wings, Dtype::Int32, "T 3");
+  check.array("color", color, kReal, "N H W C");
+  check.array("blended", blended, kReal, "N H W C");
+  expect_writes(context, {blended});
 
   // A GPU gains only where a whole warp is inside one triangle, which takes hundreds of pixels.
   const bool neighbours_first =
       context.device == Device::Cpu || check["H"] * check["W"] > 256 * check["T"];
 
   with_real(check.real(), [&]<class Real>() {
-    FindSilhouettes<Real> body{
-        {mesh, raster, extent}, wings.as<int32_t>(), silhouettes.as<uint32_t>(), neighbours_first};
+    const Picture<Real> picture(mesh, raster, extent);
+    const Blend<Silhouettes<Real>> blend{
+        {picture}, check["C"], color.as<Real>(), blended.as<Real>()};
+    FindSilhouettes<Real> find{picture,
+                               wings.as<int32_t>(),
+                               silhouettes.as<uint32_t>(),
+                               neighbours_first,
+                               {color.shape.count(), blend.colors, blend.blended}};
     on_backend(context, [&](auto& backend) {
       if (!wings) {
         auto* built = backend.template scratch<int32_t>(mesh.triangles.shape.count());
-        fill_topology(backend, body.picture.geometry.triangles, Across::Vertex, built);
-        body.wing_vertices = built;
+        fill_topology(backend, picture.geometry.triangles, Across::Vertex, built);
+        find.wing_vertices = built;
       }
-      backend.fill_bytes(body.marks, 0, silhouettes.bytes());
-      for_each_pixel(backend, extent, body);
+      backend.fill_bytes(find.marks, 0, silhouettes.bytes());
+      for_each_pixel(backend, extent, find);
+      for_each_marked(backend, extent, find.marks, blend);
     });
-  });
-}
-
-void antialias_silhouettes(const Context& context, const Mesh& mesh, const Raster& raster,
-                           const Array& silhouettes, const Array& color,
-                           const MutableArray& blended) {
-  Checks check("antialias", context);
-  const Extent extent = check_picture(check, mesh, raster, "silhouettes", silhouettes);
-  with_real(check.real(), [&]<class Real>() {
-    blend(context, check, Silhouettes<Real>{{mesh, raster, extent}}, silhouettes, color, blended);
   });
 }
 
@@ -58,12 +72,12 @@ void antialias_silhouettes_backward(const Context& context, const Mesh& mesh, co
                                     const MutableArray& grad_color,
                                     const MutableArray& grad_positions) {
   Checks check("antialias_backward", context);
-  const Extent extent = check_picture(check, mesh, raster, "silhouettes", silhouettes);
+  const Extent extent = check_silhouettes(check, mesh, raster, silhouettes);
   check.gradient("grad_positions", grad_positions, mesh.positions);
   with_real(check.real(), [&]<class Real>() {
     const Silhouettes<Real> edges{{mesh, raster, extent}, static_cast<Real>(pos_gradient_boost)};
-    blend_backward(context, check, edges, silhouettes, color, grad_blended, grad_color,
-                   grad_positions);
+    blend_backward(context, check, edges, silhouettes.as<uint32_t>(), color, grad_blended,
+                   grad_color, grad_positions);
   });
 }
 

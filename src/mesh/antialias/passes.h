@@ -1,7 +1,7 @@
 // All that a back end runs for antialiasing.
 #pragma once
 
-#include "mesh/antialias/boundary.h"
+#include "mesh/antialias/search.h"
 #include "mesh/antialias/silhouettes.h"
 #include "mesh/antialias/topology.h"
 

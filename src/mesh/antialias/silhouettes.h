@@ -93,7 +93,31 @@ BACKLIT_HD bool is_front(const RasterReader<Real>& raster, const Pixel& pixel, i
   return pixel.index < neighbour.index ? depth < other : !(other < depth);
 }
 
-/// Each pixel looks at its own triangle, once for all four neighbours.
+/// A copy of an image that is shared out among its pixels. Each takes every so-manyth number, so
+/// that neighbours move neighbouring ones.
+template <class Real>
+struct ImageCopy {
+  int64_t count;
+  const Real* from;
+  Real* to;
+
+  BACKLIT_HD void take_part(int64_t pixel, int64_t pixels) const {
+    for (int64_t first = pixel; first < count; first += 4 * pixels) {
+      Vec4<Real> values{};
+      BACKLIT_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        if (first + i * pixels < count) values[i] = from[first + i * pixels];
+      }
+      BACKLIT_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        if (first + i * pixels < count) to[first + i * pixels] = values[i];
+      }
+    }
+  }
+};
+
+/// Each pixel looks at its own triangle, once for all four neighbours. That is mostly waiting for
+/// memory, so the colours that are to be blended are copied meanwhile.
 template <class Real>
 struct FindSilhouettes {
   static constexpr int kRegisters = 40;
@@ -102,11 +126,14 @@ struct FindSilhouettes {
   const int32_t* wing_vertices;
   uint32_t* marks;
   bool neighbours_first;  ///< Whether it pays to read their triangles before the mesh.
+  ImageCopy<Real> copy;
 
   template <class Lanes>
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
     const auto& [geometry, raster, extent] = picture;
-    const int triangle = pixel.inside ? raster.triangle(pixel.index) : -1;
+    if (!pixel.inside) return;
+    const int triangle = raster.triangle(pixel.index);
+    copy.take_part(pixel.index, extent.count());
     if (!in_range(triangle, geometry.triangles.count)) return;
     if (neighbours_first && is_interior(pixel, triangle)) return;
 

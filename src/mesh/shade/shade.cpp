@@ -4,7 +4,6 @@
 
 #include "core/pages.h"
 #include "mesh/antialias/antialias.h"
-#include "mesh/antialias/boundary.h"
 
 namespace backlit {
 namespace {
@@ -24,14 +23,13 @@ class Shading {
  public:
   Shading(Checks& check, const Mesh& mesh, const Raster& raster, const Array& boundaries,
           const Material& material, const ShadeOptions& options)
-      : mesh_(mesh),
+      : extent(check_picture(check, mesh, raster)),
+        mesh_(mesh),
         raster_(raster),
-        boundaries_(boundaries),
+        table_(checked_table(check, extent, boundaries)),
         material_(material),
         options_(options) {
-    extent = check_picture(check, mesh, raster, "boundaries", boundaries);
     check.array("raster.triangle_id", raster.triangle_id, Dtype::Int32, "N H W");
-    check.array("topology", mesh.topology, Dtype::Int32, "T 3");
     check.optional("uv_triangles", options.attribute_triangles, kIndex, "T 3");
 
     const bool shared = material.attributes.shape.rank() == 2;
@@ -67,40 +65,36 @@ class Shading {
 
   template <class Real>
   [[nodiscard]] Boundaries<Real> edges() const {
-    return {{mesh_, raster_, extent}, mesh_.topology.as<int32_t>(), marks()};
+    return {{mesh_, raster_, extent}, table_};
   }
 
-  [[nodiscard]] const uint32_t* marks() const { return boundaries_.as<uint32_t>(); }
+  [[nodiscard]] const uint32_t* marks() const { return table_.marks; }
 
   template <class Real>
   [[nodiscard]] Real* scratch_image(Backend& backend) const {
     return backend.scratch<Real>(extent.count() * channels);
   }
 
-  /// Fills the pixels that have `marks`, or all of them, with no antialiasing.
-  template <class Backend, class Real>
-  void paint(Backend& backend, const uint32_t* marks, Real* colors, Real* coverage) const {
-    const Selection selection{extent, marks};
+  /// Calls `schedule` with the body that fills a pixel of these images, with no antialiasing.
+  template <class Real, class Schedule>
+  void with_shader(Real* colors, Real* coverage, const Schedule& schedule) const {
     if (!texture) {
-      return for_each_pixel(
-          backend, extent,
-          ShadeColors<Real>{look_up<Real>(), {attributes<Real>(), colors}, coverage, selection});
+      return schedule(ShadeColors<Real>{look_up<Real>(), {attributes<Real>(), colors}, coverage});
     }
     with_flat_sampler<Real>(*texture, [&]<class Sampler>(const Sampler& sampler) {
-      for_each_pixel(backend, extent,
-                     ShadeTexture<Sampler>{look_up<Real>(), attributes<Real>(), sampler, colors,
-                                           coverage, selection});
+      schedule(
+          ShadeTexture<Sampler>{look_up<Real>(), attributes<Real>(), sampler, colors, coverage});
     });
   }
 
-  Extent extent{};
+  Extent extent;
   int64_t channels = 0;
   std::optional<Texture> texture;
 
  private:
   const Mesh& mesh_;
   const Raster& raster_;
-  const Array& boundaries_;
+  BoundaryTable table_;
   const Material& material_;
   const ShadeOptions& options_;
 };
@@ -111,27 +105,32 @@ void differentiate(Backend& backend, const Shading& shading, const Real* grad_co
                    const Real* grad_coverage, const MutableArray& grad_positions,
                    const MaterialGradients& grad_material) {
   const Extent extent = shading.extent;
-  BlendBackward<Boundaries<Real>> blend{.edges = shading.edges<Real>(),
-                                        .grad_coverage = grad_coverage};
-  if (grad_colors != nullptr) {
-    blend.channels = shading.channels;
-    blend.grad_blended = grad_colors;
-    blend.grad_colors = shading.scratch_image<Real>(backend);
-    for_each_marked(backend, extent, shading.marks(),
-                    CopyMarked<Real>{shading.channels, grad_colors, blend.grad_colors});
-    if (grad_positions) {
-      Real* const colors = shading.scratch_image<Real>(backend);
-      shading.paint(backend, shading.marks(), colors, static_cast<Real*>(nullptr));
-      blend.colors = colors;
-    }
-  }
-  const ArrivingGradient<Real> arriving{{extent, shading.marks()}, blend.grad_colors, grad_colors};
+  const auto on_marked = [&](const auto& body) {
+    for_each_marked(backend, extent, shading.marks(), body);
+  };
+  // This holds the marked pixels' unblended colours, and then their gradient.
+  Real* const scratch = grad_colors != nullptr ? shading.scratch_image<Real>(backend) : nullptr;
+  const ArrivingGradient<Real> arriving{extent, shading.marks(), scratch, grad_colors};
+  const BlendBackward<Boundaries<Real>> blend{.edges = shading.edges<Real>(),
+                                              .channels = scratch != nullptr ? shading.channels : 0,
+                                              .colors = scratch,
+                                              .grad_blended = grad_colors,
+                                              .grad_coverage = grad_coverage};
 
   Summation<Real> summation(backend, 12 * extent.count());
   const auto adjoint = [&](const auto& body) {
-    blend.grad_positions = body.grad_positions;
-    run_blend_backward(backend, shading.marks(), blend);
-    if (grad_colors != nullptr) for_each_pixel(backend, extent, body);
+    if (body.grad_positions) {
+      if (scratch != nullptr) shading.with_shader<Real>(scratch, nullptr, on_marked);
+      auto to_positions = blend;
+      to_positions.grad_positions = body.grad_positions;
+      on_marked(to_positions);
+    }
+    if (scratch == nullptr) return;
+    auto to_colors = blend;
+    to_colors.grad_colors = scratch;
+    to_colors.makes_copy = true;
+    on_marked(to_colors);
+    for_each_pixel(backend, extent, body);
   };
   if (shading.texture) {
     with_flat_sampler<Real>(*shading.texture, [&]<class Sampler>(const Sampler& sampler) {
@@ -164,7 +163,9 @@ void shade(const Context& context, const Mesh& mesh, const Raster& raster, const
   with_real(check.real(), [&]<class Real>() {
     on_backend(context, [&](auto& backend) {
       Real* const unblended = shading.scratch_image<Real>(backend);
-      shading.paint(backend, nullptr, color.as<Real>(), coverage.as<Real>());
+      shading.with_shader(color.as<Real>(), coverage.as<Real>(), [&](const auto& shader) {
+        for_each_pixel(backend, shading.extent, shader);
+      });
       for_each_marked(backend, shading.extent, shading.marks(),
                       CopyMarked<Real>{shading.channels, color.as<Real>(), unblended});
       for_each_marked(backend, shading.extent, shading.marks(),

@@ -2,7 +2,7 @@
 // are those of the separate operators, but live in registers, and the adjoint works them out again.
 //
 // Antialiasing then corrects the few marked pixels in place. Where it needs their colours as they
-// were, or gives them another gradient, it uses images of which only those pixels are ever touched.
+// were, or gives them another gradient, it uses an image of which only those are ever touched.
 #pragma once
 
 #include "mesh/antialias/marks.h"
@@ -37,26 +37,17 @@ struct MeshLookup {
   }
 };
 
-/// The marked pixels or, without marks, all of them.
-struct Selection {
-  Extent extent;
-  const uint32_t* marks = nullptr;
-
-  [[nodiscard]] BACKLIT_HD bool has(const Pixel& pixel) const {
-    return pixel.inside && (marks == nullptr || Marks::count(marks, extent, pixel) > 0);
-  }
-};
-
 /// The gradient of the colours before they were antialiased.
 template <class Real>
 struct ArrivingGradient {
-  Selection corrected;
-  const Real* at_corrected;
+  Extent extent;
+  const uint32_t* marks;
+  const Real* at_marked;
   const Real* elsewhere;
 
   /// The image that holds it for this pixel.
   [[nodiscard]] BACKLIT_HD const Real* image(const Pixel& pixel) const {
-    return corrected.has(pixel) ? at_corrected : elsewhere;
+    return pixel.inside && Marks::count(marks, extent, pixel) > 0 ? at_marked : elsewhere;
   }
 };
 
@@ -77,11 +68,10 @@ struct ShadeColors {
   MeshLookup<Real> look_up;
   Buffer<Real> colors;
   Real* coverage;
-  Selection selection;
 
-  template <class Lanes>
-  BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
-    if (!selection.has(pixel)) return;
+  template <class Unused>
+  BACKLIT_BODY void operator()(const Pixel& pixel, Unused /*lanes or directions*/) const {
+    if (!pixel.inside) return;
     const Shown<Real> shown = look_up(pixel);
     colors.write(pixel, shown);
     if (coverage != nullptr) coverage[pixel.index] = shown.triangle >= 0;
@@ -124,11 +114,10 @@ struct ShadeTexture {
   Sampler sampler;
   Real* colors;
   Real* coverage;
-  Selection selection;
 
-  template <class Lanes>
-  BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
-    if (!selection.has(pixel)) return;
+  template <class Unused>
+  BACKLIT_BODY void operator()(const Pixel& pixel, Unused /*lanes or directions*/) const {
+    if (!pixel.inside) return;
     const Shown<Real> shown = look_up(pixel);
     if (shown.triangle < 0) sampler.clear(pixel, colors);
     else sampler.sample(sampler.addressing.locate(query_of(uv, pixel, shown)), pixel, colors);
@@ -177,5 +166,21 @@ struct ShadeTextureBackward {
       sampler.texels_backward(location, pixel, grad_colors, active, grad_texels, lanes);
   }
 };
+
+/// Instantiates a back end's schedules for a shader and its adjoint.
+#define BACKLIT_SHADER_PASSES(Backend, Shader, ...)                                  \
+  template void for_each_pixel(Backend&, const Extent&, const Shader<__VA_ARGS__>&); \
+  template void for_each_marked(Backend&, const Extent&, const uint32_t*,            \
+                                const Shader<__VA_ARGS__>&);                         \
+  template void for_each_pixel(Backend&, const Extent&, const Shader##Backward<__VA_ARGS__>&)
+
+#define BACKLIT_FOR_EACH_SHADER(Backend)                                  \
+  BACKLIT_SHADER_PASSES(Backend, ShadeColors, float);                     \
+  BACKLIT_SHADER_PASSES(Backend, ShadeColors, double);                    \
+  BACKLIT_SHADER_PASSES(Backend, ShadeTexture, Sampler<float, 1, false>); \
+  BACKLIT_SHADER_PASSES(Backend, ShadeTexture, Sampler<float, 2, false>); \
+  BACKLIT_SHADER_PASSES(Backend, ShadeTexture, Sampler<float, 3, false>); \
+  BACKLIT_SHADER_PASSES(Backend, ShadeTexture, Sampler<float, 4, false>); \
+  BACKLIT_SHADER_PASSES(Backend, ShadeTexture, Sampler<double, 1, false>)
 
 }  // namespace backlit::mesh

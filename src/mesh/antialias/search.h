@@ -1,0 +1,165 @@
+// Finds the boundaries between neighbouring pixels.
+//
+// Both pixels' surfaces are followed along the line between the two centres. If one leads to the
+// other they are the same, and there is no boundary. Otherwise the one in front ends, which is a
+// silhouette, or their depths change order, which is an intersection. The size of the triangles
+// plays no part.
+#pragma once
+
+#include "mesh/antialias/boundary.h"
+#include "mesh/antialias/trail.h"
+
+namespace backlit::mesh {
+
+template <class Real>
+class BoundarySearch {
+ public:
+  /// `near` shows a triangle, and its neighbour in `direction` something else.
+  BACKLIT_HD BoundarySearch(const Picture<Real>& picture, const int32_t* topology,
+                            const Pixel& near, Direction direction)
+      : near_({picture, near, direction}, topology),
+        far_(near_),
+        datum_(picture.raster.depth(near.index)),
+        leads_(follow(picture.raster.triangle(near.index),
+                      picture.raster.triangle(direction.from(near, picture.extent).index))) {}
+
+  [[nodiscard]] BACKLIT_HD bool has_candidate() const { return leads_ != 0; }
+
+  /// What may be the boundary, the likeliest first.
+  BACKLIT_HD BoundaryKey take_candidate() {
+    const uint32_t leads = leads_;
+    leads_ &= leads_ - 1;
+    if (leads == kIntersection) return BoundaryKey::intersection(near_.triangle(), far_.triangle());
+    if (leads == kFarEnds) near_ = far_;
+    return BoundaryKey::edge(near_.outermost_edge(-kEdgeMargin, 1 + kEdgeMargin));
+  }
+
+ private:
+  static constexpr uint32_t kNearEnds = 1;
+  static constexpr uint32_t kFarEnds = 2;
+  static constexpr uint32_t kIntersection = 4;
+
+  BACKLIT_HD uint32_t follow(int near_triangle, int far_triangle) {
+    // Follow the first pixel's surface to beyond the second's centre.
+    if (!near_.start(near_triangle)) return 0;
+    const TrailStop stop = near_.seek(1 + kIntersectionMargin, far_triangle);
+    bool near_ends = stop == TrailStop::Ended;
+    if (stop == TrailStop::Met || (near_ends && near_.heading() < 0)) return 0;
+    if (!far_.start(far_triangle)) return near_ends ? kNearEnds : 0;
+
+    // Bring the two to the furthest place that both reach. If there is none, the nearer end leads.
+    Real r = near_ends ? near_.exit() : 1 + kIntersectionMargin;
+    const TrailStop far_stop = far_.seek(r, near_triangle);
+    if (far_stop == TrailStop::Met) return 0;
+    const bool apart = far_stop == TrailStop::Ended && far_.heading() < 0;
+    if (far_stop == TrailStop::Ended && !apart) {
+      r = far_.exit();
+      near_ends = false;
+      near_.seek(r, -1);
+    }
+
+    const Vec3<Real> near_depth = near_.depth(datum_);
+    const Vec3<Real> far_depth = far_.depth(datum_);
+    if (apart) {
+      const bool far_leads = value_at(far_depth, far_.exit()) < value_at(near_depth, r);
+      return near_ends && !far_leads ? kNearEnds | kFarEnds : kFarEnds;
+    }
+
+    // One surface can seem to have a gap from itself: through the rounding of float32 depths, and
+    // where the trails take different lines.
+    const Real noise =
+        Real(0x1p-22) * max<Real>(abs(datum_), 0x1p-10) +
+        (abs(near_depth.y) + abs(far_depth.y)) * near_.frame().separation(far_.frame());
+    const Real gap = value_at(near_depth - far_depth, r);
+    if (near_ends && r < 1 + kEdgeMargin && gap <= noise) return kNearEnds;
+    return walk_back(near_depth, far_depth, gap > noise ? 1 : gap < -noise ? -1 : 0, noise);
+  }
+
+  /// Takes both trails back side by side, until the gap by which the near surface lies behind loses
+  /// its `sign`, or the far one ends. With no sign the two are coplanar, or the same after all, and
+  /// do not intersect.
+  BACKLIT_HD uint32_t walk_back(Vec3<Real> near_depth, Vec3<Real> far_depth, int sign, Real noise) {
+    near_.face(-1);
+    far_.face(-1);
+    while (near_.triangle() != far_.triangle()) {
+      const Real r = max(near_.exit(), max<Real>(far_.exit(), -kIntersectionMargin));
+      const Real gap = value_at(near_depth - far_depth, r);
+      if (sign * gap < 0) return kIntersection;
+      if (r == -kIntersectionMargin) break;
+      if (near_.exit() > far_.exit()) {
+        if (!near_.advance()) break;
+        near_depth = near_.depth(datum_);
+      } else {
+        if (!far_.advance()) return gap >= -noise ? kFarEnds : 0;
+        far_depth = far_.depth(datum_);
+      }
+    }
+    return 0;
+  }
+
+  Trail<Real> near_;
+  Trail<Real> far_;
+  Real datum_;
+  uint32_t leads_;
+};
+
+/// The pass over the whole image, which is kept light: it marks each pair that one trail does not
+/// show to be on the same surface. Inside a triangle it reads no geometry.
+template <class Real>
+struct FindSuspects {
+  static constexpr int kRegisters = 48;
+
+  Boundaries<Real> boundaries;
+  const int32_t* topology;
+
+  template <class Lanes>
+  BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
+    if (!pixel.inside) return;
+    const int triangle = boundaries.picture.raster.triangle(pixel.index);
+    const int beside = neighbour(pixel, Direction::right());
+    const int above = neighbour(pixel, Direction::up());
+    examine(pixel, Direction::right(), triangle, beside);
+    examine(pixel, Direction::up(), triangle, above);
+  }
+
+  /// Past the image's border, a pixel's own triangle goes on.
+  [[nodiscard]] BACKLIT_HD int neighbour(const Pixel& pixel, Direction direction) const {
+    const Pixel other = direction.from(pixel, boundaries.picture.extent);
+    return boundaries.picture.raster.triangle(other.inside ? other.index : pixel.index);
+  }
+
+  BACKLIT_HD void examine(const Pixel& pixel, Direction direction, int triangle, int other) const {
+    if (other == triangle) return;
+    Trail<Real> trail({boundaries.picture, pixel, direction}, topology);
+    const bool joined = other >= 0 && trail.start(triangle) &&
+                        trail.seek(1 + kIntersectionMargin, other) == TrailStop::Met;
+    if (!joined) Marks::set(boundaries.table.suspects, boundaries.picture.extent, pixel, direction);
+  }
+};
+
+/// Runs on each suspect pair, and enters those that have a boundary.
+template <class Real>
+struct ConfirmSuspects {
+  static constexpr bool kTakesPairs = true;
+
+  Boundaries<Real> boundaries;
+  const int32_t* topology;
+
+  BACKLIT_HD void operator()(const Pixel& pixel, uint32_t one_direction) const {
+    const auto& [picture, table] = boundaries;
+    const Direction direction{lowest_bit(one_direction)};
+    const bool covered = picture.raster.triangle(pixel.index) >= 0;
+    BoundarySearch<Real> search(picture, topology,
+                                covered ? pixel : direction.from(pixel, picture.extent),
+                                covered ? direction : direction.reversed());
+    while (search.has_candidate()) {
+      const BoundaryKey key = search.take_candidate();
+      const PairBoundary<Real> boundary(picture, pixel, direction, key);
+      if (!boundary.lies_between() || !boundary.is_steep(direction)) continue;
+      table.key(pixel, direction) = key;
+      return Marks::set_pair(table.marks, picture.extent, pixel, direction);
+    }
+  }
+};
+
+}  // namespace backlit::mesh
