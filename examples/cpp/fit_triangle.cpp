@@ -48,12 +48,12 @@ class Silhouette {
     return {.triangle_id = {ids_.data(), {1, kSize, kSize}},
             .depth = {depth_.data(), {1, kSize, kSize}}};
   }
-  backlit::MutableArray topology() { return {topology_.data(), {1, 3}}; }
+  backlit::MutableArray topology() { return {topology_.data(), {1, 3, 2}}; }
   backlit::MutableArray edges() { return {edges_.data(), {1, kSize, edges_per_row_}}; }
 
   backlit::Context context_;
   Positions positions_;
-  std::array<std::int32_t, 3> topology_{};
+  std::vector<std::int32_t> topology_ = std::vector<std::int32_t>(6);
   std::vector<std::int32_t> ids_ = std::vector<std::int32_t>(kPixels);
   std::int64_t edges_per_row_ = backlit::boundary_row_length(kSize);
   std::vector<std::int32_t> edges_ = std::vector<std::int32_t>(kSize * edges_per_row_);

@@ -132,7 +132,7 @@ void texture_backward(const Context& context, const TextureInputs& inputs,
 
 // ---- Antialiasing
 
-/// Fills int32 [T, 3] with the triangle across each edge, or -1. Edge k lies opposite vertex k.
+/// Finds what lies across each edge. `topology` is opaque, int32 [T, 3, 2].
 void build_topology(const Context& context, const Array& triangles, const MutableArray& topology);
 
 /// L in the shape of `boundaries`, for images of this width.

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numbers>
 #include <type_traits>
 
 #include "core/portable.h"
@@ -101,13 +102,41 @@ BACKLIT_HD Real rounded_product(Real a, Real b) {
 #endif
 }
 
-/// 1 / x to within two units in the last place, for values on which no decision rests.
+// In float32 on a GPU, each of the next three is one instruction. It is good to two units in the
+// last place, and takes denormals for zero.
+
 template <class Real>
 BACKLIT_HD Real reciprocal(Real x) {
 #if defined(__CUDA_ARCH__)
-  if constexpr (std::is_same_v<Real, float>) return __fdividef(1.0F, x);
+  if constexpr (std::is_same_v<Real, float>) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
 #endif
-  return Real(1) / x;
+  return 1 / x;
+}
+
+template <class Real>
+BACKLIT_HD Real quick_sqrt(Real x) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (std::is_same_v<Real, float>) {
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
+#endif
+  return sqrt(x);
+}
+
+/// exp(rate * x). A constant rate costs nothing.
+template <class Real>
+BACKLIT_HD Real quick_exp(Real x, std::type_identity_t<Real> rate = 1) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (std::is_same_v<Real, float>) {
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(rate * std::numbers::log2e_v<float> * x));
+    return x;
+  }
+#endif
+  return exp(rate * x);
 }
 
 }  // namespace backlit

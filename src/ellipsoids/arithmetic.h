@@ -21,41 +21,6 @@ BACKLIT_HD Real repeatable_dot(const Vec3<Real>& a, const Vec3<Real>& b) {
   return multiply_add(a.z, b.z, multiply_add(a.y, b.y, rounded_product(a.x, b.x)));
 }
 
-// On a GPU each of these three is one instruction, good to two units in the last place.
-
-template <class Real>
-BACKLIT_HD Real quick_reciprocal(Real x) {
-#if defined(__CUDA_ARCH__)
-  if constexpr (std::is_same_v<Real, float>) {
-    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-  }
-#endif
-  return 1 / x;
-}
-
-template <class Real>
-BACKLIT_HD Real quick_sqrt(Real x) {
-#if defined(__CUDA_ARCH__)
-  if constexpr (std::is_same_v<Real, float>) {
-    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-  }
-#endif
-  return sqrt(x);
-}
-
-template <class Real>
-BACKLIT_HD Real quick_exp(Real x) {
-#if defined(__CUDA_ARCH__)
-  if constexpr (std::is_same_v<Real, float>) {
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504F));
-    return x;
-  }
-#endif
-  return exp(x);
-}
-
 /// A vector as a direction and a length, found without overflow. One that is zero or not finite
 /// has a zero direction.
 template <class Real, int N>

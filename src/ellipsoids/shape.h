@@ -112,7 +112,7 @@ class Chord {
   BACKLIT_HD Chord(const Viewed<Real>& viewed, const Vec3<Real>& direction)
       : step_(viewed.to_sphere * direction) {
     const Vec3<Real>& origin = viewed.origin;
-    slowness_ = quick_reciprocal(repeatable_dot(step_, step_));
+    slowness_ = reciprocal(repeatable_dot(step_, step_));
     middle_ = rounded_product(-repeatable_dot(origin, step_), slowness_);
     BACKLIT_UNROLL
     for (int i = 0; i < 3; ++i) closest_[i] = multiply_add(middle_, step_[i], origin[i]);
@@ -131,7 +131,7 @@ class Chord {
     // A grazing ray's gradient is unbounded. Its integral is not, so little is lost by a floor.
     constexpr Real kLeastClearance = 8 * std::numeric_limits<Real>::epsilon();
     const Real sign = is_exit ? 1 : -1;
-    const Real steepness = slowness_ * quick_reciprocal(max(clearance_, kLeastClearance));
+    const Real steepness = slowness_ * reciprocal(max(clearance_, kLeastClearance));
     const Vec3<Real> p = closest_ + (sign * half_) * step_;
     const Vec3<Real> push = (sign * grad_t * quick_sqrt(steepness)) * p;
     return {push.x,       push.y,       push.z,       push.x * p.x, push.y * p.y,

@@ -46,6 +46,20 @@ struct RasterReader {
     return packed != nullptr ? decode_triangle(packed[4 * pixel + 3]) : triangle_ids[pixel];
   }
 
+  /// Of several pixels, whose loads are all in flight together.
+  template <int N>
+  [[nodiscard]] BACKLIT_HD Vec<int, N> triangles(int64_t pixel, const Vec<int, N>& offsets) const {
+    Vec<int, N> ids;
+    if (packed == nullptr) {
+      BACKLIT_UNROLL
+      for (int i = 0; i < N; ++i) ids[i] = (triangle_ids + pixel)[offsets[i]];
+    } else {
+      BACKLIT_UNROLL
+      for (int i = 0; i < N; ++i) ids[i] = decode_triangle(packed[4 * (pixel + offsets[i]) + 3]);
+    }
+    return ids;
+  }
+
   [[nodiscard]] BACKLIT_HD Real depth(int64_t pixel) const {
     return packed != nullptr ? packed[4 * pixel + 2] : depths[pixel];
   }

@@ -44,13 +44,13 @@ class GaussRule {
     const Real b3 = (n * n - 9) * Real(9.0 / 140);
     const Real b4 = (n * n - 16) * Real(4.0 / 63);
     const Real mean = (b1 + b2 + b3 + b4) / 2;
-    const Real spread = root(mean * mean - (b1 * (b3 + b4) + b2 * b4));
+    const Real spread = quick_sqrt(mean * mean - (b1 * (b3 + b4) + b2 * b4));
     const Real inner = mean - spread;
     const Real outer = mean + spread;
     // The weights reproduce the second and fourth moments, n b1 and n b1 (b1 + b2).
     const Real scale = n * b1 * reciprocal(4 * spread);
-    inner_ = {root(inner), scale * (outer - b1 - b2) * reciprocal(inner)};
-    outer_ = {root(outer), scale * (b1 + b2 - inner) * reciprocal(outer)};
+    inner_ = {quick_sqrt(inner), scale * (outer - b1 - b2) * reciprocal(inner)};
+    outer_ = {quick_sqrt(outer), scale * (b1 + b2 - inner) * reciprocal(outer)};
   }
 
   [[nodiscard]] BACKLIT_HD int size() const { return min(count_, int32_t{kNodes}); }
@@ -64,13 +64,6 @@ class GaussRule {
   }
 
  private:
-  static BACKLIT_HD Real root(Real x) {
-#if defined(__CUDA_ARCH__)
-    if constexpr (std::is_same_v<Real, float>) return x * rsqrtf(x);
-#endif
-    return sqrt(x);
-  }
-
   int32_t count_;
   Node<Real> inner_{}, outer_{};
 };

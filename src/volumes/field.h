@@ -1,8 +1,6 @@
 // What one box holds at a point y inside it: the template, read through the warp and faded.
 #pragma once
 
-#include <numbers>
-
 #include "volumes/voxels.h"
 
 namespace backlit::volumes {
@@ -13,9 +11,9 @@ struct Fade {
   Real scale, exponent;
 
   BACKLIT_HD Real operator()(const Vec3<Real>& y) const {
-    if (exponent != 8) return decay(dot(y, odd_power(y)));
+    if (exponent != 8) return quick_exp(dot(y, odd_power(y)), -scale);
     const Vec3<Real> fourth = (y * y) * (y * y);
-    return decay(dot(fourth, fourth));
+    return quick_exp(dot(fourth, fourth), -scale);
   }
 
   /// The gradient of the window's logarithm.
@@ -25,17 +23,6 @@ struct Fade {
   }
 
  private:
-  [[nodiscard]] BACKLIT_HD Real decay(Real sum) const {
-#if defined(__CUDA_ARCH__)
-    if constexpr (std::is_same_v<Real, float>) {
-      float power = -scale * std::numbers::log2e_v<float> * sum;
-      asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(power));
-      return power;
-    }
-#endif
-    return exp(-scale * sum);
-  }
-
   /// |y|^(exponent - 1) with the sign of y, and zero at zero.
   [[nodiscard]] BACKLIT_HD Vec3<Real> odd_power(Vec3<Real> y) const {
     BACKLIT_UNROLL

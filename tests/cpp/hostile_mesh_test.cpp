@@ -32,9 +32,9 @@ TEST_F(Hostile, MeshesAreRasterizedAndAntialiased) {
     const Raster edited{.triangle_id = indices(raster.triangle_id.shape, triangles),
                         .depth = reals(raster.depth.shape)};
     const Raster seen = pick(0, 1) == 0 ? edited : Raster(raster);
-    const MutableArray topology = output({triangles, 3}, Dtype::Int32);
+    const MutableArray topology = output({triangles, 3, 2}, Dtype::Int32);
     build_topology(context, mesh.triangles, topology);
-    mesh.topology = pick(0, 1) == 0 ? indices({triangles, 3}, triangles) : Array(topology);
+    mesh.topology = pick(0, 1) == 0 ? indices(topology.shape, triangles) : Array(topology);
     const MutableArray found = output({2, height, boundary_row_length(width)}, Dtype::Int32);
     find_boundaries(context, mesh, seen, found);
     const Array marks = pick(0, 3) == 0 ? indices(found.shape, vertices) : Array(found);

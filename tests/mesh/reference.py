@@ -169,13 +169,13 @@ def wings(triangles):
 
 
 def topology(triangles):
-    """The first triangle that has each edge and its wing."""
+    """For each edge, by its opposite vertex: the first triangle across it, and its wing."""
     rows = triangles.tolist()
     first = {frozenset(row): t for t, row in reversed(list(enumerate(rows)))}
     return [
         [
-            first[frozenset(row) - {row[k]} | {wing}] if wing >= 0 else -1
-            for k, wing in enumerate(across)
+            [first[frozenset(row) - {vertex} | {wing}], wing] if wing >= 0 else [-1, -1]
+            for vertex, wing in sorted(zip(row, across, strict=True))
         ]
         for row, across in zip(rows, wings(triangles), strict=True)
     ]

@@ -87,17 +87,18 @@ def test_topology_of_crowded_edges_and_vertices(device):
     """Anything quadratic would never finish."""
     rim = torch.arange(2, 300_000, device=device)
     book = bt.build_topology(torch.stack([0 * rim, 0 * rim + 1, rim], -1))
-    assert book[:3, 2].tolist() == [1, 0, -1]
+    assert book[:3, 2, 0].tolist() == [1, 0, -1]
     fan = bt.build_topology(torch.stack([0 * rim, rim, rim + 1], -1))
-    assert torch.equal(fan[:-1, 1].long(), torch.arange(len(rim) - 1, device=device) + 1)
+    assert torch.equal(fan[:-1, 1, 0].long(), torch.arange(len(rim) - 1, device=device) + 1)
 
 
 def test_a_corrupt_topology_is_never_followed(device):
     positions, triangles, _ = (t.to(device) for t in scenes.ball())
     raster = bt.rasterize(positions, triangles, (20, 20))
     color = torch.rand(1, 20, 20, 1, device=device)
+    like = bt.build_topology(triangles)
     wild, none = (
-        bt.antialias(color, raster, positions, triangles, topology=torch.full_like(triangles, wing))
+        bt.antialias(color, raster, positions, triangles, topology=torch.full_like(like, wing))
         for wing in (2**31 - 1, -1)
     )
     assert torch.equal(wild, none)
@@ -119,5 +120,5 @@ def test_errors_name_the_argument():
         bt.antialias(color[:, :, :3], raster, positions, triangles)
     with pytest.raises(ArgumentError, match=r"`positions` must have shape .* N = 2"):
         bt.antialias(color, raster, positions[:1], triangles)
-    with pytest.raises(ArgumentError, match=r"`topology` must have shape \[T, 3\] where T = 64"):
+    with pytest.raises(ArgumentError, match=r"`topology` must have shape \[T, 3, 2\] where T = 64"):
         bt.antialias(color, raster, positions, triangles, topology=bt.build_topology(triangles[1:]))

@@ -50,8 +50,8 @@ def _interpolate_outputs(inputs: Arrays, options: Options) -> dict[str, Spec]:
     return outputs
 
 
-def per_edge(inputs: Arrays) -> Spec:
-    return Spec((inputs["triangles"].shape[0], 3), "int32")
+def per_edge(inputs: Arrays, *entry: int) -> Spec:
+    return Spec((inputs["triangles"].shape[0], 3, *entry), "int32")
 
 
 def words_of_marks(width: int) -> int:
@@ -76,7 +76,7 @@ INTERPOLATE = Operator(
     differentiable=("attributes", "packed", "barycentrics", "derivatives", "values", "slopes"),
     half_precision=("attributes",),
 )
-BUILD_TOPOLOGY = Operator("build_topology", lambda inputs, _: {"topology": per_edge(inputs)})
+BUILD_TOPOLOGY = Operator("build_topology", lambda inputs, _: {"topology": per_edge(inputs, 2)})
 FIND_BOUNDARIES = Operator("find_boundaries", _boundaries_outputs, leaves_gaps=True)
 ANTIALIAS = Operator(
     "antialias",

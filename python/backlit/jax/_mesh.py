@@ -99,7 +99,7 @@ def texture(
 
 
 def build_topology(triangles: Array) -> Array:
-    """The triangle across each edge of `triangles` [T, 3], for `antialias` to reuse."""
+    """What lies across each edge of `triangles` [T, 3], for `antialias` to reuse. It is opaque."""
     return apply(mesh.BUILD_TOPOLOGY, {"triangles": triangles}, {})["topology"]
 
 

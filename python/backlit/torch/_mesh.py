@@ -119,10 +119,9 @@ def interpolate(
 
 
 def build_topology(triangles: Tensor) -> Tensor:
-    """The triangle across each edge of `triangles` [T, 3], for `antialias` to reuse.
+    """What lies across each edge of `triangles` [T, 3], for `antialias` to reuse.
 
-    The result is int32 [T, 3], with -1 for an edge that has no neighbour. Edge k lies opposite
-    vertex k, and neighbours are found by index, not by position.
+    The result is opaque. Neighbours are found by index, not by position.
     """
     topology: Tensor = apply(mesh.BUILD_TOPOLOGY, {"triangles": triangles}, {})["topology"]
     return topology

@@ -67,7 +67,7 @@ struct Attenuation {
       passed = 1 - absorbed;
       spread = 2 * passed * (x * x) * factorial_series<3, 2, kTerms / 2>(x * x);
     } else {
-      const Real inverse = quick_reciprocal(x);
+      const Real inverse = reciprocal(x);
       passed = quick_exp(-x);
       absorbed = 1 - passed;
       e1 = absorbed * inverse;

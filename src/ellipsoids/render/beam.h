@@ -30,11 +30,9 @@ struct Beam {
       const Real gap = dot(m, u) - radius_along(m);
       const Real approach = abs(dot(m, e_right)) + abs(dot(m, e_down)) - dot(m, e);
       if (!(gap > 0) || !is_finite(approach)) return Real(0);
-      return approach > 0 ? gap * quick_reciprocal(approach) : kInfinity<Real>;
+      return approach > 0 ? gap * reciprocal(approach) : kInfinity<Real>;
     };
-    const auto unit = [](const Vec3<Real>& v) {
-      return quick_reciprocal(quick_sqrt(dot(v, v))) * v;
-    };
+    const auto unit = [](const Vec3<Real>& v) { return reciprocal(quick_sqrt(dot(v, v))) * v; };
     if (is_zero(axis)) return 0;
 
     // The plane that faces the origin, which suits a disc.
@@ -56,8 +54,8 @@ struct Beam {
 
     // The plane across the beam in the world, which suits a disc seen edge-on.
     const auto& [x, y, z] = viewed.to_sphere;
-    const Vec3<Real> across{-e.x * quick_reciprocal(dot(x, x)), -e.y * quick_reciprocal(dot(y, y)),
-                            -e.z * quick_reciprocal(dot(z, z))};
+    const Vec3<Real> across{-e.x * reciprocal(dot(x, x)), -e.y * reciprocal(dot(y, y)),
+                            -e.z * reciprocal(dot(z, z))};
     nearest = max(bound(unit(across)), nearest);
 
     constexpr Real kGreatest = std::numeric_limits<float>::max();

@@ -166,7 +166,7 @@ struct BoundTiles {
       for (const Vec3<Real>& direction : directions) {
         if (is_zero(direction) || !is_finite(direction)) continue;
         const Vec3<Real> own = frame * direction;
-        const Vec2<Real> slope = quick_reciprocal(own.z) * Vec2<Real>{own.x, own.y};
+        const Vec2<Real> slope = reciprocal(own.z) * Vec2<Real>{own.x, own.y};
         narrow &= own.z > Real(1e-30) && own.z < Real(1e30) && dot(slope, slope) < 3;
         low = min(slope, low);
         high = max(slope, high);

@@ -31,7 +31,7 @@ struct Bundle {
     Interval<float> span{0, tmax};
     // The bundle's leading side must have gone at least `gap`.
     const auto require = [&](float speed, float gap) {
-      const float t = gap * quick_reciprocal(speed == 0 ? 1e-20F : speed);
+      const float t = gap * reciprocal(speed == 0 ? 1e-20F : speed);
       if (speed >= 0) span.enter = max(t * (1 - 1e-5F), span.enter);
       else span.exit = min(t * (1 + 1e-5F), span.exit);
     };

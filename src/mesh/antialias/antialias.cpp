@@ -23,9 +23,9 @@ void with_boundaries(Checks& check, const Mesh& mesh, const Raster& raster, cons
 void build_topology(const Context& context, const Array& triangles, const MutableArray& topology) {
   Checks check("build_topology", context);
   check_triangles(check, triangles);
-  check.array("topology", topology, Dtype::Int32, "T 3");
+  check.array("topology", topology, Dtype::Int32, "T 3 2");
   on_backend(context, [&](auto& backend) {
-    fill_topology(backend, Triangles(triangles), Across::Triangle, topology.as<int32_t>());
+    fill_topology(backend, Triangles(triangles), {.links = topology.as<Link>()});
   });
 }
 
@@ -37,9 +37,9 @@ void find_boundaries(const Context& context, const Mesh& mesh, const Raster& ras
                      const MutableArray& boundaries) {
   Checks check("antialias", context);
   with_boundaries(check, mesh, raster, boundaries, [&]<class Real>(const Boundaries<Real>& edges) {
-    check.array("topology", mesh.topology, Dtype::Int32, "T 3");
+    check.array("topology", mesh.topology, Dtype::Int32, "T 3 2");
     const Extent extent = edges.picture.extent;
-    const auto* const topology = mesh.topology.as<int32_t>();
+    const auto* const topology = mesh.topology.as<Link>();
     on_backend(context, [&](auto& backend) {
       backend.fill_bytes(edges.table.marks, 0, 2 * Marks::word_count(extent) * sizeof(uint32_t));
       for_each_pixel(backend, extent, FindSuspects<Real>{edges, topology});

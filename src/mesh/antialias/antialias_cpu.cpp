@@ -3,8 +3,8 @@
 
 namespace backlit::mesh {
 
-void fill_topology(Cpu& cpu, const Triangles& triangles, Across across, int32_t* topology) {
-  run_topology_passes(cpu, triangles, across, topology);
+void fill_topology(Cpu& cpu, const Triangles& triangles, const Adjacency& result) {
+  run_topology_passes(cpu, triangles, result);
 }
 
 BACKLIT_FOR_EACH_ANTIALIAS_PASS(Cpu, float);

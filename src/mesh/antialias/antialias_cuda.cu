@@ -3,8 +3,8 @@
 
 namespace backlit::mesh {
 
-void fill_topology(Cuda& cuda, const Triangles& triangles, Across across, int32_t* topology) {
-  run_topology_passes(cuda, triangles, across, topology);
+void fill_topology(Cuda& cuda, const Triangles& triangles, const Adjacency& result) {
+  run_topology_passes(cuda, triangles, result);
 }
 
 BACKLIT_FOR_EACH_ANTIALIAS_PASS(Cuda, float);

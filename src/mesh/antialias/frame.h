@@ -13,17 +13,17 @@ template <class Real>
 class PairFrame {
  public:
   BACKLIT_HD PairFrame(const Picture<Real>& picture, const Pixel& first, Direction direction)
-      : geometry_(&picture.geometry),
+      : geometry_(picture.geometry),
         image_(first.image),
         direction_(direction),
         half_size_(Real(0.5) * cast<Real>(Vec2<int>{picture.extent.width, picture.extent.height})),
         offset_(direction.align(half_size_ - cast<Real>(Vec2<int>{first.x, first.y}) -
                                 Vec2<Real>{0.5, 0.5})) {}
 
-  [[nodiscard]] BACKLIT_HD const Geometry<Real>& geometry() const { return *geometry_; }
+  [[nodiscard]] BACKLIT_HD const Geometry<Real>& geometry() const { return geometry_; }
 
   [[nodiscard]] BACKLIT_HD Vec4<Real> point(int vertex) const {
-    const Vec4<Real> position = geometry_->position(image_, vertex);
+    const Vec4<Real> position = geometry_.position(image_, vertex);
     const Vec4<Real> p = scale(position) * position;
     const Vec2<Real> at = direction_.align(half_size_ * Vec2<Real>{p.x, p.y});
     return {std::fma(offset_.x, p.w, at.x), std::fma(offset_.y, p.w, at.y), p.z, p.w};
@@ -37,8 +37,8 @@ class PairFrame {
                                  const Accumulator<Real>& grad_positions) const {
     const Vec2<Real> across{grad.x, grad.y};
     const Vec2<Real> g = half_size_ * direction_.align_backward(across);
-    grad_positions.add_row(geometry_->vertices.row(image_, vertex),
-                           scale(geometry_->position(image_, vertex)) *
+    grad_positions.add_row(geometry_.vertices.row(image_, vertex),
+                           scale(geometry_.position(image_, vertex)) *
                                Vec4<Real>{g.x, g.y, grad.z, grad.w + dot(offset_, across)});
   }
 
@@ -89,7 +89,7 @@ class PairFrame {
     return p.w > 0 ? abs(p.y) * reciprocal(p.w) : kInfinity<Real>;
   }
 
-  const Geometry<Real>* geometry_;
+  Geometry<Real> geometry_;
   int image_;
   Direction direction_;
   Vec2<Real> half_size_;

@@ -25,6 +25,13 @@ struct Direction {
             x >= 0 && x < extent.width && y >= 0 && y < extent.height};
   }
 
+  /// The neighbour's index less the pixel's. Past the image's border, the pixel stands in for it.
+  [[nodiscard]] BACKLIT_HD int offset(const Pixel& pixel, const Extent& extent) const {
+    const bool inside = vertical() ? in_range(pixel.y + sign(), extent.height)
+                                   : in_range(pixel.x + sign(), extent.width);
+    return inside ? sign() * (vertical() ? extent.width : 1) : 0;
+  }
+
   /// From (X, Y) to (r, q).
   template <class Real>
   [[nodiscard]] BACKLIT_HD Vec2<Real> align(const Vec2<Real>& p) const {

@@ -26,7 +26,7 @@ void build_wings(const Context& context, const Array& triangles, const MutableAr
   check_triangles(check, triangles);
   check.array("wings", wings, Dtype::Int32, "T 3");
   on_backend(context, [&](auto& backend) {
-    fill_topology(backend, Triangles(triangles), Across::Vertex, wings.as<int32_t>());
+    fill_topology(backend, Triangles(triangles), {.wings = wings.as<int32_t>()});
   });
 }
 
@@ -56,7 +56,7 @@ void antialias_silhouettes(const Context& context, const Mesh& mesh, const Raste
     on_backend(context, [&](auto& backend) {
       if (!wings) {
         auto* built = backend.template scratch<int32_t>(mesh.triangles.shape.count());
-        fill_topology(backend, picture.geometry.triangles, Across::Vertex, built);
+        fill_topology(backend, picture.geometry.triangles, {.wings = built});
         find.wing_vertices = built;
       }
       backend.fill_bytes(find.marks, 0, silhouettes.bytes());

@@ -15,8 +15,8 @@ template <class Real>
 class BoundarySearch {
  public:
   /// `near` shows a triangle, and its neighbour in `direction` something else.
-  BACKLIT_HD BoundarySearch(const Picture<Real>& picture, const int32_t* topology,
-                            const Pixel& near, Direction direction)
+  BACKLIT_HD BoundarySearch(const Picture<Real>& picture, const Link* topology, const Pixel& near,
+                            Direction direction)
       : near_({picture, near, direction}, topology),
         far_(near_),
         datum_(picture.raster.depth(near.index)),
@@ -110,22 +110,17 @@ struct FindSuspects {
   static constexpr int kRegisters = 48;
 
   Boundaries<Real> boundaries;
-  const int32_t* topology;
+  const Link* topology;
 
   template <class Lanes>
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
     if (!pixel.inside) return;
-    const int triangle = boundaries.picture.raster.triangle(pixel.index);
-    const int beside = neighbour(pixel, Direction::right());
-    const int above = neighbour(pixel, Direction::up());
-    examine(pixel, Direction::right(), triangle, beside);
-    examine(pixel, Direction::up(), triangle, above);
-  }
-
-  /// Past the image's border, a pixel's own triangle goes on.
-  [[nodiscard]] BACKLIT_HD int neighbour(const Pixel& pixel, Direction direction) const {
-    const Pixel other = direction.from(pixel, boundaries.picture.extent);
-    return boundaries.picture.raster.triangle(other.inside ? other.index : pixel.index);
+    const auto& [geometry, raster, extent] = boundaries.picture;
+    const Vec3<int> shown =
+        raster.triangles(pixel.index, Vec3<int>{0, Direction::right().offset(pixel, extent),
+                                                Direction::up().offset(pixel, extent)});
+    examine(pixel, Direction::right(), shown.x, shown.y);
+    examine(pixel, Direction::up(), shown.x, shown.z);
   }
 
   BACKLIT_HD void examine(const Pixel& pixel, Direction direction, int triangle, int other) const {
@@ -143,7 +138,7 @@ struct ConfirmSuspects {
   static constexpr bool kTakesPairs = true;
 
   Boundaries<Real> boundaries;
-  const int32_t* topology;
+  const Link* topology;
 
   BACKLIT_HD void operator()(const Pixel& pixel, uint32_t one_direction) const {
     const auto& [picture, table] = boundaries;

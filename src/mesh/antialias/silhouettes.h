@@ -93,26 +93,25 @@ BACKLIT_HD bool is_front(const RasterReader<Real>& raster, const Pixel& pixel, i
   return pixel.index < neighbour.index ? depth < other : !(other < depth);
 }
 
-/// A copy of an image that is shared out among its pixels. Each takes every so-manyth number, so
-/// that neighbours move neighbouring ones.
+/// A copy of an image, shared out among its pixels four numbers at a time.
 template <class Real>
 struct ImageCopy {
   int64_t count;
   const Real* from;
   Real* to;
 
-  BACKLIT_HD void take_part(int64_t pixel, int64_t pixels) const {
-    for (int64_t first = pixel; first < count; first += 4 * pixels) {
-      Vec4<Real> values{};
-      BACKLIT_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        if (first + i * pixels < count) values[i] = from[first + i * pixels];
-      }
-      BACKLIT_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        if (first + i * pixels < count) to[first + i * pixels] = values[i];
-      }
+  [[nodiscard]] BACKLIT_HD Vec4<Real> begin(int64_t pixel) const {
+    return pixel < count >> 2 ? load_row<4>(from, pixel) : Vec4<Real>{};
+  }
+
+  BACKLIT_HD void finish(const Vec4<Real>& begun, int64_t pixel, int64_t pixels) const {
+    if (pixel < count >> 2) store_row(to, pixel, begun);
+    BACKLIT_DO_NOT_UNROLL
+    for (int64_t row = pixel + pixels; row < count >> 2; row += pixels) {
+      store_row(to, row, load_row<4>(from, row));
     }
+    BACKLIT_DO_NOT_UNROLL
+    for (int64_t i = (count & ~int64_t{3}) + pixel; i < count; i += pixels) to[i] = from[i];
   }
 };
 
@@ -120,7 +119,7 @@ struct ImageCopy {
 /// memory, so the colours that are to be blended are copied meanwhile.
 template <class Real>
 struct FindSilhouettes {
-  static constexpr int kRegisters = 40;
+  static constexpr int kRegisters = 48;
 
   Picture<Real> picture;
   const int32_t* wing_vertices;
@@ -132,24 +131,28 @@ struct FindSilhouettes {
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
     const auto& [geometry, raster, extent] = picture;
     if (!pixel.inside) return;
+    const Vec4<Real> colors = copy.begin(pixel.index);
     const int triangle = raster.triangle(pixel.index);
-    copy.take_part(pixel.index, extent.count());
+    copy.finish(colors, pixel.index, extent.count());
     if (!in_range(triangle, geometry.triangles.count)) return;
     if (neighbours_first && is_interior(pixel, triangle)) return;
 
     const Corners<int> vertices = geometry.triangles[triangle];
     const Corners<int> wings = load_row<3>(wing_vertices, triangle);
     if (!geometry.vertices.has(vertices)) return;
-    const Corners<Vec4<Real>> corners = geometry.corners(pixel.image, vertices);
     const Projection<Real> project(extent, pixel);
-    const uint32_t silhouettes = silhouette_edges(pixel.image, corners, wings, project);
+    const uint32_t silhouettes = silhouette_edges(pixel.image, vertices, wings, project);
     if (silhouettes == 0) return;
 
+    BACKLIT_DO_NOT_UNROLL
     for (int d = 0; d < 4; ++d) {
       const Direction direction{d};
       const Pixel neighbour = direction.from(pixel, extent);
       const int other = neighbour.inside ? raster.triangle(neighbour.index) : triangle;
       if (other == triangle || !is_front(raster, pixel, triangle, neighbour, other)) continue;
+      // Few pixels get this far, so the corners are read again rather than kept in registers.
+      const Corners<Vec4<Real>> corners =
+          geometry.corners(pixel.image, geometry.triangles[triangle]);
       const int edge = Crossing<Real>::find(project(corners), direction).edge;
       if (edge < 0 || (silhouettes >> edge & 1) == 0) continue;
       Marks::set_pair(marks, extent, pixel, direction);
@@ -157,32 +160,35 @@ struct FindSilhouettes {
   }
 
   [[nodiscard]] BACKLIT_HD bool is_interior(const Pixel& pixel, int triangle) const {
-    bool interior = true;
+    Vec4<int> offsets;
     BACKLIT_UNROLL
-    for (int d = 0; d < 4; ++d) {
-      const Pixel neighbour = Direction{d}.from(pixel, picture.extent);
-      interior &=
-          picture.raster.triangle(neighbour.inside ? neighbour.index : pixel.index) == triangle;
-    }
-    return interior;
+    for (int d = 0; d < 4; ++d) offsets[d] = Direction{d}.offset(pixel, picture.extent);
+    const Vec4<int> others = picture.raster.triangles(pixel.index, offsets);
+    return (others.x == triangle) & (others.y == triangle) & (others.z == triangle) &
+           (others.w == triangle);
   }
 
   /// A bit for each edge that has no triangle across it, or one that folds back on this one's side.
-  [[nodiscard]] BACKLIT_HD uint32_t silhouette_edges(int image, const Corners<Vec4<Real>>& corners,
+  [[nodiscard]] BACKLIT_HD uint32_t silhouette_edges(int image, const Corners<int>& vertices,
                                                      const Corners<int>& wings,
                                                      const Projection<Real>& project) const {
-    const Corners<Vec2<Real>> p{project.roughly(corners.x), project.roughly(corners.y),
-                                project.roughly(corners.z)};
-    const bool positive = cross(p.y - p.x, p.z - p.x) > 0;
     uint32_t bits = 0;
+    Corners<Vec2<Real>> p;
+    Corners<Vec2<Real>> across;
     BACKLIT_UNROLL
     for (int k = 0; k < 3; ++k) {
       const bool exists = in_range(wings[k], picture.geometry.vertices.count);
-      const Vec2<Real> wing =
-          project.roughly(exists ? picture.geometry.position(image, wings[k]) : corners[k]);
+      if (!exists) bits |= 1U << k;
+      p[k] = project.roughly(picture.geometry.position(image, vertices[k]));
+      across[k] =
+          project.roughly(picture.geometry.position(image, exists ? wings[k] : vertices[k]));
+    }
+    const bool positive = cross(p.y - p.x, p.z - p.x) > 0;
+    BACKLIT_UNROLL
+    for (int k = 0; k < 3; ++k) {
       const Vec2<Real> from = p[(k + 1) % 3];
-      const Real side = cross(p[(k + 2) % 3] - from, wing - from);
-      if (!exists || !(positive ? side < 0 : side > 0)) bits |= 1U << k;
+      const Real side = cross(p[(k + 2) % 3] - from, across[k] - from);
+      if (!(positive ? side < 0 : side > 0)) bits |= 1U << k;
     }
     return bits;
   }

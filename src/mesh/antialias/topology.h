@@ -11,20 +11,30 @@
 
 namespace backlit::mesh {
 
-enum class Across : uint8_t { Triangle, Vertex };
+/// The triangle across an edge, and its wing; -1s if there is none.
+struct alignas(8) Link {
+  int32_t triangle;
+  int32_t wing;
+
+  /// A triangle's links are in the order of the vertices opposite them, so that the way across an
+  /// edge can be found without reading the triangle.
+  static BACKLIT_HD int64_t place(int triangle, int opposite, int one_end, int other_end) {
+    return int64_t{3} * triangle + (opposite > one_end) + (opposite > other_end);
+  }
+};
 
 struct TopologyBuilder {
   static constexpr uint32_t kNone = ~0U;
 
   Triangles triangles;
-  Across across;
   uint32_t* table;  ///< Each edge's first half-edge.
   uint32_t slot_mask;
   uint32_t* seconds;  ///< At an edge's first half-edge, the first one with another wing.
 
   /// Per half-edge: its slot after the first pass, its edge's first half-edge after the second, and
-  /// the result after the third.
-  uint32_t* links;
+  /// after the third, if no links are wanted, the wing across it.
+  uint32_t* found;
+  Link* links;
 
   struct HalfEdge {
     int low, high, wing;
@@ -52,11 +62,11 @@ struct TopologyBuilder {
     // them, so after a collision each probe must land anywhere at all.
     uint32_t slot = (edge.low + scramble(edge.high - edge.low)) & slot_mask;
     for (uint32_t probe = edge.low + scramble(edge.high);; slot = scramble(probe++) & slot_mask) {
-      const uint32_t found = atomic_compare_exchange(table + slot, kNone, index);
-      if (found == kNone) return slot;
-      const HalfEdge other = half_edge(found);
+      const uint32_t holder = atomic_compare_exchange(table + slot, kNone, index);
+      if (holder == kNone) return slot;
+      const HalfEdge other = half_edge(holder);
       if (other.low != edge.low || other.high != edge.high) continue;
-      if (index < found) atomic_min(table + slot, index);
+      if (index < holder) atomic_min(table + slot, index);
       return slot;
     }
   }
@@ -68,21 +78,26 @@ struct TopologyBuilder {
     const HalfEdge edge = half_edge(vertices, static_cast<int>(index % 3));
     const auto [a, b, c] = vertices;
     if ((a | b | c) < 0 || a == b || b == c || c == a) {
-      links[index] = kNone;
+      found[index] = kNone;
+      if (kPass == 2 && links != nullptr) links[index] = {-1, -1};
     } else if constexpr (kPass == 0) {
-      links[index] = insert(index, edge);
+      found[index] = insert(index, edge);
     } else if constexpr (kPass == 1) {
-      const uint32_t first = links[index] = table[links[index]];
+      const uint32_t first = found[index] = table[found[index]];
       if (first != index && half_edge(first).wing != edge.wing) atomic_min(seconds + first, index);
     } else {
-      const uint32_t first = links[index];
-      const int first_wing = half_edge(first).wing;
-      const int second_wing = seconds[first] != kNone ? half_edge(seconds[first]).wing : -1;
-      const bool is_first = edge.wing == first_wing;
-      if (second_wing < 0 || !(is_first || edge.wing == second_wing)) links[index] = kNone;
-      else if (across == Across::Vertex) links[index] = is_first ? second_wing : first_wing;
-      else links[index] = (is_first ? seconds[first] : first) / 3;
+      const Link link = across(found[index], edge.wing);
+      if (links == nullptr) found[index] = link.wing;
+      else links[Link::place(static_cast<int>(index / 3), edge.wing, edge.low, edge.high)] = link;
     }
+  }
+
+  [[nodiscard]] BACKLIT_HD Link across(uint32_t first, int wing) const {
+    const uint32_t second = seconds[first];
+    if (second == kNone) return {-1, -1};
+    const Link one{static_cast<int>(first / 3), half_edge(first).wing};
+    const Link other{static_cast<int>(second / 3), half_edge(second).wing};
+    return wing == one.wing ? Link(other) : wing == other.wing ? Link(one) : Link{-1, -1};
   }
 };
 
@@ -94,23 +109,29 @@ struct TopologyPass {
   }
 };
 
+/// Where a result goes: one of the two, with three entries for each triangle.
+struct Adjacency {
+  int32_t* wings = nullptr;  ///< In the order of the half-edges.
+  Link* links = nullptr;
+};
+
 /// Needs the back end's `for_each`.
 template <class Backend>
-void run_topology_passes(Backend& backend, const Triangles& triangles, Across across,
-                         int32_t* topology) {
+void run_topology_passes(Backend& backend, const Triangles& triangles, const Adjacency& result) {
   const int64_t half_edges = int64_t{3} * triangles.count;
   const auto slots = static_cast<int64_t>(std::bit_ceil(uint64_t{4} * triangles.count));
   auto* memory = backend.template scratch<uint32_t>(slots + half_edges);
   backend.fill_bytes(memory, 0xff, (slots + half_edges) * sizeof(uint32_t));
-  const TopologyBuilder builder{triangles,      across,
-                                memory,         static_cast<uint32_t>(slots - 1),
-                                memory + slots, reinterpret_cast<uint32_t*>(topology)};
+  auto* found = result.links != nullptr ? backend.template scratch<uint32_t>(half_edges)
+                                        : reinterpret_cast<uint32_t*>(result.wings);
+  const TopologyBuilder builder{triangles,      memory, static_cast<uint32_t>(slots - 1),
+                                memory + slots, found,  result.links};
   for_each(backend, half_edges, TopologyPass<0>{builder});
   for_each(backend, half_edges, TopologyPass<1>{builder});
   for_each(backend, half_edges, TopologyPass<2>{builder});
 }
 
-void fill_topology(Cpu& cpu, const Triangles& triangles, Across across, int32_t* topology);
-void fill_topology(Cuda& cuda, const Triangles& triangles, Across across, int32_t* topology);
+void fill_topology(Cpu& cpu, const Triangles& triangles, const Adjacency& result);
+void fill_topology(Cuda& cuda, const Triangles& triangles, const Adjacency& result);
 
 }  // namespace backlit::mesh

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "mesh/antialias/frame.h"
+#include "mesh/antialias/topology.h"
 
 namespace backlit::mesh {
 
 enum class TrailStop : uint8_t {
   Arrived,
   Ended,  ///< The surface has an open edge, or folds back.
-  Met,    ///< The trail has entered the triangle that it was to look out for.
+  Met,    ///< The trail has come to the triangle that it was to look out for.
 };
 
 /// A place on the surface: the piece of the line that lies in one triangle, and a heading.
@@ -17,14 +18,13 @@ class Trail {
  public:
   using Frame = PairFrame<Real>;
 
-  BACKLIT_HD Trail(const Frame& frame, const int32_t* topology)
-      : frame_(frame), topology_(topology) {}
+  BACKLIT_HD Trail(const Frame& frame, const Link* topology) : frame_(frame), topology_(topology) {}
 
   /// Starts in the triangle that one of the two pixels shows. False if there is none.
   BACKLIT_HD bool start(int triangle) {
     const Corners<int> vertices = frame_.geometry().triangles[triangle];
     if (!frame_.geometry().vertices.has(vertices)) return false;
-    const Corners<int> across = load_row<3>(topology_, triangle);
+
     Corners<Vec4<Real>> points = frame_.points(vertices);
     if (!frame_.pass_between(points)) return false;
 
@@ -34,10 +34,9 @@ class Trail {
     if (is_above(below_) == is_above(above_)) swap(above_, third_);
     if (is_above(below_)) swap(below_, above_);
     triangle_ = origin_ = triangle;
-    ahead_ = {distance(below_, above_), opposite(third_, vertices, across)};
-    behind_ = {distance_via(third_),
-               opposite(is_above(third_) ? above_ : below_, vertices, across)};
-    heading_ = ahead_.distance < behind_.distance ? -1 : 1;
+    exit_ = distance(below_, above_);
+    entry_ = distance_via(third_);
+    heading_ = exit_ < entry_ ? -1 : 1;
     return true;
   }
 
@@ -45,19 +44,20 @@ class Trail {
     if (heading == heading_) return;
     heading_ = heading;
     origin_ = triangle_;
-    swap(ahead_, behind_);
+    swap(entry_, exit_);
     take_third();
   }
 
   /// Steps into the next triangle, unless the surface ends or folds back at `exit()`.
-  BACKLIT_HD bool advance() { return step(false); }
+  BACKLIT_HD bool advance() { return step(ahead(), false); }
 
   /// Goes either way, as far as the triangle that lies at `r`.
   BACKLIT_HD TrailStop seek(Real r, int look_out_for) {
-    if (heading_ * (r - behind_.distance) < 0) face(-heading_);
-    while (heading_ * (r - exit()) > 0) {
-      if (!advance()) return TrailStop::Ended;
-      if (triangle_ == look_out_for) return TrailStop::Met;
+    if (heading_ * (r - entry_) < 0) face(-heading_);
+    while (heading_ * (r - exit_) > 0) {
+      const Link link = ahead();
+      if (link.triangle == look_out_for && look_out_for >= 0) return TrailStop::Met;
+      if (!step(link, false)) return TrailStop::Ended;
     }
     return TrailStop::Arrived;
   }
@@ -68,11 +68,11 @@ class Trail {
   BACKLIT_HD Vec2<int> outermost_edge(Real low, Real high) {
     const int outwards = heading_;
     Vec2<int> edge{below_.vertex, above_.vertex};
-    for (Real furthest = exit(); exit() > low && exit() < high;) {
+    for (Real furthest = exit_; exit_ > low && exit_ < high;) {
       const Vec2<int> last_edge{below_.vertex, above_.vertex};
-      const Real last_exit = exit();
+      const Real last_exit = exit_;
       const bool was_outwards = heading_ == outwards;
-      const bool goes_on = step(true);
+      const bool goes_on = step(ahead(), true);
       const bool ends = was_outwards && (!goes_on || heading_ != outwards);
       if (ends && outwards * (last_exit - furthest) > 0) {
         edge = last_edge;
@@ -86,7 +86,7 @@ class Trail {
   [[nodiscard]] BACKLIT_HD const Frame& frame() const { return frame_; }
   [[nodiscard]] BACKLIT_HD int triangle() const { return triangle_; }
   [[nodiscard]] BACKLIT_HD int heading() const { return heading_; }
-  [[nodiscard]] BACKLIT_HD Real exit() const { return ahead_.distance; }
+  [[nodiscard]] BACKLIT_HD Real exit() const { return exit_; }
 
   [[nodiscard]] BACKLIT_HD Vec3<Real> depth(Real datum) const {
     return DepthPlane<Real>(frame_, {below_.vertex, above_.vertex, third_.vertex}, datum).depth();
@@ -102,32 +102,25 @@ class Trail {
     Vec4<Real> point;
   };
 
-  /// Where the line leaves the triangle, and what it enters there.
-  struct Gate {
-    Real distance;
-    int triangle;
-  };
+  [[nodiscard]] BACKLIT_HD Link ahead() const {
+    return topology_[Link::place(triangle_, third_.vertex, below_.vertex, above_.vertex)];
+  }
 
-  BACKLIT_HD bool step(bool round_folds) {
-    const int next = ahead_.triangle;
+  BACKLIT_HD bool step(Link link, bool round_folds) {
     const Geometry<Real>& geometry = frame_.geometry();
-    if (!in_range(next, geometry.triangles.count) || next == origin_ || ++steps_ > kMaxSteps) {
-      return false;
-    }
-    const Corners<int> vertices = geometry.triangles[next];
-    const Corners<int> across = load_row<3>(topology_, next);
-    const int wing = vertices.x ^ vertices.y ^ vertices.z ^ below_.vertex ^ above_.vertex;
-    if (!in_range(wing, geometry.vertices.count)) return false;
+    const bool exists = in_range(link.triangle, geometry.triangles.count) &&
+                        in_range(link.wing, geometry.vertices.count);
+    if (!exists || link.triangle == origin_ || ++steps_ > kMaxSteps) return false;
 
-    const Corner corner{wing, frame_.point(wing)};
+    const Corner corner{link.wing, frame_.point(link.wing)};
     const Real distance = distance_via(corner);
-    const bool folds = !(heading_ * (distance - exit()) >= 0);
+    const bool folds = !(heading_ * (distance - exit_) >= 0);
     if ((folds && !round_folds) || !is_finite(corner.point)) return false;
     third_ = corner;
     take_third();
-    behind_ = {exit(), triangle_};
-    ahead_ = {distance, opposite(third_, vertices, across)};
-    triangle_ = next;
+    entry_ = exit_;
+    exit_ = distance;
+    triangle_ = link.triangle;
     if (folds) heading_ = -heading_;
     return true;
   }
@@ -139,13 +132,6 @@ class Trail {
     third_ = up ? Corner(above_) : Corner(below_);
     above_ = up ? Corner(third) : Corner(above_);
     below_ = up ? Corner(below_) : Corner(third);
-  }
-
-  static BACKLIT_HD int opposite(Corner corner, const Corners<int>& vertices,
-                                 const Corners<int>& across) {
-    return corner.vertex == vertices.x   ? across.x
-           : corner.vertex == vertices.y ? across.y
-                                         : across.z;
   }
 
   static BACKLIT_HD bool is_above(const Corner& corner) { return Frame::is_above(corner.point); }
@@ -164,15 +150,15 @@ class Trail {
   }
 
   Frame frame_;
-  const int32_t* topology_;
+  const Link* topology_;
 
   int triangle_ = -1;
   int origin_ = -1;  ///< Where the trail last started or turned.
   Corner below_{};   ///< With `above_`, the ends of the edge ahead.
   Corner above_{};
   Corner third_{};
-  Gate ahead_{};
-  Gate behind_{};
+  Real entry_ = 0;
+  Real exit_ = 0;
   int heading_ = 1;
   int steps_ = 0;
 };
