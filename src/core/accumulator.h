@@ -21,27 +21,26 @@ enum class SumMode : uint8_t {
 
 template <class Real>
 struct FixedPoint {
+  /// The bits of |x|, which order magnitudes and put infinity and NaN last.
+  using Magnitude = std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>;
+
   static constexpr int kLimbs = sizeof(Real) / 4;
   static constexpr int kLimbBits = 31;
-  static constexpr int kExponentShift = kLimbs == 1 ? 23 : 20;
-  static constexpr int kExponentBias = kLimbs == 1 ? 127 : 1023;
+  static constexpr int kExponentShift = std::numeric_limits<Real>::digits - 1;
+  static constexpr int kExponentBias = std::numeric_limits<Real>::max_exponent - 1;
 
-  /// The leading 32 bits of |x|, which order magnitudes and put infinity and NaN last.
-  static BACKLIT_HD uint32_t magnitude(Real x) {
-    if constexpr (kLimbs == 1) return bit_cast<uint32_t>(x) & 0x7fffffffU;
-    else return static_cast<uint32_t>(bit_cast<uint64_t>(x) >> 32) & 0x7fffffffU;
-  }
+  static BACKLIT_HD Magnitude magnitude(Real x) { return bit_cast<Magnitude>(x) << 1 >> 1; }
 
-  static BACKLIT_HD bool is_finite(uint32_t magnitude) {
+  static BACKLIT_HD bool is_finite(Magnitude magnitude) {
     return (magnitude >> kExponentShift) <= 2 * kExponentBias;
   }
 
   /// The power of two that brings terms of this magnitude to just under 2^kLimbBits.
-  static BACKLIT_HD int shift(uint32_t magnitude) {
+  static BACKLIT_HD int shift(Magnitude magnitude) {
     return kLimbBits - 1 - (static_cast<int>(magnitude >> kExponentShift) - kExponentBias);
   }
 
-  static BACKLIT_HD void add(int64_t* limbs, uint32_t magnitude, Real term) {
+  static BACKLIT_HD void add(int64_t* limbs, Magnitude magnitude, Real term) {
     if (!is_finite(magnitude)) return;
     Real rest = std::ldexp(term, shift(magnitude));
     BACKLIT_UNROLL
@@ -52,7 +51,7 @@ struct FixedPoint {
     }
   }
 
-  static BACKLIT_HD Real total(const int64_t* limbs, uint32_t magnitude) {
+  static BACKLIT_HD Real total(const int64_t* limbs, Magnitude magnitude) {
     if (!is_finite(magnitude)) return std::numeric_limits<Real>::quiet_NaN();
     auto sum = static_cast<Real>(limbs[0]);
     if constexpr (kLimbs == 2) sum += static_cast<Real>(limbs[1]) * 0x1p-31;
@@ -62,9 +61,8 @@ struct FixedPoint {
 
 template <class Real>
 struct Accumulator {
-  Real* sums = nullptr;
+  Real* sums = nullptr;  ///< Until a deterministic sum is finished, its greatest magnitudes.
   SumMode mode = SumMode::Atomic;
-  uint32_t* magnitudes = nullptr;
   int64_t* limbs = nullptr;
   Real* const* private_sums = nullptr;  ///< One array per CPU thread, where that pays.
   int copy_mask = 0;  ///< With `Summation::into_copies`: the number of copies, less one.
@@ -84,7 +82,7 @@ struct Accumulator {
   [[nodiscard]] BACKLIT_HD Accumulator for_block(int block) const {
     const int offset = (block & copy_mask) * copy_stride;
     if (mode == SumMode::Atomic || mode == SumMode::Exclusive) return {sums + offset, mode};
-    return {sums, mode, magnitudes + offset, limbs + offset * FixedPoint<Real>::kLimbs};
+    return {sums + offset, mode, limbs + offset * FixedPoint<Real>::kLimbs};
   }
 
   /// In the first deterministic pass only the terms count, so an adjoint may skip its other work.
@@ -99,7 +97,7 @@ struct Accumulator {
     if (mode == SumMode::Exclusive) return store_row(sums, row, load_row<N>(sums, row) + terms);
 #endif
     if (mode == SumMode::Atomic) return atomic_add_row(sums, row, terms);
-    add_in_fixed_point(mode, magnitudes + row * N, limbs + row * N * Fixed::kLimbs, terms);
+    add_in_fixed_point(mode, sums + row * N, limbs + row * N * Fixed::kLimbs, terms);
   }
 
  private:
@@ -107,8 +105,9 @@ struct Accumulator {
 
   // Out of line, to keep its registers and code out of the usual path.
   template <int N>
-  static BACKLIT_HD_COLD void add_in_fixed_point(SumMode mode, uint32_t* magnitudes, int64_t* limbs,
+  static BACKLIT_HD_COLD void add_in_fixed_point(SumMode mode, Real* sums, int64_t* limbs,
                                                  Vec<Real, N> terms) {
+    auto* const magnitudes = reinterpret_cast<typename Fixed::Magnitude*>(sums);
     if (mode == SumMode::Measure) {
       BACKLIT_UNROLL
       for (int i = 0; i < N; ++i) {
@@ -116,7 +115,7 @@ struct Accumulator {
       }
       return;
     }
-    const Vec<uint32_t, N> greatest = load_row<N>(magnitudes, 0);
+    const auto greatest = load_row<N>(magnitudes, 0);
     BACKLIT_UNROLL
     for (int i = 0; i < N; ++i) {
       if (terms[i] != 0) Fixed::add(limbs + i * Fixed::kLimbs, greatest[i], terms[i]);

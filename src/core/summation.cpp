@@ -43,17 +43,16 @@ void Summation<Real>::into(const MutableArray& array, Accumulator<Real>& accumul
   if (count == 0) return;
 
   accumulator.sums = is_half(array.dtype) ? backend_.scratch<Real>(count) : array.as<Real>();
+  backend_.fill_bytes(accumulator.sums, 0, count * sizeof(Real));
+
   Destination& destination =
       destinations_.emplace_back(Destination{array, &accumulator, {}, count});
   if (backend_.context().deterministic) {
-    const int64_t limbs = divide_up(count * FixedPoint<Real>::kLimbs, 2) * 2;  // Whole 16 bytes.
     accumulator.mode = SumMode::Measure;
-    accumulator.limbs = backend_.zeroed_scratch<int64_t>(limbs + divide_up(count, 2));
-    accumulator.magnitudes = reinterpret_cast<uint32_t*>(accumulator.limbs + limbs);
-    return;
+    accumulator.limbs = backend_.zeroed_scratch<int64_t>(count * FixedPoint<Real>::kLimbs);
+  } else if (backend_.context().device == Device::Cpu) {
+    give_threads_private_sums(destination);
   }
-  backend_.fill_bytes(accumulator.sums, 0, count * sizeof(Real));
-  if (backend_.context().device == Device::Cpu) give_threads_private_sums(destination);
 }
 
 template <class Real>
@@ -99,7 +98,7 @@ void Summation<Real>::finish() {
   for (const auto& [array, accumulator, private_sums, count] : destinations_) {
     if (private_sums.size() > 1) merge(static_cast<Cpu&>(backend_), private_sums, count);
     if (accumulator->mode == SumMode::Fixed) {
-      run_pass(backend_, count, TotalFixedPoint<Real>{*accumulator});
+      run_pass(backend_, divide_up(count, 4), TotalFixedPoint<Real>{*accumulator, count});
     }
   }
 }

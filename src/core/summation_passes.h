@@ -7,15 +7,32 @@
 
 namespace backlit {
 
+/// Takes four sums, a quarter of the array apart, to have more loads in flight.
 template <class Real>
 struct TotalFixedPoint {
   Accumulator<Real> accumulator;
+  int64_t count;
 
-  BACKLIT_HD void operator()(int64_t i) const {
+  BACKLIT_HD void operator()(int64_t first) const {
     using Fixed = FixedPoint<Real>;
-    const uint32_t magnitude = accumulator.magnitudes[i];
-    accumulator.sums[i] =
-        magnitude != 0 ? Fixed::total(accumulator.limbs + i * Fixed::kLimbs, magnitude) : 0;
+    const int64_t quarter = divide_up(count, 4);
+    Vec4<typename Fixed::Magnitude> magnitudes{};
+    Vec4<Real> totals{};
+    BACKLIT_UNROLL
+    for (int k = 0; k < 4; ++k) {
+      const int64_t i = first + k * quarter;
+      if (i < count) magnitudes[k] = Fixed::magnitude(accumulator.sums[i]);
+    }
+    BACKLIT_UNROLL
+    for (int k = 0; k < 4; ++k) {
+      const int64_t i = first + k * quarter;
+      if (magnitudes[k] != 0)
+        totals[k] = Fixed::total(accumulator.limbs + i * Fixed::kLimbs, magnitudes[k]);
+    }
+    BACKLIT_UNROLL
+    for (int k = 0; k < 4; ++k) {
+      if (magnitudes[k] != 0) accumulator.sums[first + k * quarter] = totals[k];
+    }
   }
 };
 

@@ -67,23 +67,11 @@ BACKLIT_HD void add_to_channels(Real* values, int64_t channels, const Term& term
   fill_channels(values, channels, [&](int64_t c) { return values[c] + term(c); });
 }
 
-template <class Real>
-struct CopyMarked {
-  int64_t channels;
-  const Real* from;
-  Real* to;
-
-  BACKLIT_HD void operator()(const Pixel& pixel, uint32_t /*directions*/) const {
-    if (!pixel.inside) return;
-    const Real* const values = from + pixel.index * channels;
-    fill_channels(to + pixel.index * channels, channels, [&](int64_t c) { return values[c]; });
-  }
-};
-
 /// `blended` starts as a copy of `colors`, which is read at marked pixels only. `coverage`, if
 /// there is one, starts as the raster's mask.
 template <class Edges>
 struct Blend {
+  static constexpr int kRegisters = 56;
   using Real = typename Edges::Real;
 
   Edges edges;
@@ -106,10 +94,10 @@ struct Blend {
   }
 };
 
-/// `grad_colors` starts as a copy of `grad_blended`, unless the marked pixels are to make their
-/// own.
+/// `grad_colors` starts as a copy of `grad_blended`.
 template <class Edges>
 struct BlendBackward {
+  static constexpr int kRegisters = 72;
   using Real = typename Edges::Real;
 
   Edges edges;
@@ -117,23 +105,17 @@ struct BlendBackward {
   const Real* colors;
   const Real* grad_blended;
   Real* grad_colors;
-  const Real* grad_coverage = nullptr;
+
   Accumulator<Real> grad_positions;
-  bool makes_copy = false;
 
   void use_private_sums() { grad_positions = grad_positions.for_this_thread(); }
 
   BACKLIT_HD void operator()(const Pixel& pixel, uint32_t directions) const {
-    if (makes_copy) CopyMarked<Real>{channels, grad_blended, grad_colors}(pixel, directions);
     edges.for_each_pair(pixel, directions, [&](const auto& pair) {
       const bool first = pair.first.index == pixel.index;
       const Real* grad = grad_blended + pair.receiver() * channels;
       if (first && grad_positions && pair.movable()) {
         Real grad_share = 0;
-        if (grad_coverage != nullptr) {
-          grad_share =
-              grad_coverage[pair.receiver()] * edges.picture.coverage_step(pair.first, pair.second);
-        }
         for (int64_t c = 0; c < channels; ++c) {
           grad_share += grad[c] * (colors[pair.first.index * channels + c] -
                                    colors[pair.second.index * channels + c]);

@@ -128,6 +128,7 @@ struct Boundaries {
   using Real = R;
 
   struct Pair : PixelPair<Real> {
+    Direction direction;  ///< From the pixel that is visited.
     const PairBoundary<Real>& boundary;
     bool limited;
 
@@ -154,7 +155,8 @@ struct Boundaries {
 
       const Real share = boundary.distance() - Real(0.5);
       const Real most = Real(1) / static_cast<Real>(max(share > 0 ? takers.y : takers.x, 1));
-      body(Pair{{first, second, clamp(share, -most, most)}, boundary, abs(share) > most});
+      body(
+          Pair{{first, second, clamp(share, -most, most)}, direction, boundary, abs(share) > most});
     }
   }
 

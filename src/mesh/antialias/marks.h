@@ -87,15 +87,20 @@ struct Marks {
     return word >> (4 * place) & 15;
   }
 
-  /// Calls `visit(place, directions)` for each call of a `Body` that a word asks for.
-  template <class Body, class Visit>
-  static BACKLIT_HD void for_each_item(uint32_t word, const Visit& visit) {
-    while (word != 0) {
-      const int bit = lowest_bit(word);
-      const uint32_t item = word & (TakesPairs<Body> ? 1U << bit : 15U << (bit & ~3));
-      visit(bit / 4, directions(item, bit / 4));
-      word ^= item;
-    }
+  /// A bit for each call of a `Body` that a word asks for.
+  template <class Body>
+  static BACKLIT_HD uint32_t items(uint32_t word) {
+    if (TakesPairs<Body>) return word;
+    word |= word >> 2;
+    return (word | word >> 1) & 0x11111111;
+  }
+
+  /// Makes the call for one of those bits.
+  template <class Body>
+  static BACKLIT_BODY void visit(const Body& body, const Extent& extent, int64_t index,
+                                 uint32_t word, int bit) {
+    body(pixel(extent, index, bit / 4),
+         TakesPairs<Body> ? 1U << bit % 4 : directions(word, bit / 4));
   }
 
   static BACKLIT_HD Pixel pixel(const Extent& extent, int64_t word, int place) {
@@ -106,7 +111,7 @@ struct Marks {
   }
 };
 
-/// Calls `body(pixel, directions)` for each marked pixel.
+/// Calls `body(pixel, directions)` for each marked pixel. A body has `kRegisters`, as in pixels.h.
 template <class Body>
 void for_each_marked(Cpu& cpu, const Extent& extent, const uint32_t* marks, const Body& body);
 template <class Body>

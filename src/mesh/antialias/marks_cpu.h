@@ -11,9 +11,9 @@ void for_each_marked(Cpu& cpu, const Extent& extent, const uint32_t* marks, cons
   parallel_for(cpu, Marks::word_count(extent), 8192, [&](int64_t begin, int64_t end) {
     const Body local = for_this_thread(body);
     for (int64_t word = begin; word < end; ++word) {
-      Marks::for_each_item<Body>(marks[word], [&](int place, uint32_t directions) {
-        local(Marks::pixel(extent, word, place), directions);
-      });
+      for (uint32_t items = Marks::items<Body>(marks[word]); items != 0; items &= items - 1) {
+        Marks::visit(local, extent, word, marks[word], lowest_bit(items));
+      }
     }
   });
 }

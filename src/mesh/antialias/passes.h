@@ -12,8 +12,6 @@
   template void for_each_marked(Backend&, const Extent&, const uint32_t*,              \
                                 const ConfirmSuspects<Real>&);                         \
   template void for_each_marked(Backend&, const Extent&, const uint32_t*,              \
-                                const CopyMarked<Real>&);                              \
-  template void for_each_marked(Backend&, const Extent&, const uint32_t*,              \
                                 const Blend<Boundaries<Real>>&);                       \
   template void for_each_marked(Backend&, const Extent&, const uint32_t*,              \
                                 const Blend<Silhouettes<Real>>&);                      \

@@ -107,7 +107,7 @@ class BoundarySearch {
 /// show to be on the same surface. Inside a triangle it reads no geometry.
 template <class Real>
 struct FindSuspects {
-  static constexpr int kRegisters = 48;
+  static constexpr int kRegisters = 40;
 
   Boundaries<Real> boundaries;
   const Link* topology;
@@ -135,6 +135,7 @@ struct FindSuspects {
 /// Runs on each suspect pair, and enters those that have a boundary.
 template <class Real>
 struct ConfirmSuspects {
+  static constexpr int kRegisters = 96;
   static constexpr bool kTakesPairs = true;
 
   Boundaries<Real> boundaries;

@@ -83,15 +83,23 @@ struct Crossing {
   }
 };
 
-/// Of two pixels, the front one is covered and not deeper. A tie goes to the later pixel.
+/// What a pixel and its neighbour show.
 template <class Real>
-BACKLIT_HD bool is_front(const RasterReader<Real>& raster, const Pixel& pixel, int triangle,
-                         const Pixel& neighbour, int neighbours_triangle) {
-  if (triangle < 0 || neighbours_triangle < 0) return triangle >= 0;
-  const Real depth = raster.depth(pixel.index);
-  const Real other = raster.depth(neighbour.index);
-  return pixel.index < neighbour.index ? depth < other : !(other < depth);
-}
+struct Neighbours {
+  BACKLIT_HD Neighbours(const Picture<Real>& picture, const Pixel& pixel, Direction direction) {
+    const int offset = direction.offset(pixel, picture.extent);
+    const Real depth = picture.raster.depth(pixel.index);
+    const Real other_depth = picture.raster.depth(pixel.index + offset);
+    const auto [own, other] = picture.raster.triangles(pixel.index, Vec2<int>{0, offset});
+    const bool nearer = direction.sign() > 0 ? depth < other_depth : !(other_depth < depth);
+    in_front = own < 0 || other < 0 ? own >= 0 : nearer;
+    front_triangle = own == other ? -1 : in_front ? own : other;
+  }
+
+  /// Whether the pixel is covered and not deeper. A tie goes to the later of the two.
+  bool in_front;
+  int front_triangle;  ///< -1 if they show the same.
+};
 
 /// A copy of an image, shared out among its pixels four numbers at a time.
 template <class Real>
@@ -147,9 +155,8 @@ struct FindSilhouettes {
     BACKLIT_DO_NOT_UNROLL
     for (int d = 0; d < 4; ++d) {
       const Direction direction{d};
-      const Pixel neighbour = direction.from(pixel, extent);
-      const int other = neighbour.inside ? raster.triangle(neighbour.index) : triangle;
-      if (other == triangle || !is_front(raster, pixel, triangle, neighbour, other)) continue;
+      const Neighbours<Real> seen(picture, pixel, direction);
+      if (!seen.in_front || seen.front_triangle < 0) continue;
       // Few pixels get this far, so the corners are read again rather than kept in registers.
       const Corners<Vec4<Real>> corners =
           geometry.corners(pixel.image, geometry.triangles[triangle]);
@@ -219,15 +226,10 @@ struct Silhouettes {
     const auto& [geometry, raster, extent] = picture;
     for (; pixel.inside && directions != 0; directions &= directions - 1) {
       const Direction direction{lowest_bit(directions)};
+      const Neighbours<Real> seen(picture, pixel, direction);
       Pair pair{{pixel, direction.from(pixel, extent)}, direction};
-      if (!pair.second.inside) continue;
-      int triangle = raster.triangle(pixel.index);
-      const int other = raster.triangle(pair.second.index);
-      if (!is_front(raster, pixel, triangle, pair.second, other)) {
-        pair = {{pair.second, pixel}, direction.reversed()};
-        triangle = other;
-      }
-      pair.vertices = geometry.triangles[triangle];
+      if (!seen.in_front) pair = {{pair.second, pixel}, direction.reversed()};
+      pair.vertices = geometry.triangles[seen.front_triangle];
       if (!geometry.vertices.has(pair.vertices)) continue;
       const Projection<Real> project(extent, pair.first);
       pair.crossing = Crossing<Real>::find(project(geometry.corners(pixel.image, pair.vertices)),

@@ -1,9 +1,8 @@
-#include "mesh/shade/shade.h"
-
 #include <optional>
 
 #include "core/pages.h"
 #include "mesh/antialias/antialias.h"
+#include "mesh/shade/antialiased.h"
 
 namespace backlit {
 namespace {
@@ -70,20 +69,12 @@ class Shading {
 
   [[nodiscard]] const uint32_t* marks() const { return table_.marks; }
 
-  template <class Real>
-  [[nodiscard]] Real* scratch_image(Backend& backend) const {
-    return backend.scratch<Real>(extent.count() * channels);
-  }
-
-  /// Calls `schedule` with the body that fills a pixel of these images, with no antialiasing.
-  template <class Real, class Schedule>
-  void with_shader(Real* colors, Real* coverage, const Schedule& schedule) const {
-    if (!texture) {
-      return schedule(ShadeColors<Real>{look_up<Real>(), {attributes<Real>(), colors}, coverage});
-    }
+  /// Calls `body` with the shader that fills a pixel of `colors`, with no antialiasing.
+  template <class Real, class Body>
+  void with_shader(Real* colors, const Body& body) const {
+    if (!texture) return body(ShadeColors<Real>{look_up<Real>(), {attributes<Real>(), colors}});
     with_flat_sampler<Real>(*texture, [&]<class Sampler>(const Sampler& sampler) {
-      schedule(
-          ShadeTexture<Sampler>{look_up<Real>(), attributes<Real>(), sampler, colors, coverage});
+      body(ShadeTexture<Sampler>{look_up<Real>(), attributes<Real>(), sampler, colors});
     });
   }
 
@@ -105,32 +96,18 @@ void differentiate(Backend& backend, const Shading& shading, const Real* grad_co
                    const Real* grad_coverage, const MutableArray& grad_positions,
                    const MaterialGradients& grad_material) {
   const Extent extent = shading.extent;
-  const auto on_marked = [&](const auto& body) {
-    for_each_marked(backend, extent, shading.marks(), body);
-  };
-  // This holds the marked pixels' unblended colours, and then their gradient.
-  Real* const scratch = grad_colors != nullptr ? shading.scratch_image<Real>(backend) : nullptr;
-  const ArrivingGradient<Real> arriving{extent, shading.marks(), scratch, grad_colors};
-  const BlendBackward<Boundaries<Real>> blend{.edges = shading.edges<Real>(),
-                                              .channels = scratch != nullptr ? shading.channels : 0,
-                                              .colors = scratch,
-                                              .grad_blended = grad_colors,
-                                              .grad_coverage = grad_coverage};
+  const int64_t channels = grad_colors != nullptr ? shading.channels : 0;
+  Real* const spare = backend.template scratch<Real>(extent.count() * channels);
+  const ArrivingGradient<Real> arriving{extent, shading.marks(), spare, grad_colors};
 
   Summation<Real> summation(backend, 12 * extent.count());
   const auto adjoint = [&](const auto& body) {
-    if (body.grad_positions) {
-      if (scratch != nullptr) shading.with_shader<Real>(scratch, nullptr, on_marked);
-      auto to_positions = blend;
-      to_positions.grad_positions = body.grad_positions;
-      on_marked(to_positions);
-    }
-    if (scratch == nullptr) return;
-    auto to_colors = blend;
-    to_colors.grad_colors = scratch;
-    to_colors.makes_copy = true;
-    on_marked(to_colors);
-    for_each_pixel(backend, extent, body);
+    shading.with_shader(spare, [&]<class Shader>(const Shader& shader) {
+      for_each_marked(backend, extent, shading.marks(),
+                      Unblend<Shader>{shader, shading.edges<Real>(), channels, grad_colors,
+                                      grad_coverage, spare, body.grad_positions});
+    });
+    if (grad_colors != nullptr) for_each_pixel(backend, extent, body);
   };
   if (shading.texture) {
     with_flat_sampler<Real>(*shading.texture, [&]<class Sampler>(const Sampler& sampler) {
@@ -162,14 +139,15 @@ void shade(const Context& context, const Mesh& mesh, const Raster& raster, const
 
   with_real(check.real(), [&]<class Real>() {
     on_backend(context, [&](auto& backend) {
-      Real* const unblended = shading.scratch_image<Real>(backend);
-      shading.with_shader(color.as<Real>(), coverage.as<Real>(), [&](const auto& shader) {
-        for_each_pixel(backend, shading.extent, shader);
+      const Extent extent = shading.extent;
+      Real* const spare = backend.template scratch<Real>(color.shape.count());
+      shading.with_shader(color.as<Real>(), [&]<class Shader>(const Shader& shader) {
+        for_each_pixel(backend, extent,
+                       Paint<Shader>{shader, extent, shading.marks(), shading.channels,
+                                     color.as<Real>(), spare, coverage.as<Real>()});
       });
-      for_each_marked(backend, shading.extent, shading.marks(),
-                      CopyMarked<Real>{shading.channels, color.as<Real>(), unblended});
-      for_each_marked(backend, shading.extent, shading.marks(),
-                      Blend<Boundaries<Real>>{shading.edges<Real>(), shading.channels, unblended,
+      for_each_marked(backend, extent, shading.marks(),
+                      Blend<Boundaries<Real>>{shading.edges<Real>(), shading.channels, spare,
                                               color.as<Real>(), coverage.as<Real>()});
     });
   });

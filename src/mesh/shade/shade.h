@@ -1,8 +1,5 @@
 // From triangle ids straight to colours. The barycentrics, the coordinates and their derivatives
 // are those of the separate operators, but live in registers, and the adjoint works them out again.
-//
-// Antialiasing then corrects the few marked pixels in place. Where it needs their colours as they
-// were, or gives them another gradient, it uses an image of which only those are ever touched.
 #pragma once
 
 #include "mesh/antialias/marks.h"
@@ -37,7 +34,7 @@ struct MeshLookup {
   }
 };
 
-/// The gradient of the colours before they were antialiased.
+/// The gradient of the colours before they were antialiased; see antialiased.h.
 template <class Real>
 struct ArrivingGradient {
   Extent extent;
@@ -61,20 +58,18 @@ BACKLIT_HD TextureQuery<Real> query_of(const Attributes<Real>& uv, const Pixel& 
   return flat_query(at.value, at.derivatives);
 }
 
-template <class Real>
+template <class R>
 struct ShadeColors {
-  static constexpr int kRegisters = 48;
+  using Real = R;
 
   MeshLookup<Real> look_up;
   Buffer<Real> colors;
-  Real* coverage;
 
-  template <class Unused>
-  BACKLIT_BODY void operator()(const Pixel& pixel, Unused /*lanes or directions*/) const {
-    if (!pixel.inside) return;
+  /// Returns whether the pixel is covered.
+  BACKLIT_BODY bool operator()(const Pixel& pixel) const {
     const Shown<Real> shown = look_up(pixel);
     colors.write(pixel, shown);
-    if (coverage != nullptr) coverage[pixel.index] = shown.triangle >= 0;
+    return shown.triangle >= 0;
   }
 };
 
@@ -106,28 +101,25 @@ struct ShadeColorsBackward {
 
 template <class Sampler>
 struct ShadeTexture {
-  static constexpr int kRegisters = 56;
   using Real = typename Sampler::Real;
 
   MeshLookup<Real> look_up;
   Attributes<Real> uv;
   Sampler sampler;
   Real* colors;
-  Real* coverage;
 
-  template <class Unused>
-  BACKLIT_BODY void operator()(const Pixel& pixel, Unused /*lanes or directions*/) const {
-    if (!pixel.inside) return;
+  /// Returns whether the pixel is covered.
+  BACKLIT_BODY bool operator()(const Pixel& pixel) const {
     const Shown<Real> shown = look_up(pixel);
     if (shown.triangle < 0) sampler.clear(pixel, colors);
     else sampler.sample(sampler.addressing.locate(query_of(uv, pixel, shown)), pixel, colors);
-    if (coverage != nullptr) coverage[pixel.index] = shown.triangle >= 0;
+    return shown.triangle >= 0;
   }
 };
 
 template <class Sampler>
 struct ShadeTextureBackward {
-  static constexpr int kRegisters = 80;
+  static constexpr int kRegisters = 64;
   using Real = typename Sampler::Real;
 
   MeshLookup<Real> look_up;
@@ -166,21 +158,5 @@ struct ShadeTextureBackward {
       sampler.texels_backward(location, pixel, grad_colors, active, grad_texels, lanes);
   }
 };
-
-/// Instantiates a back end's schedules for a shader and its adjoint.
-#define BACKLIT_SHADER_PASSES(Backend, Shader, ...)                                  \
-  template void for_each_pixel(Backend&, const Extent&, const Shader<__VA_ARGS__>&); \
-  template void for_each_marked(Backend&, const Extent&, const uint32_t*,            \
-                                const Shader<__VA_ARGS__>&);                         \
-  template void for_each_pixel(Backend&, const Extent&, const Shader##Backward<__VA_ARGS__>&)
-
-#define BACKLIT_FOR_EACH_SHADER(Backend)                                  \
-  BACKLIT_SHADER_PASSES(Backend, ShadeColors, float);                     \
-  BACKLIT_SHADER_PASSES(Backend, ShadeColors, double);                    \
-  BACKLIT_SHADER_PASSES(Backend, ShadeTexture, Sampler<float, 1, false>); \
-  BACKLIT_SHADER_PASSES(Backend, ShadeTexture, Sampler<float, 2, false>); \
-  BACKLIT_SHADER_PASSES(Backend, ShadeTexture, Sampler<float, 3, false>); \
-  BACKLIT_SHADER_PASSES(Backend, ShadeTexture, Sampler<float, 4, false>); \
-  BACKLIT_SHADER_PASSES(Backend, ShadeTexture, Sampler<double, 1, false>)
 
 }  // namespace backlit::mesh

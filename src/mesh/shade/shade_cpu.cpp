@@ -1,5 +1,5 @@
 #include "mesh/antialias/marks_cpu.h"
-#include "mesh/shade/shade.h"
+#include "mesh/shade/antialiased.h"
 
 namespace backlit::mesh {
 
