@@ -139,7 +139,10 @@ def main() -> None:
     parser.add_argument("--primitives", type=int, default=250_000, help="of the made-up scene")
     parser.add_argument("--passes", type=int, default=5)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--deterministic", action="store_true")
     arguments = parser.parse_args()
+    torch.utils.deterministic.fill_uninitialized_memory = False
+    torch.use_deterministic_algorithms(arguments.deterministic, warn_only=True)
     if arguments.scene and not arguments.capture:
         parser.error("a scene needs the capture whose cameras are to see it")
 

@@ -130,6 +130,13 @@ def test_shading_is_the_softplus_of_the_harmonics_towards_the_mean(device, degre
         torch.testing.assert_close(a, b.float(), rtol=1e-4, atol=1e-4)
 
 
+def test_shading_widens_16_bit_points_before_it_subtracts_them(device):
+    tensors = [
+        torch.randn(shape, device=device).bfloat16() for shape in ((50, 3), (50, 16, 3), (2, 3))
+    ]
+    assert torch.equal(shade_ellipsoids(*tensors), shade_ellipsoids(*(t.float() for t in tensors)))
+
+
 def test_the_screen_gradient_is_that_of_a_move_by_one_pixel(device):
     size = (10, 12)
     scene, (poses, intrinsics) = ([t.to(device) for t in x] for x in (cloud(), cameras(size, 2)))

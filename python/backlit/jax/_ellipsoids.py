@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import jax.numpy as jnp
 from jax import Array
 
 from backlit._operators import ellipsoids
@@ -98,6 +99,7 @@ def camera_rays(
 
 def shade_ellipsoids(means: Array, features: Array, viewpoints: Array, *, degree: int = 3) -> Array:
     """One colour for each primitive and viewpoint, as features [N, P, 1, 3] of degree 0."""
+    viewpoints = viewpoints.astype(jnp.promote_types(viewpoints.dtype, jnp.float32))
     shaded: Array = ellipsoids.shade_ellipsoids(apply, means, features, viewpoints, degree)
     return shaded
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from backlit._operators import ellipsoids
@@ -149,6 +150,7 @@ def shade_ellipsoids(
     The colour is ln(1 + exp(10 c)) / 10, where c is ½ plus the harmonics up to `degree` in the
     direction from the viewpoint [N, 3] to the mean. Every tensor gets a gradient.
     """
+    viewpoints = viewpoints.to(torch.promote_types(viewpoints.dtype, torch.float32))
     shaded: Tensor = ellipsoids.shade_ellipsoids(apply, means, features, viewpoints, degree)
     return shaded
 
