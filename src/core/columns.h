@@ -15,6 +15,7 @@ inline constexpr int kBatchSize = 64;
 BACKLIT_HD void prefetch([[maybe_unused]] const void* address) {
 #if defined(__GNUC__)
   __builtin_prefetch(address);
+  asm volatile("");  // GCC removes the calls to a function that does nothing but prefetch.
 #endif
 }
 

@@ -17,7 +17,11 @@ BACKLIT_HD void prefetch(const Sampler& sampler, const AddressedLocation<float>&
     if (rows == nullptr) return;
     rows += sampler.first_row(pixel, level, 0);
     BACKLIT_UNROLL
-    for (int k = 0; k < 4; ++k) backlit::prefetch(rows + max(footprint.texels[k], 0));
+    for (int k = 0; k < 4; ++k) {
+      // A texel may lie across two cache lines, so a pair is asked for by its outer ends.
+      const auto* texel = reinterpret_cast<const char*>(rows + max(footprint.texels[k], 0));
+      backlit::prefetch(texel + k % 2 * (sizeof(*rows) - 1));
+    }
   };
   request(location.fine, location.level);
   if (location.blend > 0) request(location.coarse, location.level + 1);
