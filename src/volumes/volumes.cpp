@@ -8,6 +8,7 @@
 #include "volumes/checks.h"
 #include "volumes/passes.h"
 #include "volumes/problem.h"
+#include "volumes/staging.h"
 
 namespace backlit {
 namespace volumes {
@@ -15,64 +16,6 @@ namespace {
 
 /// About how many numbers a ray adds to a gradient.
 constexpr int64_t kTermsPerRay = 1024;
-
-/// An array of grids as the kernels have it: channels last, and `padded` of them.
-struct Voxels {
-  int64_t boxes;
-  Vec3<int32_t> sizes;
-  int channels, padded;
-  bool channels_last;  ///< In the caller's array.
-
-  Voxels(const Array& array, int channels, int padded, bool channels_last)
-      : boxes(array.shape[0] * array.shape[1]),
-        channels(channels),
-        padded(padded),
-        channels_last(channels_last) {
-    for (int j = 0; j < 3; ++j) {
-      sizes[j] = array ? static_cast<int32_t>(array.shape[(channels_last ? 4 : 5) - j]) : 1;
-    }
-  }
-
-  [[nodiscard]] int64_t nodes() const { return int64_t{sizes.x} * sizes.y * sizes.z; }
-  [[nodiscard]] bool differs() const { return !channels_last || padded != channels; }
-
-  /// The kernels' array for one of the caller's: scratch, unless that will do as it is.
-  MutableArray stand_in(Backend& backend, const Array& array) const {
-    if (!array || !differs()) return {const_cast<void*>(array.data), array.dtype, array.shape};
-    const Shape shape{boxes, nodes(), padded};
-    const auto bytes = shape.count() * static_cast<int64_t>(size_of(array.dtype));
-    return {backend.scratch<char>(bytes), array.dtype, shape};
-  }
-
-  template <class BackendType>
-  Array read(BackendType& backend, const Array& array) const {
-    const MutableArray own = stand_in(backend, array);
-    copy(backend, array, callers(), own, kernels());
-    return own;
-  }
-
-  template <class BackendType>
-  void write_back(BackendType& backend, const Array& own, const MutableArray& array) const {
-    copy(backend, own, kernels(), array, callers());
-  }
-
- private:
-  [[nodiscard]] Layout callers() const { return Layout::of(nodes(), channels, channels_last); }
-  [[nodiscard]] Layout kernels() const { return Layout::of(nodes(), padded, true); }
-
-  template <class BackendType>
-  void copy(BackendType& backend, const Array& from, const Layout& from_layout,
-            const MutableArray& to, const Layout& to_layout) const {
-    if (!from || !differs()) return;
-    const auto run = [&]<class Word>() {
-      for_each(backend, boxes * nodes(),
-               CopyVoxels<Word>{from.as<Word>(), from_layout, to.as<Word>(), to_layout, nodes(),
-                                channels});
-    };
-    if (is_half(from.dtype)) run.template operator()<uint16_t>();
-    else with_real(from.dtype, run);
-  }
-};
 
 template <class Real>
 Poses<Real> poses_of(const MarchInputs& inputs, const MarchOptions& options) {
@@ -157,8 +100,8 @@ void with_scene(const Context& context, const MarchInputs& inputs, const MarchOp
   constexpr std::size_t kScratchPerBox = 160;
   const auto boxes = static_cast<std::size_t>(inputs.positions.shape.count() / 3);
   on_backend(with_reserve(context, kScratchPerBox * boxes + 4096), [&](auto& backend) {
-    const Voxels templates(inputs.templates, 4, 4, options.channels_last);
-    const Voxels warps(inputs.warps, 3, 3, options.channels_last);
+    const StagedVoxels templates(inputs.templates, 4, 4, options.channels_last);
+    const StagedVoxels warps(inputs.warps, 3, 3, options.channels_last);
     with_reader(templates.read(backend, inputs.templates), [&]<class Reader>(Reader reader) {
       using Real = typename Reader::Real;
       const Fade<Real> fade{static_cast<Real>(options.fade_scale),
@@ -237,8 +180,8 @@ void march_volumes_backward(const Context& context, const MarchInputs& inputs,
                           .wants_rays = wants_rays,
                           .wants_position = wants_poses || wants_rays || gradients.warps};
 
-    const Voxels templates(inputs.templates, 4, 4, options.channels_last);
-    const Voxels warps(inputs.warps, 3, 4, options.channels_last);
+    const StagedVoxels templates(inputs.templates, 4, 4, options.channels_last);
+    const StagedVoxels warps(inputs.warps, 3, 4, options.channels_last);
     const MutableArray template_sums = templates.stand_in(backend, gradients.templates);
     const MutableArray warp_sums = warps.stand_in(backend, gradients.warps);
     const int64_t boxes = wants_poses ? templates.boxes : 0;
