@@ -7,7 +7,7 @@
 // becomes NaN.
 #pragma once
 
-#include "core/atomic.h"
+#include "core/atomic_rows.h"
 #include "core/thread_pool.h"
 
 namespace backlit {
@@ -21,27 +21,28 @@ enum class SumMode : uint8_t {
 
 template <class Real>
 struct FixedPoint {
-  /// The bits of |x|, which order magnitudes and put infinity and NaN last.
-  using Magnitude = std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>;
+  using Bits = BitsOf<Real>;
 
   static constexpr int kLimbs = sizeof(Real) / 4;
   static constexpr int kLimbBits = 31;
   static constexpr int kExponentShift = std::numeric_limits<Real>::digits - 1;
   static constexpr int kExponentBias = std::numeric_limits<Real>::max_exponent - 1;
 
-  static BACKLIT_HD Magnitude magnitude(Real x) { return bit_cast<Magnitude>(x) << 1 >> 1; }
-
-  static BACKLIT_HD bool is_finite(Magnitude magnitude) {
-    return (magnitude >> kExponentShift) <= 2 * kExponentBias;
+  /// The power of two at or below |x|, and no denormal. Infinity if x is not finite.
+  static BACKLIT_HD Real magnitude(Real x) {
+    const auto exponent_mask = bit_cast<Bits>(std::numeric_limits<Real>::infinity());
+    const auto power = bit_cast<Real>(bit_cast<Bits>(x) & exponent_mask);
+    return x == 0 ? 0 : max(power, std::numeric_limits<Real>::min());
   }
 
-  /// The power of two that brings terms of this magnitude to just under 2^kLimbBits.
-  static BACKLIT_HD int shift(Magnitude magnitude) {
-    return kLimbBits - 1 - (static_cast<int>(magnitude >> kExponentShift) - kExponentBias);
+  /// The exponent that brings terms of this magnitude to just under 2^kLimbBits.
+  static BACKLIT_HD int shift(Real magnitude) {
+    return kLimbBits - 1 -
+           (static_cast<int>(bit_cast<Bits>(magnitude) >> kExponentShift) - kExponentBias);
   }
 
-  static BACKLIT_HD void add(int64_t* limbs, Magnitude magnitude, Real term) {
-    if (!is_finite(magnitude)) return;
+  static BACKLIT_HD void add(int64_t* limbs, Real magnitude, Real term) {
+    if (magnitude == kInfinity<Real>) return;
     Real rest = std::ldexp(term, shift(magnitude));
     BACKLIT_UNROLL
     for (int limb = 0; limb < kLimbs; ++limb) {
@@ -51,8 +52,8 @@ struct FixedPoint {
     }
   }
 
-  static BACKLIT_HD Real total(const int64_t* limbs, Magnitude magnitude) {
-    if (!is_finite(magnitude)) return std::numeric_limits<Real>::quiet_NaN();
+  static BACKLIT_HD Real total(const int64_t* limbs, Real magnitude) {
+    if (magnitude == kInfinity<Real>) return std::numeric_limits<Real>::quiet_NaN();
     auto sum = static_cast<Real>(limbs[0]);
     if constexpr (kLimbs == 2) sum += static_cast<Real>(limbs[1]) * 0x1p-31;
     return std::ldexp(sum, -shift(magnitude));
@@ -97,7 +98,7 @@ struct Accumulator {
     if (mode == SumMode::Exclusive) return store_row(sums, row, load_row<N>(sums, row) + terms);
 #endif
     if (mode == SumMode::Atomic) return atomic_add_row(sums, row, terms);
-    add_in_fixed_point(mode, sums + row * N, limbs + row * N * Fixed::kLimbs, terms);
+    add_in_fixed_point(mode, sums, limbs, row, terms);
   }
 
  private:
@@ -105,20 +106,17 @@ struct Accumulator {
 
   // Out of line, to keep its registers and code out of the usual path.
   template <int N>
-  static BACKLIT_HD_COLD void add_in_fixed_point(SumMode mode, Real* sums, int64_t* limbs,
-                                                 Vec<Real, N> terms) {
-    auto* const magnitudes = reinterpret_cast<typename Fixed::Magnitude*>(sums);
+  static BACKLIT_HD_COLD void add_in_fixed_point(SumMode mode, Real* magnitudes, int64_t* limbs,
+                                                 int64_t row, Vec<Real, N> terms) {
     if (mode == SumMode::Measure) {
       BACKLIT_UNROLL
-      for (int i = 0; i < N; ++i) {
-        if (terms[i] != 0) atomic_max(magnitudes + i, Fixed::magnitude(terms[i]));
-      }
-      return;
+      for (int i = 0; i < N; ++i) terms[i] = Fixed::magnitude(terms[i]);
+      return update_row(magnitudes, row, terms, AtomicGreatestPower{});
     }
-    const auto greatest = load_row<N>(magnitudes, 0);
+    const Vec<Real, N> greatest = load_row<N>(magnitudes, row);
     BACKLIT_UNROLL
     for (int i = 0; i < N; ++i) {
-      if (terms[i] != 0) Fixed::add(limbs + i * Fixed::kLimbs, greatest[i], terms[i]);
+      if (terms[i] != 0) Fixed::add(limbs + (row * N + i) * Fixed::kLimbs, greatest[i], terms[i]);
     }
   }
 };

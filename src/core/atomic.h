@@ -86,36 +86,4 @@ BACKLIT_HD uint32_t atomic_compare_exchange(uint32_t* address, uint32_t expected
 
 #endif
 
-/// Adds to a row of an array whose rows have N elements. From sm_90 on, one instruction adds an
-/// aligned pair or quadruple of floats.
-template <class T, int N>
-BACKLIT_HD void atomic_add_row(T* array, int64_t row, const Vec<T, N>& value) {
-  T* first = array + row * N;
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  if constexpr (std::is_same_v<T, float> && N % 4 == 0) {
-    BACKLIT_UNROLL
-    for (int i = 0; i < N; i += 4) {
-      atomicAdd(reinterpret_cast<float4*>(first + i),
-                make_float4(value[i], value[i + 1], value[i + 2], value[i + 3]));
-    }
-    return;
-  } else if constexpr (std::is_same_v<T, float> && N % 2 == 0) {
-    BACKLIT_UNROLL
-    for (int i = 0; i < N; i += 2) {
-      atomicAdd(reinterpret_cast<float2*>(first + i), make_float2(value[i], value[i + 1]));
-    }
-    return;
-  } else if constexpr (std::is_same_v<T, float> && N == 3) {
-    // The aligned pair leads in even rows and trails in odd ones.
-    const bool odd = (row & 1) != 0;
-    atomicAdd(reinterpret_cast<float2*>(first + odd),
-              odd ? make_float2(value.y, value.z) : make_float2(value.x, value.y));
-    atomicAdd(first + (odd ? 0 : 2), odd ? value.x : value.z);
-    return;
-  }
-#endif
-  BACKLIT_UNROLL
-  for (int i = 0; i < N; ++i) atomic_add(first + i, value[i]);
-}
-
 }  // namespace backlit

@@ -65,6 +65,9 @@ BACKLIT_HD constexpr Int divide_up(Int count, std::type_identity_t<Int> size) {
   return (count + size - 1) / size;
 }
 
+template <class Real>
+using BitsOf = std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>;
+
 template <class To, class From>
 BACKLIT_HD To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));

@@ -16,12 +16,12 @@ struct TotalFixedPoint {
   BACKLIT_HD void operator()(int64_t first) const {
     using Fixed = FixedPoint<Real>;
     const int64_t quarter = divide_up(count, 4);
-    Vec4<typename Fixed::Magnitude> magnitudes{};
+    Vec4<Real> magnitudes{};
     Vec4<Real> totals{};
     BACKLIT_UNROLL
     for (int k = 0; k < 4; ++k) {
       const int64_t i = first + k * quarter;
-      if (i < count) magnitudes[k] = Fixed::magnitude(accumulator.sums[i]);
+      if (i < count) magnitudes[k] = accumulator.sums[i];
     }
     BACKLIT_UNROLL
     for (int k = 0; k < 4; ++k) {

@@ -78,7 +78,7 @@ void with_group_width(int channels, const Body& body) {
 /// A power of two that brings a positive `magnitude` near one.
 template <class Real>
 BACKLIT_HD Real normalising_scale(Real magnitude) {
-  using Bits = std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>;
+  using Bits = BitsOf<Real>;
   const auto exponent_mask = bit_cast<Bits>(std::numeric_limits<Real>::infinity());
   const Bits exponent = bit_cast<Bits>(max(magnitude, std::numeric_limits<Real>::min()));
   return bit_cast<Real>(~exponent & exponent_mask);
