@@ -38,6 +38,7 @@ class Backend {
     return memory;
   }
 
+  /// Fills and copies with no other work between them may run together, and must not overlap.
   virtual void fill_bytes(void* to, uint8_t byte, std::size_t bytes) = 0;
   virtual void copy_bytes(void* to, const void* from, std::size_t bytes) = 0;
 
@@ -67,6 +68,14 @@ class Cpu final : public Backend {
 /// Makes the context's device the current one for as long as it lives.
 class Cuda final : public Backend {
  public:
+  /// Bytes to copy, or to set to `byte` if there is nowhere to copy them `from`.
+  struct Fill {
+    void* to;
+    const void* from;
+    std::size_t bytes;
+    uint8_t byte;
+  };
+
   explicit Cuda(const Context& context);
   ~Cuda() override;
 
@@ -75,11 +84,17 @@ class Cuda final : public Backend {
   void fill_bytes(void* to, uint8_t byte, std::size_t bytes) override;
   void copy_bytes(void* to, const void* from, std::size_t bytes) override;
 
+  /// A small fill takes less time than its launch, so it waits for others to share one with. This
+  /// starts those that wait, and must come before any other work.
+  void start_fills() const;
+
  private:
   void* allocate(std::size_t bytes) override;
+  bool put_off(const Fill& fill);
 
   int previous_device_ = 0;
   std::vector<void*> owned_;
+  mutable std::vector<Fill> waiting_;
 };
 
 template <class Body>
@@ -92,6 +107,7 @@ void on_backend(const Context& context, Body&& body) {
 #if BACKLIT_WITH_CUDA
   Cuda cuda(context);
   body(cuda);
+  cuda.start_fills();
 #else
   throw Error(why_no_cuda());
 #endif

@@ -36,7 +36,7 @@ Cuda::Cuda(const Context& context) : Backend(context) {
 }
 
 Cuda::~Cuda() {
-  for (void* memory : owned_) cudaFreeAsync(memory, stream_of(*this));
+  for (void* memory : owned_) cudaFreeAsync(memory, stream_of(context()));
   if (previous_device_ != context().device_index) cudaSetDevice(previous_device_);
 }
 
@@ -50,17 +50,8 @@ int Cuda::multiprocessors() const {
 void* Cuda::allocate(std::size_t bytes) {
   if (context().allocate) return context().allocate(bytes);
   void* memory = nullptr;
-  check_cuda(cudaMallocAsync(&memory, bytes, stream_of(*this)));
+  check_cuda(cudaMallocAsync(&memory, bytes, stream_of(context())));
   return owned_.emplace_back(memory);
-}
-
-void Cuda::fill_bytes(void* to, uint8_t byte, std::size_t bytes) {
-  if (bytes > 0) check_cuda(cudaMemsetAsync(to, byte, bytes, stream_of(*this)));
-}
-
-void Cuda::copy_bytes(void* to, const void* from, std::size_t bytes) {
-  if (bytes == 0) return;
-  check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_of(*this)));
 }
 
 }  // namespace backlit

@@ -1,5 +1,8 @@
-// The emulation must find the faults that it is there for. This also tests the warp helpers.
+// The emulation must find the faults that it is there for. This also tests the warp helpers,
+// and the fills that wait for a launch.
 #include <gtest/gtest.h>
+
+#include <numeric>
 
 #include "core/cuda/launch.cuh"
 #include "core/cuda/warp.cuh"
@@ -63,6 +66,26 @@ TEST_F(Emulation, ShowsAMissingBarrier) {
 TEST_F(Emulation, ReportsCollectivesThatSomeLanesMiss) {
   EXPECT_TRUE(failure_of(leave_early).starts_with("CUDA: block 0: deadlock: only 5 lanes"));
   EXPECT_TRUE(failure_of(diverge).starts_with("CUDA: block 0: thread 5 diverged"));
+}
+
+TEST_F(Emulation, RunsFillsOfAnyLengthAndAlignmentByTheNextLaunch) {
+  constexpr int kSlot = 64;
+  std::vector<uint8_t> source(kSlot);
+  std::iota(source.begin(), source.end(), 100);
+  std::vector<uint8_t> filled(std::size_t{40} * kSlot, 99);
+  std::vector<uint8_t> expected = filled;
+  for (int length = 0; length < 40; ++length) {
+    const int first = length * kSlot + (length % 7 == 6 ? 4 : 0);
+    if (length % 3 == 0) {
+      cuda.copy_bytes(&filled[first], source.data(), length);
+      std::copy_n(source.begin(), length, &expected[first]);
+    } else {
+      cuda.fill_bytes(&filled[first], length, length);
+      std::fill_n(&expected[first], length, length);
+    }
+  }
+  launch(cuda, read_first_thread<true>, {1, 1, sizeof(int)}, cuda.scratch<int>(1));
+  EXPECT_EQ(filled, expected);
 }
 
 TEST_F(Emulation, PoisonsAndGuardsScratch) {

@@ -11,8 +11,14 @@ namespace backlit {
 /// Throws unless `status` is success.
 void check_cuda(cudaError_t status);
 
+inline cudaStream_t stream_of(const Context& context) {
+  return static_cast<cudaStream_t>(context.stream);
+}
+
+/// The stream, with all that the next piece of work may rely on already in it.
 inline cudaStream_t stream_of(const Cuda& cuda) {
-  return static_cast<cudaStream_t>(cuda.context().stream);
+  cuda.start_fills();
+  return stream_of(cuda.context());
 }
 
 /// Grids are one-dimensional, since CUDA limits the other two dimensions to 65,535.

@@ -54,12 +54,12 @@ void antialias_silhouettes(const Context& context, const Mesh& mesh, const Raste
                                neighbours_first,
                                {color.shape.count(), blend.colors, blend.blended}};
     on_backend(context, [&](auto& backend) {
+      backend.fill_bytes(find.marks, 0, silhouettes.bytes());
       if (!wings) {
         auto* built = backend.template scratch<int32_t>(mesh.triangles.shape.count());
         fill_topology(backend, picture.geometry.triangles, {.wings = built});
         find.wing_vertices = built;
       }
-      backend.fill_bytes(find.marks, 0, silhouettes.bytes());
       for_each_pixel(backend, extent, find);
       for_each_marked(backend, extent, find.marks, blend);
     });

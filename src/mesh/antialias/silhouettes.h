@@ -127,7 +127,7 @@ struct ImageCopy {
 /// memory, so the colours that are to be blended are copied meanwhile.
 template <class Real>
 struct FindSilhouettes {
-  static constexpr int kRegisters = 48;
+  static constexpr int kRegisters = 40;
 
   Picture<Real> picture;
   const int32_t* wing_vertices;

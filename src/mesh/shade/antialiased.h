@@ -10,7 +10,7 @@ namespace backlit::mesh {
 /// Fills the shader's image, and sets aside the colours that `Blend` will need as they were.
 template <class Shader>
 struct Paint {
-  static constexpr int kRegisters = 48;
+  static constexpr int kRegisters = 56;
   using Real = typename Shader::Real;
 
   Shader shader;

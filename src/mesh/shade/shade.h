@@ -119,7 +119,7 @@ struct ShadeTexture {
 
 template <class Sampler>
 struct ShadeTextureBackward {
-  static constexpr int kRegisters = 64;
+  static constexpr int kRegisters = 72;
   using Real = typename Sampler::Real;
 
   MeshLookup<Real> look_up;
