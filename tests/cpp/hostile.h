@@ -68,8 +68,10 @@ class Hostile : public testing::Test {
   }
 
   MutableArray output(const Shape& shape, Dtype dtype = Dtype::Float32) {
-    return outputs_.emplace_back(blank(shape, dtype));
+    return expect_written(blank(shape, dtype));
   }
+
+  MutableArray expect_written(const MutableArray& array) { return outputs_.emplace_back(array); }
 
   /// An output that need not be written in full.
   MutableArray blank(const Shape& shape, Dtype dtype) {

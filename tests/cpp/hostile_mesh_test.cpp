@@ -35,7 +35,9 @@ TEST_F(Hostile, MeshesAreRasterizedAndAntialiased) {
     const MutableArray topology = output({triangles, 3, 2}, Dtype::Int32);
     build_topology(context, mesh.triangles, topology);
     mesh.topology = pick(0, 1) == 0 ? indices(topology.shape, triangles) : Array(topology);
-    const MutableArray found = output({2, height, boundary_row_length(width)}, Dtype::Int32);
+    const MutableArray found = blank({2, height, boundary_row_length(width)}, Dtype::Int32);
+    const int keys = 4 * 2 * height * width;  // Only those of the marked pairs are written.
+    expect_written({found.as<std::int32_t>() + keys, {found.shape.count() - keys}});
     find_boundaries(context, mesh, seen, found);
     const Array marks = pick(0, 3) == 0 ? indices(found.shape, vertices) : Array(found);
     const Array color = reals({2, height, width, pick(1, 5)});
