@@ -141,7 +141,6 @@ def main() -> None:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--deterministic", action="store_true")
     arguments = parser.parse_args()
-    torch.utils.deterministic.fill_uninitialized_memory = False
     torch.use_deterministic_algorithms(arguments.deterministic, warn_only=True)
     if arguments.scene and not arguments.capture:
         parser.error("a scene needs the capture whose cameras are to see it")

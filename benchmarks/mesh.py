@@ -166,8 +166,6 @@ LIBRARIES = {
 
 @contextlib.contextmanager
 def deterministic_mode() -> Iterator[None]:
-    # PyTorch would otherwise fill each new output with NaN, which is not what is being timed.
-    torch.utils.deterministic.fill_uninitialized_memory = False
     torch.use_deterministic_algorithms(True)
     yield
     torch.use_deterministic_algorithms(False)

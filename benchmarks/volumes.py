@@ -124,7 +124,6 @@ def main() -> None:
     parser.add_argument("--only", default="", help="runs the workloads with this in their name")
     parser.add_argument("--deterministic", action="store_true")
     arguments = parser.parse_args()
-    torch.utils.deterministic.fill_uninitialized_memory = False
     torch.use_deterministic_algorithms(arguments.deterministic, warn_only=True)
     device = torch.device(arguments.device)
     cuda = device.type == "cuda"

@@ -1,11 +1,11 @@
-// The Python module `backlit._core`. Arrays cross as addresses and shapes, so it is linked to no
-// framework, and one build serves them all.
+// The Python module `backlit._core`. It is linked to no framework, so one build serves them all.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include "arguments.h"
 #include "backlit/build_info.h"
+#include "conversions.h"
+#include "launcher.h"
 #include "xla.h"
 
 namespace nb = nanobind;
@@ -13,68 +13,16 @@ namespace nb = nanobind;
 namespace backlit::bindings {
 namespace {
 
-void* to_pointer(nb::handle address) {
-  return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(address));  // NOLINT(*-no-int-to-ptr)
-}
-
-template <class T>
-T* checked(T* result) {
-  if (result == nullptr) throw nb::python_error();
-  return result;
-}
-
-std::string_view to_name(PyObject* text) {
-  Py_ssize_t size = 0;
-  const char* const characters = checked(PyUnicode_AsUTF8AndSize(text, &size));
-  return {characters, static_cast<std::size_t>(size)};
-}
-
-// The interpreter's own conversions take a fraction of the time of `nb::cast`, and a call has
-// dozens of numbers. They report a failure through `PyErr_Occurred`.
-Arguments to_arguments(const nb::list& arrays, const nb::dict& options) {
+/// Each array is given by its shape and the number of its dtype.
+void check(std::string_view entry_point, const nb::dict& arrays, const nb::dict& options) {
   Arguments arguments(arrays.size(), options.size());
-  for (const nb::handle item : arrays) {
-    const auto field = [&](Py_ssize_t index) {
-      return checked(PyTuple_GetItem(item.ptr(), index));
-    };
-    MutableArray array(PyLong_AsVoidPtr(field(1)), static_cast<Dtype>(PyLong_AsLong(field(2))), {});
-    PyObject* const sizes = field(3);
-    for (Py_ssize_t axis = 0, rank = PyTuple_Size(sizes); axis < rank; ++axis) {
-      array.shape.append(PyLong_AsLongLong(PyTuple_GetItem(sizes, axis)));
-    }
-    arguments.add(to_name(field(0)), array);
+  for (const auto [name, array] : arrays) {
+    const auto dtype = static_cast<Dtype>(nb::cast<int>(array[1]));
+    arguments.add(to_name(name),
+                  MutableArray(nullptr, dtype, to_shape(nb::cast<nb::tuple>(array[0]))));
   }
-  for (const auto [name, value] : options) {
-    arguments.add(to_name(name.ptr()), PyFloat_AsDouble(value.ptr()));
-  }
-  if (PyErr_Occurred() != nullptr) throw nb::python_error();
-  return arguments;
-}
-
-void run(std::string_view name, const nb::list& arrays, const nb::dict& options, int cuda_device,
-         nb::handle stream, int threads, bool deterministic, nb::handle allocate) {
-  const Arguments arguments = to_arguments(arrays, options);
-  Context context{.device = cuda_device < 0 ? Device::Cpu : Device::Cuda,
-                  .device_index = cuda_device,
-                  .stream = to_pointer(stream),
-                  .threads = threads,
-                  .deterministic = deterministic,
-                  .allocate = {}};
-#if defined(BACKLIT_EMULATED_CUDA)
-  context.device = Device::Cuda;  // Its memory is the host's, so it takes every call.
-#endif
-  if (!allocate.is_none()) {
-    context.allocate = [allocate](std::size_t bytes) {
-      const nb::gil_scoped_acquire with_gil;
-      return to_pointer(allocate(bytes));
-    };
-  }
-  const nb::gil_scoped_release without_gil;
-  find_entry_point(name).run(context, arguments);
-}
-
-void check(std::string_view name, const nb::list& arrays, const nb::dict& options) {
-  find_entry_point(name).run({.dry_run = true}, to_arguments(arrays, options));
+  add_options(arguments, options);
+  find_entry_point(entry_point).run({.dry_run = true}, arguments);
 }
 
 nb::dict capsules_of_xla_handlers() {
@@ -106,10 +54,14 @@ NB_MODULE(_core, module) {  // NOLINT: nanobind's macro
 
   module.def("why_no_cuda", &why_no_cuda);
   module.def("xla_handlers", &capsules_of_xla_handlers);
-  module.def("check", &check, nb::arg("name"), nb::arg("arrays"), nb::arg("options"));
-  module.def("run", &run, nb::arg("name"), nb::arg("arrays"), nb::arg("options"),
-             nb::arg("cuda_device"), nb::arg("stream"), nb::arg("threads"),
-             nb::arg("deterministic"), nb::arg("allocate").none());
+  module.def("check", &check);
+
+  // PyTorch's table of ops keeps the launcher for as long as the process lives.
+  nb::set_leak_warnings(false);
+  nb::class_<Launcher>(module, "Launcher")
+      .def(nb::init<nb::handle>())
+      .def("takes", &Launcher::takes)
+      .def("run", &Launcher::run);
 }
 
 }  // namespace backlit::bindings

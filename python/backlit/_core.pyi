@@ -1,4 +1,5 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping
+from typing import Any
 
 VERSION: str
 CPU_INSTRUCTIONS: str
@@ -8,18 +9,23 @@ DTYPES: dict[str, int]
 
 class ArgumentError(ValueError, RuntimeError): ...
 
+class Launcher:
+    def __init__(self, torch: object, /) -> None: ...
+    def takes(self, tensor: object, /) -> bool: ...
+    def run(
+        self,
+        entry_point: str,
+        tensors: Mapping[str, object],
+        outputs: Mapping[str, tuple[tuple[int, ...], object] | str],
+        options: Mapping[str, float],
+        /,
+    ) -> dict[str, Any] | None: ...
+
 def why_no_cuda() -> str: ...
 def xla_handlers() -> dict[str, object]: ...
 def check(
-    name: str, arrays: Sequence[tuple[str, int, int, tuple[int, ...]]], options: dict[str, float]
-) -> None: ...
-def run(
-    name: str,
-    arrays: Sequence[tuple[str, int, int, tuple[int, ...]]],
-    options: dict[str, float],
-    cuda_device: int,
-    stream: int,
-    threads: int,
-    deterministic: bool,
-    allocate: Callable[[int], int] | None,
+    entry_point: str,
+    arrays: Mapping[str, tuple[tuple[int, ...], int]],
+    options: Mapping[str, float],
+    /,
 ) -> None: ...

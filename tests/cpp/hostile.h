@@ -18,23 +18,21 @@ namespace backlit {
 class Hostile : public testing::Test {
  protected:
   /// Runs `calls` many times on each back end that works on host memory, with new arrays each time.
-  /// It expects every output to be written in full.
+  /// It expects every output to be written in full, and then lets the same calls run out of
+  /// scratch.
   template <class Calls>
   void repeat(const Calls& calls) {
     for (const Device device : kDevices) {
       for (int seed = 0; seed < 24; ++seed) {
         SCOPED_TRACE((device == Device::Cpu ? "CPU, seed " : "CUDA, seed ") + std::to_string(seed));
-        random_.seed(seed);
-        context = {.device = device,
-                   .threads = 1 + seed % 3,
-                   .deterministic = seed % 4 == 3,
-                   .allocate = [this](std::size_t bytes) { return allocate(bytes); }};
+        start(device, seed, -1);
         calls();
         for (std::size_t i = 0; i < outputs_.size(); ++i) {
           EXPECT_TRUE(is_written(outputs_[i])) << "output " << i;
         }
-        outputs_.clear();
-        memory_.clear();
+        if (requests_ == 0) continue;
+        start(device, seed, pick(0, requests_ - 1));
+        EXPECT_THROW(calls(), std::bad_alloc);
       }
     }
   }
@@ -92,6 +90,20 @@ class Hostile : public testing::Test {
 #endif
   static constexpr std::uint32_t kUnwritten = 0x5a5a5a5a;
 
+  void start(Device device, int seed, int refused_request) {
+    outputs_.clear();
+    memory_.clear();
+    random_.seed(seed);
+    requests_ = 0;
+    context = {.device = device,
+               .threads = 1 + seed % 3,
+               .deterministic = seed % 4 == 3,
+               .allocate = [this, refused_request](std::size_t bytes) {
+                 if (requests_++ == refused_request) throw std::bad_alloc();
+                 return allocate(bytes);
+               }};
+  }
+
   void* allocate(std::size_t bytes) { return memory_.emplace_back(bytes, kUnwritten % 256).data(); }
 
   template <class T, class Generate>
@@ -107,6 +119,7 @@ class Hostile : public testing::Test {
   }
 
   std::mt19937 random_;
+  int requests_ = 0;
   std::deque<std::vector<std::uint8_t>> memory_;
   std::vector<MutableArray> outputs_;
 };

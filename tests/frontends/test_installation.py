@@ -35,12 +35,3 @@ raster = backlit.jax.rasterize(positions, np.int32([[0, 1, 2]]), (2, 3))
 print(raster.mask.sum(), "torch" in sys.modules)
 """
     assert run_python(code) == "6 False"
-
-
-@pytest.mark.skipif(not _core.why_no_cuda(), reason="CUDA can be used here")
-def test_a_cuda_call_that_cannot_run_gets_the_advice_of_backlit_info():
-    float32, int32 = _core.DTYPES["float32"], _core.DTYPES["int32"]
-    arrays = [("bounds", 0, float32, (1, 1, 2, 3)), ("nodes", 0, int32, (1, 1, 16))]
-    with pytest.raises(RuntimeError) as raised:
-        _core.run("build_bvh", arrays, {}, 0, 0, 0, False, None)
-    assert _core.why_no_cuda() in str(raised.value)

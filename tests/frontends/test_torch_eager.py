@@ -1,18 +1,22 @@
 """Every operator in PyTorch's eager modes, and on its threads, streams and CUDA graphs."""
 
+import ctypes
 import itertools
 import mmap
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
+from torch.utils.dlpack import to_dlpack
 
 import backlit.torch
 from backlit import _core
+from backlit.torch import _launch
 from frontends import cases
 from frontends.torch_case import TorchCase, assert_close
 
@@ -20,6 +24,11 @@ from frontends.torch_case import TorchCase, assert_close
 @pytest.fixture
 def case(any_case):
     return any_case
+
+
+def use_launcher(monkeypatch, **parts_of_torch):
+    parts = SimpleNamespace(**vars(_launch._TORCH) | parts_of_torch)
+    monkeypatch.setattr(_launch, "_LAUNCHER", _core.Launcher(parts))
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
@@ -50,6 +59,32 @@ def test_views_give_what_dense_tensors_do(case, device, view):
     assert_close(viewed.gradients(cases.total(outputs)), call.gradients())
 
 
+def test_zeros_without_memory_may_arrive_as_gradients(case, device):
+    """The derivative of `sgn` is such a tensor."""
+    call = TorchCase(case, device)
+    loss = sum(output.sgn().sum() for output in call.outputs())
+    assert not any(gradient.any() for gradient in call.gradients(loss).values())
+
+
+def test_tensors_can_be_read_as_under_an_older_pytorch(case, device, monkeypatch):
+    call = TorchCase(case, device)
+    expected = call.gradients()
+    use_launcher(monkeypatch, dlpack_exchange=None)
+    assert_close(call.gradients(), expected)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (torch.Tensor.to_sparse, "`uv` must be a dense tensor, but has layout torch.sparse_coo"),
+        (lambda uv: uv.to(torch.int16), "`uv` must be floating point.* but is torch.int16"),
+    ],
+)
+def test_tensors_that_the_core_cannot_read_are_named(spoil, message):
+    with pytest.raises(backlit.ArgumentError, match=message):
+        backlit.torch.texture(torch.rand(1, 2, 2, 3), spoil(torch.rand(1, 4, 4, 2)))
+
+
 def test_deterministic_mode_gives_the_same_bits_on_any_threads(case, device, deterministic):
     call, threads, runs = TorchCase(case, device, n=24), torch.get_num_threads(), []
     try:
@@ -63,26 +98,37 @@ def test_deterministic_mode_gives_the_same_bits_on_any_threads(case, device, det
     assert all(map(torch.equal, *runs))
 
 
-def test_memory_may_run_out_at_any_request_for_scratch(case, device, monkeypatch):
+@pytest.mark.skipif(not _core.why_no_cuda(), reason="CUDA can be used here")
+def test_a_cuda_call_that_cannot_run_gets_the_advice_of_backlit_info(monkeypatch):
+    def as_if_on_cuda(tensor):
+        capsule = to_dlpack(tensor)
+        open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        description = open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        ctypes.c_int32.from_address(description + 8).value = 2  # The kind of device.
+        return capsule
+
+    cuda = {"current_device": lambda: 0, "current_stream": lambda _: 0}
+    cuda["empty_on_cuda"] = _launch._TORCH.empty_on_cpu
+    use_launcher(monkeypatch, dlpack_exchange=None, to_dlpack=as_if_on_cuda, **cuda)
+    with pytest.raises(RuntimeError) as raised:
+        backlit.torch.build_mips(torch.zeros(1, 2, 2, 1))
+    assert _core.why_no_cuda() in str(raised.value)
+
+
+def test_memory_may_run_out_at_any_request(case, device, monkeypatch):
     call = TorchCase(case, device)
-    expected, run = call.gradients(), _core.run
+    expected = call.gradients()
 
-    def run_on_a_budget(*arguments):
-        scratch = []
+    def empty(size, stride, dtype):
+        if next(requests) == refused:
+            raise torch.OutOfMemoryError
+        return torch.empty_strided(size, stride, dtype=dtype, device=device)
 
-        def take(size):
-            if next(requests) == refused:
-                raise torch.OutOfMemoryError
-            scratch.append(torch.empty(size, dtype=torch.uint8, device=device))
-            return scratch[-1].data_ptr()
-
-        run(*arguments[:-1], take)
-
-    monkeypatch.setattr(_core, "run", run_on_a_budget)
+    use_launcher(monkeypatch, empty_on_cpu=empty, empty_on_cuda=empty)
     refused, requests = -1, itertools.count()
     call.gradients()
-    if not (count := next(requests)):
-        pytest.skip("takes no scratch")
+    count = next(requests)
+    assert count > 1
     for refused in range(count):  # noqa: B007
         requests = itertools.count()
         with pytest.raises(torch.OutOfMemoryError):
@@ -117,13 +163,13 @@ def test_autocast_computes_in_float32(case, device, half):
 def test_16_bit_storage_is_read_without_a_copy(case, device, monkeypatch):
     call = TorchCase(case, device)
     call.reals |= {name: call.reals[name].half() for name in case.half}
-    addresses, run = set(), _core.run
+    addresses = set()
 
-    def spy(entry_point, arrays, *rest):
-        addresses.update(address for _, address, _, _ in arrays)
-        run(entry_point, arrays, *rest)
+    def spy(tensor):
+        addresses.add(tensor.data_ptr())
+        return to_dlpack(tensor)
 
-    monkeypatch.setattr(_core, "run", spy)
+    use_launcher(monkeypatch, dlpack_exchange=None, to_dlpack=spy)
     assert all(output.dtype == torch.float32 for output in call.outputs())
     assert {call.reals[name].data_ptr() for name in case.half} <= addresses
 
@@ -154,19 +200,20 @@ def test_threads_do_not_disturb_each_other(case, device):
 def test_the_core_releases_the_gil(monkeypatch):
     """With forced switches off, the other thread can only see `inside` if the core lets it run."""
     inside, seen, done = [], threading.Event(), threading.Event()
-    run = _core.run
+    run = _launch._LAUNCHER.run
 
     def marked_run(*arguments):
         inside.append(True)
-        run(*arguments)
+        outputs = run(*arguments)
         inside.clear()
+        return outputs
 
     def watch():
         while not done.wait(0.001):
             if inside:
                 seen.set()
 
-    monkeypatch.setattr(_core, "run", marked_run)
+    monkeypatch.setattr(_launch, "_LAUNCHER", SimpleNamespace(run=marked_run))
     texels, interval = torch.rand(1, 1024, 1024, 4), sys.getswitchinterval()
     sys.setswitchinterval(1000)
     watcher = threading.Thread(target=watch)

@@ -56,10 +56,10 @@ class Operator:
         self._dry_run({**inputs, **self.outputs(inputs, options)}, options)
 
     def _dry_run(self, arrays: Arrays, options: Options) -> None:
-        described = [
-            (name, 0, dtype_code(self.name, name, array.dtype), tuple(map(int, array.shape)))
+        described = {
+            name: (tuple(map(int, array.shape)), dtype_code(self.name, name, array.dtype))
             for name, array in arrays.items()
-        ]
+        }
         _core.check(self.name, described, options)
 
     def carries_gradient(self, name: str) -> bool:

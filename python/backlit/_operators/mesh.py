@@ -7,6 +7,7 @@ from backlit._core import ArgumentError
 from backlit._operators import Apply, Arrays, Operator, Options, Spec
 
 _MAX_BUFFERS = 8
+_BUFFER_NAMES = [(f"attributes.{i}", f"values.{i}", f"slopes.{i}") for i in range(_MAX_BUFFERS)]
 
 
 def _rasterize_outputs(inputs: Arrays, options: Options) -> dict[str, Spec]:
@@ -33,20 +34,21 @@ def _rasterize_outputs(inputs: Arrays, options: Options) -> dict[str, Spec]:
 def _raster_spec(inputs: Arrays, field: str) -> Spec:
     """[N, H, W] and the precision of a raster that is packed or has this field."""
     array = inputs["packed" if "packed" in inputs else field]
-    return Spec((array.shape[0], array.shape[1], array.shape[2]), array.dtype)
+    size = array.shape
+    return Spec((size[0], size[1], size[2]), array.dtype)
 
 
 def _interpolate_outputs(inputs: Arrays, options: Options) -> dict[str, Spec]:
     size, real = _raster_spec(inputs, "barycentrics")
     outputs = {}
-    for i in range(_MAX_BUFFERS):
-        if f"attributes.{i}" not in inputs:
+    for i, (attributes, values, slopes) in enumerate(_BUFFER_NAMES):
+        if attributes not in inputs:
             break
-        channels = inputs[f"attributes.{i}"].shape[-1]
+        channels = inputs[attributes].shape[-1]
         if i < options["values_until"]:
-            outputs[f"values.{i}"] = Spec((*size, channels), real)
+            outputs[values] = Spec((*size, channels), real)
         if i >= options["slopes_from"]:
-            outputs[f"slopes.{i}"] = Spec((*size, 2 * channels), real)
+            outputs[slopes] = Spec((*size, 2 * channels), real)
     return outputs
 
 

@@ -24,7 +24,7 @@ def level_sizes(shape: Sequence[int], max_level: int | None) -> list[tuple[int, 
     sizes: list[tuple[int, int]] = []
     height, width = shape[-3], shape[-2]
     while (height > 1 or width > 1) and (max_level is None or len(sizes) < max_level):
-        height, width = max(1, height // 2), max(1, width // 2)
+        height, width = height // 2 or 1, width // 2 or 1
         sizes.append((height, width))
     return sizes
 
@@ -32,13 +32,13 @@ def level_sizes(shape: Sequence[int], max_level: int | None) -> list[tuple[int, 
 def _mips_output(inputs: Arrays, options: Options) -> dict[str, Spec]:
     shape = inputs["texels"].shape
     planes = shape[0] * (6 if len(shape) == 5 else 1)
-    count = sum(height * width for height, width in level_sizes(shape, options["max_level"]))
+    count = sum([height * width for height, width in level_sizes(shape, options["max_level"])])
     return {"mips": Spec((planes * count, shape[-1]), inputs["texels"].dtype)}
 
 
 def _texture_output(inputs: Arrays, _: Options) -> dict[str, Spec]:
-    uv, channels = inputs["uv"], inputs["texels"].shape[-1]
-    return {"color": Spec((uv.shape[0], uv.shape[1], uv.shape[2], channels), uv.dtype)}
+    size, channels = inputs["uv"].shape, inputs["texels"].shape[-1]
+    return {"color": Spec((size[0], size[1], size[2], channels), inputs["uv"].dtype)}
 
 
 BUILD_MIPS = Operator("build_mips", _mips_output, half_precision=("texels",))

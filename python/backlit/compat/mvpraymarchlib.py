@@ -101,9 +101,11 @@ def raymarch_backward(*arguments: Any) -> list[Tensor]:
     if totals:
         grad_rgba = march.expect("grad_rayrgba", grad_rayrgba, outputs["rgba"])
         arrays = {**march.inputs, **outputs, "grad_rgba": grad_rgba}
-        gradients = _launch.backward(MARCH_VOLUMES, arrays, march.options, list(totals))
-        for name, total in totals.items():
-            total.add_(gradients[name])
+        wanted = _launch.gradients_of(totals)
+        for name, gradient in _launch.backward(
+            MARCH_VOLUMES, arrays, march.options, wanted
+        ).items():
+            totals[wanted[name]].add_(gradient)
     return []
 
 
@@ -144,5 +146,5 @@ class _March:
 
 @torch.no_grad()
 def _fill(entry_point: str, inputs: dict[str, Tensor], outputs: dict[str, Tensor]) -> list[Tensor]:
-    _launch.fill(entry_point, inputs, outputs)
+    _launch.fill(entry_point, inputs, outputs, {})
     return []

@@ -364,7 +364,9 @@ def _check_halving(operation: str, tex: Tensor, max_level: int | None, cube: boo
         raise ArgumentError(
             f"{operation}: `tex` must have shape {expected}, but has shape {list(tex.shape)}"
         )
-    level, (height, width) = 0, tex.shape[-3:-1]
+    level, height, width = 0, tex.shape[-3], tex.shape[-2]
+    if 2**62 % max(height * width, 1) == 0:
+        return  # Powers of two.
     while (height > 1 or width > 1) and level != max_level:
         if (height > 1 and height % 2 == 1) or (width > 1 and width % 2 == 1):
             raise ArgumentError(

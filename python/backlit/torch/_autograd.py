@@ -7,13 +7,16 @@ Both routes have the same rule for gradients, `_Adjoint`.
 
 from collections.abc import Mapping
 from functools import cache
+from itertools import compress
 from typing import Any, NoReturn
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
+from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
+from torch.compiler import is_compiling
 
 from backlit._operators import Operator, Options, all_operators
 from backlit.torch import _launch, _library
@@ -47,11 +50,11 @@ def apply(operator: Operator, inputs: Mapping[str, Tensor | None], options: Opti
     requires_grad = requires_grad and bool(operator.differentiable)
     if _is_watched() or not ordinary or last.is_meta:
         # Under a transform, `requires_grad` speaks only for the innermost level.
-        requires_grad = requires_grad or torch._C._are_functorch_transforms_active()
-        options = {**options, "differentiating": requires_grad and torch.is_grad_enabled()}
+        requires_grad = requires_grad or _are_functorch_transforms_active()
+        options = {**options, "differentiating": requires_grad and is_grad_enabled()}
         return _library.forward(operator, given, options)
 
-    differentiating = requires_grad and torch.is_grad_enabled()
+    differentiating = requires_grad and is_grad_enabled()
     options = {**options, "differentiating": differentiating}
     outputs = _launch.forward(operator, given, options)
     if differentiating:
@@ -63,10 +66,10 @@ def apply(operator: Operator, inputs: Mapping[str, Tensor | None], options: Opti
 def _is_watched() -> bool:
     """Whether a compiler, a transform or a dispatch mode has to see each op."""
     return (
-        torch.compiler.is_compiling()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._is_tracing()
+        is_compiling()
+        or _are_functorch_transforms_active()
+        or _len_torch_dispatch_stack() > 0
+        or _is_tracing()
         or forward_ad._current_level >= 0
     )
 
@@ -75,18 +78,22 @@ class _Plan:
     """What an adjoint does with each array. It follows from their names, so calls share it."""
 
     def __init__(
-        self, operator: Operator, inputs: tuple[str, ...], outputs: tuple[str, ...]
+        self,
+        operator: Operator,
+        inputs: tuple[str, ...],
+        outputs: tuple[str, ...],
+        needed: tuple[bool, ...],
     ) -> None:
-        carries_gradient = operator.carries_gradient
         self.operator = operator
-        self.inputs = inputs
-        self.saved = tuple(name for name in operator.saved if name in outputs)
-        self.constant = [name for name in outputs if not carries_gradient(name)]
-        #: Places among a node's arguments, the first of which is the `_Call`, and in its results.
-        self.varying = [(i, name) for i, name in enumerate(inputs, 1) if carries_gradient(name)]
-        self.arriving = [
-            (i, f"grad_{name}") for i, name in enumerate(outputs) if carries_gradient(name)
-        ]
+        #: The node's results. The other outputs need no history.
+        self.results = [name for name in outputs if operator.carries_gradient(name)]
+        self.arriving = [f"grad_{name}" for name in self.results]
+        self.saved_outputs = [name for name in operator.saved if name in outputs]
+        self.saved = (*inputs, *self.saved_outputs)
+        #: One for each of the node's arguments, the first of which is the `_Call`.
+        self.leaving = ["", *_launch.gradients_of(inputs)]
+        varying = compress(inputs, needed[1:])
+        self.wanted = _launch.gradients_of(filter(operator.carries_gradient, varying))
 
 
 _plan = cache(_Plan)
@@ -98,33 +105,26 @@ class _Adjoint:
     @staticmethod
     def forward(ctx: Any, call: _Call, *tensors: Tensor) -> tuple[Tensor, ...]:
         operator, inputs, options, outputs, is_short = call
-        plan = _plan(operator, tuple(inputs), tuple(outputs))
+        plan = _plan(operator, tuple(inputs), tuple(outputs), ctx.needs_input_grad)
         ctx.state = plan, options, is_short
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors, *[outputs[name] for name in plan.saved])
-        if plan.constant:
-            ctx.mark_non_differentiable(*[outputs[name] for name in plan.constant])
-        return tuple(outputs.values())
+        ctx.save_for_backward(*tensors, *map(outputs.get, plan.saved_outputs))
+        return tuple(map(outputs.__getitem__, plan.results))
 
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
         plan, options, is_short = ctx.state
-        needed = ctx.needs_input_grad
-        wanted = [name for i, name in plan.varying if needed[i]]
-        arriving = {}
-        for i, name in plan.arriving:
-            if (gradient := grad_outputs[i]) is not None:
-                arriving[name] = gradient
+        arrays = dict(zip(plan.saved, ctx.saved_tensors))  # noqa: B905, as `strict` is slow
+        for i, gradient in enumerate(grad_outputs):
+            if gradient is not None:
+                arrays[plan.arriving[i]] = gradient
                 is_short = is_short and type(gradient) in _ORDINARY
-        if not wanted or not arriving:
-            return (None,) * len(needed)
+        if not plan.wanted or len(arrays) == len(plan.saved):
+            return (None,) * len(plan.leaving)
 
-        arrays = dict(zip(plan.inputs + plan.saved, ctx.saved_tensors, strict=True), **arriving)
-        if is_short and not (torch.is_grad_enabled() or _is_watched()):
-            gradients = _launch.backward(plan.operator, arrays, options, wanted)
-        else:
-            gradients = _library.backward(plan.operator, arrays, options, wanted)
-        return None, *map(gradients.get, plan.inputs)
+        route = _launch if is_short and not (is_grad_enabled() or _is_watched()) else _library
+        gradients = route.backward(plan.operator, arrays, options, plan.wanted)
+        return tuple(map(gradients.get, plan.leaving))
 
     @staticmethod
     def jvp(ctx: Any, *_: Tensor | None) -> NoReturn:
@@ -172,7 +172,8 @@ def _autograd_kernel(
     outputs = dict(zip(wanted or operator.outputs(arrays, options), results, strict=True))
     record = _recorder(operator, _NoAdjoint if wanted else _Adjoint)
     with enable_single_level_autograd_function():
-        return list(record((operator, arrays, options, outputs, False), *tensors))
+        record((operator, arrays, options, outputs, False), *tensors)
+    return list(outputs.values())
 
 
 for _operator in all_operators():

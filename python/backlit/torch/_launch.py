@@ -1,67 +1,79 @@
 """Runs the core's entry points on PyTorch's tensors, streams, threads and allocator.
 
-On a small scene this takes longer than the kernels do. Asking a tensor for anything costs about a
-thousand instructions, so each is asked once, and a new one only for its address.
+The launcher does that in C++. Tensors are examined here only if it cannot take them as they are.
 """
 
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
+from functools import partial
+from types import SimpleNamespace
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import to_dlpack
 
 from backlit import _core
-from backlit._operators import Operator, Options, dtype_code
-
-#: An array as the core takes it: name, address, dtype and shape.
-_Described = tuple[str, int, int, tuple[int, ...]]
+from backlit._operators import Operator, Options, Spec, dtype_code
 
 _DTYPES = {name: getattr(torch, name) for name in _core.DTYPES}
-_DTYPE_CODES = {_DTYPES[name]: code for name, code in _core.DTYPES.items()}
 
 #: The elements past which a copy takes far longer than checking the call. An expanded view costs
 #: nothing to make, and may be past every limit.
 _LONG_COPY = 1 << 24
 
 
-def forward(
-    operator: Operator,
-    inputs: dict[str, Tensor],
-    options: Options,
-    allocate: Callable[..., Tensor] = torch.empty,
-) -> dict[str, Tensor]:
+def _allocator(kind: str) -> Callable[[tuple[int, ...], tuple[int, ...], torch.dtype], Tensor]:
+    """The one that compiled code uses, which takes a third of the time, if PyTorch has it."""
+
+    def plain(size: tuple[int, ...], _: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+        return torch.empty(size, dtype=dtype, device=kind)
+
+    return getattr(torch._C._dynamo.guards, f"_empty_strided_{kind}", plain)
+
+
+_TORCH = SimpleNamespace(
+    dlpack_exchange=getattr(Tensor, "__dlpack_c_exchange_api__", None),
+    to_dlpack=to_dlpack,
+    dtypes=_DTYPES,
+    empty_on_cpu=_allocator("cpu"),
+    empty_on_cuda=_allocator("cuda"),
+    current_device=getattr(torch._C, "_cuda_getDevice", None),
+    current_stream=getattr(torch._C, "_cuda_getCurrentRawStream", None),
+    threads=torch.get_num_threads,
+    is_deterministic=torch._C._get_deterministic_algorithms,
+)
+_LAUNCHER = _core.Launcher(_TORCH)
+
+
+def forward(operator: Operator, inputs: dict[str, Tensor], options: Options) -> dict[str, Tensor]:
     """The operator's outputs. Inputs that are not dense are replaced in `inputs` by copies."""
-    device = _common_device(operator.name, inputs)
-    described = _describe(operator.name, inputs, lambda: operator.check(inputs, options))
-    outputs = {}
-    for name, (shape, dtype) in operator.outputs(inputs, options).items():
-        dtype = _DTYPES.get(dtype, dtype)
-        # Sizes are parsed twice as fast by keyword.
-        outputs[name] = output = allocate(size=shape, dtype=dtype, device=device)
-        described.append((name, output.data_ptr(), _DTYPE_CODES[dtype], shape))
-    _run(operator.name, described, options, device)
-    return outputs
+    specs = operator.outputs(inputs, options)
+    return _LAUNCHER.run(operator.name, inputs, specs, options) or _run_prepared(
+        operator.name, inputs, specs, options, partial(operator.check, inputs, options)
+    )
+
+
+def gradients_of(inputs: Iterable[str]) -> dict[str, str]:
+    """The names of these inputs' gradients, each with its input's."""
+    return {f"grad_{name}": name for name in inputs}
 
 
 def backward(
-    operator: Operator, arrays: dict[str, Tensor], options: Options, wanted: list[str]
+    operator: Operator, arrays: dict[str, Tensor], options: Options, wanted: dict[str, str]
 ) -> dict[str, Tensor]:
-    """The gradients of the `wanted` inputs, from the arrays that the adjoint takes."""
-    described = _describe(operator.name, arrays)
-    gradients = {}
-    for name, _, dtype, shape in described[:]:
-        if name in wanted:
-            gradients[name] = gradient = torch.empty_like(arrays[name])
-            described.append(("grad_" + name, gradient.data_ptr(), dtype, shape))
-    _run(operator.name + "_backward", described, options, gradient.device)
-    return gradients
+    """From the arrays that the adjoint takes, those `gradients_of` inputs that are `wanted`."""
+    adjoint = operator.name + "_backward"
+    return _LAUNCHER.run(adjoint, arrays, wanted, options) or _run_prepared(
+        adjoint, arrays, wanted, options
+    )
 
 
-def fill(entry_point: str, inputs: dict[str, Tensor], outputs: dict[str, Tensor]) -> None:
-    """Runs an entry point that has no options, on outputs that the caller allocated."""
+def fill(
+    entry_point: str, inputs: dict[str, Tensor], outputs: dict[str, Tensor], options: Options
+) -> None:
+    """Runs an entry point on outputs that the caller allocated."""
     arrays = inputs | outputs
-    device = _common_device(entry_point, arrays)
-    _run(entry_point, _describe(entry_point, arrays), {}, device)
+    _run_prepared(entry_point, arrays, {}, options)
     for name, output in outputs.items():
         if arrays[name] is not output:
             output.copy_(arrays[name])
@@ -69,13 +81,13 @@ def fill(entry_point: str, inputs: dict[str, Tensor], outputs: dict[str, Tensor]
 
 def placeholders(
     operator: Operator, inputs: Mapping[str, Tensor], options: Options
-) -> list[Tensor]:
-    """The operator's outputs, unfilled, for inputs that hold no data."""
+) -> dict[str, Tensor]:
+    """The operator's outputs, unfilled. The inputs need hold no data."""
     device = _common_device(operator.name, inputs)
-    return [
-        torch.empty(shape, dtype=_DTYPES.get(dtype, dtype), device=device)
-        for shape, dtype in operator.outputs(inputs, options).values()
-    ]
+    return {
+        name: torch.empty(shape, dtype=_DTYPES.get(dtype, dtype), device=device)
+        for name, (shape, dtype) in operator.outputs(inputs, options).items()
+    }
 
 
 def _common_device(operation: str, tensors: Mapping[str, Tensor]) -> torch.device:
@@ -91,48 +103,30 @@ def _common_device(operation: str, tensors: Mapping[str, Tensor]) -> torch.devic
     return device
 
 
-def _describe(
-    operation: str, arrays: dict[str, Tensor], check: Callable[[], None] | None = None
-) -> list[_Described]:
-    """Replaces any tensor that is not dense, which is how the core reads them, by a copy."""
-    described: list[_Described] = []
-    for name, tensor in arrays.items():
-        if not tensor.is_contiguous() or (address := tensor.data_ptr()) % 16 or tensor.is_neg():
-            if check is not None and tensor.numel() > _LONG_COPY:
-                check()
-            arrays[name] = tensor = tensor.clone(memory_format=torch.contiguous_format)
-            address = tensor.data_ptr()
-        dtype = _DTYPE_CODES.get(tensor.dtype) or dtype_code(operation, name, tensor.dtype)
-        described.append((name, address, dtype, tensor.shape))
-    return described
+def _run_prepared(
+    entry_point: str,
+    tensors: dict[str, Tensor],
+    outputs: Mapping[str, Spec | str],
+    options: Options,
+    check: Callable[[], None] | None = None,
+) -> dict[str, Tensor]:
+    """Refuses what the core cannot take, and replaces any tensor that is not dense by a copy."""
+    device = _common_device(entry_point, tensors)
+    for name, tensor in tensors.items():
+        if _LAUNCHER.takes(tensor):
+            continue
+        must = f"{entry_point}: `{name}` must be"
+        if device.type not in ("cpu", "cuda"):
+            raise _core.ArgumentError(f"{must} on the CPU or a CUDA device, but is on {device}")
+        if tensor.layout != torch.strided:
+            raise _core.ArgumentError(f"{must} a dense tensor, but has layout {tensor.layout}")
+        dtype_code(entry_point, name, tensor.dtype)
+        if check is not None and tensor.numel() > _LONG_COPY:
+            check()
+        tensors[name] = tensor.clone(memory_format=torch.contiguous_format)
 
-
-def _run(
-    entry_point: str, arrays: list[_Described], options: Options, device: torch.device
-) -> None:
-    deterministic = torch.are_deterministic_algorithms_enabled()
-    kind, index = _kind_and_index(device)
-    if kind == "cpu":
-        threads = torch.get_num_threads()
-        _core.run(entry_point, arrays, options, -1, 0, threads, deterministic, None)
-        return
-    if kind != "cuda":
-        raise _core.ArgumentError(
-            f"{entry_point}: `{arrays[0][0]}` must be on the CPU or a CUDA device, "
-            f"but is on {device}"
-        )
-
-    # Scratch is freed on return; PyTorch reuses it only for work that comes later on this stream.
-    scratch = []
-
-    def take(size: int) -> int:
-        scratch.append(torch.empty(size=(size,), dtype=torch.uint8, device=device))
-        return scratch[-1].data_ptr()
-
-    stream = torch._C._cuda_getCurrentRawStream(index)
-    _core.run(entry_point, arrays, options, index, stream, 0, deterministic, take)
-
-
-@cache
-def _kind_and_index(device: torch.device) -> tuple[str, int]:
-    return device.type, device.index
+    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        results = _LAUNCHER.run(entry_point, tensors, outputs, options)
+    if results is None:  # PyTorch calls other makers' GPUs "cuda" too.
+        raise _core.ArgumentError(f"{entry_point}: backlit cannot read the tensors on {device}")
+    return results

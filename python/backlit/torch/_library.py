@@ -57,10 +57,10 @@ def forward(
 
 
 def backward(
-    operator: Operator, arrays: Mapping[str, Tensor], options: Options, wanted: list[str]
+    operator: Operator, arrays: Mapping[str, Tensor], options: Options, wanted: dict[str, str]
 ) -> dict[str, Tensor]:
     op = getattr(torch.ops.backlit, f"{operator.name}_backward").default
-    return dict(zip(wanted, op(*pack(arrays, options, wanted)), strict=True))
+    return dict(zip(wanted, op(*pack(arrays, options, list(wanted.values()))), strict=True))
 
 
 def define(operator: Operator, name: str, autograd_kernel: Callable[..., list[Tensor]]) -> None:
@@ -76,18 +76,22 @@ def define(operator: Operator, name: str, autograd_kernel: Callable[..., list[Te
 def _run(operator: Operator, *arguments: Any) -> list[Tensor]:
     arrays, options, wanted = unpack(*arguments)
     if wanted:
-        gradients = _launch.backward(operator, arrays, options, wanted)
-        return [gradients[name] for name in wanted]
-    # To a compiler, all of an op's result must follow from its arguments.
-    allocate = torch.zeros if operator.leaves_gaps else torch.empty
-    return list(_launch.forward(operator, arrays, options, allocate).values())
+        results = _launch.backward(operator, arrays, options, _launch.gradients_of(wanted))
+    elif operator.leaves_gaps:
+        # To a compiler, all of an op's result must follow from its arguments.
+        blanks = _launch.placeholders(operator, arrays, options)
+        results = {name: blank.zero_() for name, blank in blanks.items()}
+        _launch.fill(operator.name, arrays, results, options)
+    else:
+        results = _launch.forward(operator, arrays, options)
+    return list(results.values())
 
 
 def _allocate(operator: Operator, *arguments: Any) -> list[Tensor]:
     arrays, options, wanted = unpack(*arguments)
     if wanted:
         return [arrays[name].new_empty(arrays[name].shape) for name in wanted]
-    return _launch.placeholders(operator, arrays, options)
+    return list(_launch.placeholders(operator, arrays, options).values())
 
 
 def _run_in_turn(

@@ -1,0 +1,118 @@
+#include "launcher.h"
+
+#include "conversions.h"
+
+namespace nb = nanobind;
+
+namespace backlit::bindings {
+namespace {
+
+nb::object to_tuple(const std::int64_t* numbers, int count) {
+  nb::object tuple = nb::steal(PyTuple_New(count));
+  if (!tuple) throw nb::python_error();
+  for (int i = 0; i < count; ++i)
+    PyTuple_SetItem(tuple.ptr(), i, nb::int_(numbers[i]).release().ptr());
+  return tuple;
+}
+
+}  // namespace
+
+Launcher::Launcher(nb::handle torch)
+    : read_(torch.attr("dlpack_exchange"), torch.attr("to_dlpack")),
+      dtypes_(nb::cast<nb::dict>(torch.attr("dtypes"))),
+      empty_on_cpu_(torch.attr("empty_on_cpu")),
+      empty_on_cuda_(torch.attr("empty_on_cuda")),
+      current_device_(torch.attr("current_device")),
+      current_stream_(torch.attr("current_stream")),
+      threads_(torch.attr("threads")),
+      is_deterministic_(torch.attr("is_deterministic")) {
+  for (std::size_t i = 1; i < numbered_dtypes_.size(); ++i) {
+    numbered_dtypes_[i] = dtypes_[name_of(static_cast<Dtype>(i))];
+  }
+}
+
+bool Launcher::takes(nb::handle tensor) const { return view_if_taken(tensor).has_value(); }
+
+nb::object Launcher::run(std::string_view entry_point, const nb::dict& tensors,
+                         const nb::dict& outputs, const nb::dict& options) const {
+  Arguments arguments(tensors.size() + outputs.size(), options.size());
+  std::optional<Place> place;
+  for (const auto [name, tensor] : tensors) {
+    const std::optional<TensorView> view = view_if_taken(tensor);
+    if (!view || (place && *place != view->place)) return nb::none();
+    place = view->place;
+    arguments.add(to_name(name), view->array);
+  }
+  if (!place) return nb::none();
+  add_options(arguments, options);
+
+  const Device device = place->device;
+  Context context{.device = device,
+                  .device_index = place->index,
+                  .deterministic = nb::cast<bool>(is_deterministic_())};
+  // Scratch is freed on return; PyTorch reuses it only for work that comes later on this stream.
+  std::vector<nb::object> scratch;
+  const auto take_scratch = [&](std::size_t bytes) {
+    const nb::gil_scoped_acquire with_gil;
+    const nb::handle byte = numbered_dtypes_[static_cast<int>(Dtype::UInt8)];
+    scratch.push_back(empty(device, {static_cast<std::int64_t>(bytes)}, byte));
+    return read_(scratch.back()).value().array.as<void>();
+  };
+  if (device == Device::Cuda) {
+    if (nb::cast<int>(current_device_()) != place->index) return nb::none();
+    context.stream = PyLong_AsVoidPtr(current_stream_(place->index).ptr());
+    context.allocate = std::cref(take_scratch);
+  } else {
+    context.threads = nb::cast<int>(threads_());
+  }
+#if defined(BACKLIT_EMULATED_CUDA)
+  context.device = Device::Cuda;  // Its memory is the host's, so it takes every call.
+#endif
+
+  const nb::dict results;
+  for (const auto [name, spec] : outputs) {
+    nb::object tensor;
+    if (nb::isinstance<nb::str>(spec)) {
+      const Array like = arguments[to_name(spec)];
+      tensor = empty(device, like.shape, numbered_dtypes_[static_cast<int>(like.dtype)]);
+    } else {
+      const auto parts = nb::cast<nb::tuple>(spec);
+      tensor = empty(device, to_shape(nb::cast<nb::tuple>(parts[0])), dtype_called(parts[1]));
+    }
+    arguments.add(to_name(name), read_(tensor).value().array);
+    results[name] = tensor;
+  }
+
+  {
+    const nb::gil_scoped_release without_gil;
+    find_entry_point(entry_point).run(context, arguments);
+  }
+  return results;
+}
+
+std::optional<TensorView> Launcher::view_if_taken(nb::handle tensor) const {
+  std::optional<TensorView> view = read_(tensor);
+  // DLPack does not tell of a negation that is still to be done.
+  if (!view || !view->dense || nb::cast<bool>(tensor.attr(is_neg_)())) return {};
+  return view;
+}
+
+nb::object Launcher::empty(Device device, const Shape& shape, nb::handle dtype) const {
+  std::int64_t sizes[Shape::kMaxRank];
+  std::int64_t strides[Shape::kMaxRank];
+  std::uint64_t stride = 1;  // If this overflows, PyTorch refuses the sizes.
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    sizes[axis] = shape[axis];
+    strides[axis] = static_cast<std::int64_t>(stride);
+    stride *= std::max<std::int64_t>(shape[axis], 1);
+  }
+  const nb::handle allocate = device == Device::Cuda ? empty_on_cuda_ : empty_on_cpu_;
+  return allocate(to_tuple(sizes, shape.rank()), to_tuple(strides, shape.rank()), dtype);
+}
+
+nb::object Launcher::dtype_called(nb::handle name_or_dtype) const {
+  return nb::isinstance<nb::str>(name_or_dtype) ? dtypes_[name_or_dtype]
+                                                : nb::borrow(name_or_dtype);
+}
+
+}  // namespace backlit::bindings

@@ -1,0 +1,41 @@
+// Runs entry points on PyTorch's tensors. On a small scene that takes longer than the kernels do,
+// which is why it is not written in Python.
+#pragma once
+
+#include <array>
+
+#include "dlpack.h"
+
+namespace backlit::bindings {
+
+class Launcher {
+ public:
+  /// `torch` has the parts of PyTorch that this calls: see backlit/torch/_launch.py.
+  explicit Launcher(nanobind::handle torch);
+
+  /// Whether the core can take a tensor as it is.
+  [[nodiscard]] bool takes(nanobind::handle tensor) const;
+
+  /// Allocates the `outputs`, runs the entry point, and returns them by name. Each is given by a
+  /// shape and a dtype, or by the name of the tensor that it is like. Unless it `takes` all
+  /// tensors, and all are on the CPU or all on the current CUDA device, this does nothing and
+  /// returns None.
+  [[nodiscard]] nanobind::object run(std::string_view entry_point, const nanobind::dict& tensors,
+                                     const nanobind::dict& outputs,
+                                     const nanobind::dict& options) const;
+
+ private:
+  [[nodiscard]] std::optional<TensorView> view_if_taken(nanobind::handle tensor) const;
+  [[nodiscard]] nanobind::object empty(Device device, const Shape& shape,
+                                       nanobind::handle dtype) const;
+  [[nodiscard]] nanobind::object dtype_called(nanobind::handle name_or_dtype) const;
+
+  TensorReader read_;
+  nanobind::str is_neg_{"is_neg"};
+  nanobind::dict dtypes_;
+  std::array<nanobind::object, static_cast<int>(Dtype::Float64) + 1> numbered_dtypes_;
+  nanobind::object empty_on_cpu_, empty_on_cuda_;
+  nanobind::object current_device_, current_stream_, threads_, is_deterministic_;
+};
+
+}  // namespace backlit::bindings
