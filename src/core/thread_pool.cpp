@@ -6,6 +6,7 @@
 #include <exception>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #if defined(__unix__) || defined(__APPLE__)
 #include <pthread.h>
@@ -16,24 +17,42 @@ namespace {
 
 thread_local int worker_number = 0;
 
-struct Job {
-  TaskFunction function;
-  std::int64_t tasks;
-  int helpers;  ///< Workers 1 to `helpers` may join.
-  std::atomic<std::int64_t> next{0};
-  std::once_flag failed{};
-  std::exception_ptr failure{};
+/// Consecutive tasks, which one worker starts on and the others join when they have no more.
+struct alignas(64) Share {
+  std::atomic<std::int64_t> next;
+  std::int64_t end;
+};
 
-  void work() noexcept {
+/// Workers keep far apart. Side by side they would fault on the same huge pages, and the kernel
+/// would clear each page for every one of them.
+struct Job {
+  Job(TaskFunction function, std::int64_t tasks, int helpers)
+      : function(function), helpers(helpers), shares(helpers + 1) {
+    for (int i = 0; i <= helpers; ++i) {
+      shares[i].next = tasks * i / (helpers + 1);
+      shares[i].end = tasks * (i + 1) / (helpers + 1);
+    }
+  }
+
+  void work(int worker) noexcept {
     try {
-      for (std::int64_t task = next++; task < tasks; task = next++) {
-        function.call(function.closure, task);
+      for (int i = 0; i <= helpers; ++i) {
+        auto& [next, end] = shares[(worker + i) % shares.size()];
+        for (std::int64_t task = next++; task < end; task = next++) {
+          function.call(function.closure, task);
+        }
       }
     } catch (...) {
-      next = tasks;
+      for (auto& [next, end] : shares) next = end;
       std::call_once(failed, [&] { failure = std::current_exception(); });
     }
   }
+
+  TaskFunction function;
+  int helpers;  ///< Workers 1 to `helpers` may join.
+  std::vector<Share> shares;
+  std::once_flag failed;
+  std::exception_ptr failure;
 };
 
 class Pool {
@@ -48,7 +67,7 @@ class Pool {
     lock.unlock();
     posted_.notify_all();
 
-    job.work();
+    job.work(0);
 
     // Workers that have not woken by now are not waited for.
     lock.lock();
@@ -68,7 +87,7 @@ class Pool {
       if (number > job.helpers) continue;
       ++working_;
       lock.unlock();
-      job.work();
+      job.work(number);
       lock.lock();
       if (--working_ == 0) idle_.notify_one();
     }
@@ -100,9 +119,12 @@ Pool& pool() {
 
 void run_tasks(int threads, std::int64_t tasks, TaskFunction function) {
   const auto helpers = static_cast<int>(std::min<std::int64_t>(threads, tasks)) - 1;
-  Job job{.function = function, .tasks = tasks, .helpers = helpers};
-  if (helpers > 0) pool().run(job);
-  else job.work();
+  if (helpers <= 0) {
+    for (std::int64_t task = 0; task < tasks; ++task) function.call(function.closure, task);
+    return;
+  }
+  Job job(function, tasks, helpers);
+  pool().run(job);
   if (job.failure) std::rethrow_exception(job.failure);
 }
 
