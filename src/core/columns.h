@@ -11,10 +11,10 @@ namespace backlit {
 /// dozens of columns fit in the first cache.
 inline constexpr int kBatchSize = 64;
 
-/// Starts to load a cache line.
-BACKLIT_HD void prefetch([[maybe_unused]] const void* address) {
+/// Starts to load a cache line. The address need not be valid.
+BACKLIT_HD void prefetch([[maybe_unused]] std::uintptr_t address) {
 #if defined(__GNUC__)
-  __builtin_prefetch(address);
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(*-no-int-to-ptr)
   asm volatile("");  // GCC removes the calls to a function that does nothing but prefetch.
 #endif
 }

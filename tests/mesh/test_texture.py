@@ -48,6 +48,15 @@ def test_every_mode_matches_the_reference(device, dtype, filter, boundary):
     compare_with_reference(device, dtype, lookups(boundary), filter, boundary)
 
 
+@pytest.mark.parametrize("varying", [None, 1, 2, 3])
+def test_rows_that_ask_the_same_but_for_one_pixel(device, varying):
+    inputs = list(lookups("wrap", size=(2, 2, 9)))
+    for i in (1, 2, 3):
+        same = inputs[i][:, :, :1].expand_as(inputs[i])
+        inputs[i] = torch.cat([same[:, :, 1:], inputs[i][:, :, -1:]], 2) if i == varying else same
+    compare_with_reference(device, torch.float32, inputs, "linear-mipmap-linear", "wrap")
+
+
 @pytest.mark.parametrize("channels", [1, 2, 4, 5, 6, 200])
 def test_any_number_of_channels(device, channels):
     inputs = lookups("wrap", channels, textures=1, size=(2, 3, 5))

@@ -7,13 +7,14 @@ namespace backlit::mesh {
 // The loop is vectorised only if the modes are constants.
 template <Filter kFilter, Boundary kBoundary>
 void Lookups::address(const MipLevels& levels, bool has_derivatives, int count) {
+  constexpr bool kMips = kFilter > Filter::Linear;
   vectorized([&] {
     const Addressing<float, false> addressing{levels, kFilter, kBoundary, has_derivatives};
     const int end = count;
     for (int i = 0; i < end; ++i) {
-      const TextureLocation<float> location = addressing.locate(query(i));
+      const TextureLocation<float> location = addressing.locate(query<kMips>(i));
       fine_.set(i, addressing.footprint(location, location.level));
-      if constexpr (kFilter > Filter::Linear) {
+      if constexpr (kMips) {
         coarse_.set(i, addressing.footprint(location, location.level + 1));
         level_.set(i, location.level);
         blend_.set(i, location.blend);

@@ -8,22 +8,25 @@ namespace backlit::mesh {
 
 class Lookups {
  public:
+  /// `kMips` must say whether the filter uses mip levels, here and below.
+  template <bool kMips>
   BACKLIT_HD void ask(int i, const TextureQuery<float>& query) {
     st_.set(i, {query.coordinates.x, query.coordinates.y});
+    if constexpr (!kMips) return;
     derivatives_.set(i, flat_derivatives(query));
     level_bias_.set(i, query.level_bias);
   }
 
+  template <bool kMips>
   [[nodiscard]] BACKLIT_HD TextureQuery<float> query(int i) const {
-    TextureQuery<float> query = flat_query(st_[i], derivatives_[i]);
-    query.level_bias = level_bias_[i];
+    TextureQuery<float> query = flat_query(st_[i], kMips ? derivatives_[i] : Vec4<float>{});
+    if constexpr (kMips) query.level_bias = level_bias_[i];
     return query;
   }
 
   /// Finds the locations of the first `count` queries.
   void address(const Addressing<float, false>& addressing, int count);
 
-  /// `kMips` must say whether the filter uses mip levels.
   template <bool kMips>
   [[nodiscard]] BACKLIT_HD AddressedLocation<float> location(int i) const {
     if constexpr (kMips) return {{.level = level_[i], .blend = blend_[i]}, fine_[i], coarse_[i]};
