@@ -19,7 +19,7 @@ nb::object to_tuple(const std::int64_t* numbers, int count) {
 
 Launcher::Launcher(nb::handle torch)
     : read_(torch.attr("dlpack_exchange"), torch.attr("to_dlpack")),
-      dtypes_(nb::cast<nb::dict>(torch.attr("dtypes"))),
+      named_dtypes_(nb::cast<nb::dict>(torch.attr("dtypes"))),
       empty_on_cpu_(torch.attr("empty_on_cpu")),
       empty_on_cuda_(torch.attr("empty_on_cuda")),
       current_device_(torch.attr("current_device")),
@@ -27,7 +27,7 @@ Launcher::Launcher(nb::handle torch)
       threads_(torch.attr("threads")),
       is_deterministic_(torch.attr("is_deterministic")) {
   for (std::size_t i = 1; i < numbered_dtypes_.size(); ++i) {
-    numbered_dtypes_[i] = dtypes_[name_of(static_cast<Dtype>(i))];
+    numbered_dtypes_[i] = named_dtypes_[name_of(static_cast<Dtype>(i))];
   }
 }
 
@@ -54,9 +54,8 @@ nb::object Launcher::run(std::string_view entry_point, const nb::dict& tensors,
   std::vector<nb::object> scratch;
   const auto take_scratch = [&](std::size_t bytes) {
     const nb::gil_scoped_acquire with_gil;
-    const nb::handle byte = numbered_dtypes_[static_cast<int>(Dtype::UInt8)];
-    scratch.push_back(empty(device, {static_cast<std::int64_t>(bytes)}, byte));
-    return read_(scratch.back()).value().array.as<void>();
+    scratch.push_back(empty(device, {static_cast<std::int64_t>(bytes)}, dtype(Dtype::UInt8)));
+    return array_of(scratch.back()).as<void>();
   };
   if (device == Device::Cuda) {
     if (nb::cast<int>(current_device_()) != place->index) return nb::none();
@@ -69,17 +68,10 @@ nb::object Launcher::run(std::string_view entry_point, const nb::dict& tensors,
   context.device = Device::Cuda;  // Its memory is the host's, so it takes every call.
 #endif
 
-  const nb::dict results;
+  nb::dict results;
   for (const auto [name, spec] : outputs) {
-    nb::object tensor;
-    if (nb::isinstance<nb::str>(spec)) {
-      const Array like = arguments[to_name(spec)];
-      tensor = empty(device, like.shape, numbered_dtypes_[static_cast<int>(like.dtype)]);
-    } else {
-      const auto parts = nb::cast<nb::tuple>(spec);
-      tensor = empty(device, to_shape(nb::cast<nb::tuple>(parts[0])), dtype_called(parts[1]));
-    }
-    arguments.add(to_name(name), read_(tensor).value().array);
+    const nb::object tensor = new_output(device, spec, arguments);
+    arguments.add(to_name(name), array_of(tensor));
     results[name] = tensor;
   }
 
@@ -97,7 +89,24 @@ std::optional<TensorView> Launcher::view_if_taken(nb::handle tensor) const {
   return view;
 }
 
-nb::object Launcher::empty(Device device, const Shape& shape, nb::handle dtype) const {
+MutableArray Launcher::array_of(nb::handle new_tensor) const {
+  const std::optional<TensorView> view = read_(new_tensor);
+  if (!view) throw Error("a tensor that PyTorch has just made cannot be read through DLPack");
+  return view->array;
+}
+
+nb::object Launcher::new_output(Device device, nb::handle spec, const Arguments& arguments) const {
+  if (nb::isinstance<nb::str>(spec)) {
+    const Array like = arguments[to_name(spec)];
+    return empty(device, like.shape, dtype(like.dtype));
+  }
+  const auto parts = nb::cast<nb::tuple>(spec);
+  const nb::handle type = parts[1];
+  return empty(device, to_shape(nb::cast<nb::tuple>(parts[0])),
+               nb::isinstance<nb::str>(type) ? nb::object(named_dtypes_[type]) : type);
+}
+
+nb::object Launcher::empty(Device device, const Shape& shape, nb::handle type) const {
   std::int64_t sizes[Shape::kMaxRank];
   std::int64_t strides[Shape::kMaxRank];
   std::uint64_t stride = 1;  // If this overflows, PyTorch refuses the sizes.
@@ -107,12 +116,7 @@ nb::object Launcher::empty(Device device, const Shape& shape, nb::handle dtype) 
     stride *= std::max<std::int64_t>(shape[axis], 1);
   }
   const nb::handle allocate = device == Device::Cuda ? empty_on_cuda_ : empty_on_cpu_;
-  return allocate(to_tuple(sizes, shape.rank()), to_tuple(strides, shape.rank()), dtype);
-}
-
-nb::object Launcher::dtype_called(nb::handle name_or_dtype) const {
-  return nb::isinstance<nb::str>(name_or_dtype) ? dtypes_[name_or_dtype]
-                                                : nb::borrow(name_or_dtype);
+  return allocate(to_tuple(sizes, shape.rank()), to_tuple(strides, shape.rank()), type);
 }
 
 }  // namespace backlit::bindings

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "arguments.h"
 #include "dlpack.h"
 
 namespace backlit::bindings {
@@ -26,13 +27,18 @@ class Launcher {
 
  private:
   [[nodiscard]] std::optional<TensorView> view_if_taken(nanobind::handle tensor) const;
+  [[nodiscard]] MutableArray array_of(nanobind::handle new_tensor) const;
+  [[nodiscard]] nanobind::object new_output(Device device, nanobind::handle spec,
+                                            const Arguments& arguments) const;
   [[nodiscard]] nanobind::object empty(Device device, const Shape& shape,
-                                       nanobind::handle dtype) const;
-  [[nodiscard]] nanobind::object dtype_called(nanobind::handle name_or_dtype) const;
+                                       nanobind::handle type) const;
+  [[nodiscard]] nanobind::handle dtype(Dtype type) const {
+    return numbered_dtypes_[static_cast<int>(type)];
+  }
 
   TensorReader read_;
   nanobind::str is_neg_{"is_neg"};
-  nanobind::dict dtypes_;
+  nanobind::dict named_dtypes_;
   std::array<nanobind::object, static_cast<int>(Dtype::Float64) + 1> numbered_dtypes_;
   nanobind::object empty_on_cpu_, empty_on_cuda_;
   nanobind::object current_device_, current_stream_, threads_, is_deterministic_;

@@ -96,9 +96,9 @@ def rasterize_options(
 ) -> Options:
     if not hasattr(resolution, "__len__") or len(resolution) != 2:
         raise ArgumentError(f"rasterize: `resolution` must be (height, width), but is {resolution}")
-    height, width = (
+    height, width = [
         s if isinstance(s, int) or not hasattr(s, "item") else s.item() for s in resolution
-    )
+    ]
     if not (1 <= height <= 65536 and 1 <= width <= 65536) or height % 1 != 0 or width % 1 != 0:
         raise ArgumentError(
             f"rasterize: `resolution` must be whole numbers from 1 to 65536, but is {resolution}"

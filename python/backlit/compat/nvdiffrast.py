@@ -321,10 +321,12 @@ def _drawing(
                 f"but has shape {list(pos.shape)}"
             )
         inputs["ranges"] = ranges.to(pos.device)
-    options = mesh.rasterize_options(resolution, derivatives=True, peel=peel)
-    options.update(pack=True, with_barycentrics=False)
-    options.update(damped_gradients=True, differentiate_derivatives=bool(grad_db))
-    return inputs, options
+    return inputs, mesh.rasterize_options(resolution, derivatives=True, peel=peel) | {
+        "pack": True,
+        "with_barycentrics": False,
+        "damped_gradients": True,
+        "differentiate_derivatives": bool(grad_db),
+    }
 
 
 def _includes(wide: torch.device, device: torch.device) -> bool:

@@ -10,7 +10,6 @@ from types import SimpleNamespace
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack
 
 from backlit import _core
 from backlit._operators import Operator, Options, Spec, dtype_code
@@ -33,7 +32,7 @@ def _allocator(kind: str) -> Callable[[tuple[int, ...], tuple[int, ...], torch.d
 
 _TORCH = SimpleNamespace(
     dlpack_exchange=getattr(Tensor, "__dlpack_c_exchange_api__", None),
-    to_dlpack=to_dlpack,
+    to_dlpack=torch._C._to_dlpack,
     dtypes=_DTYPES,
     empty_on_cpu=_allocator("cpu"),
     empty_on_cuda=_allocator("cuda"),
