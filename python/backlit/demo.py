@@ -18,6 +18,8 @@ from backlit.fit.trainer import Settings
 from backlit.scene import Camera, Material, Mesh, lambert, render
 from backlit.scene.defaults import default_device, framing_distance
 
+__all__ = ["knot"]
+
 
 def knot(rings: int = 192, spokes: int = 24) -> Mesh:
     """A tube round a trefoil knot, with a texture of coloured stripes."""
