@@ -112,9 +112,12 @@ def test_two_ranks_follow_one_process_with_the_same_batch(tmp_path):
     }
     script = tmp_path / "ranks.py"
     script.write_text(f"""
+from pathlib import Path
 from backlit.fit import fit
 for name, job in {jobs}.items():
-    fit(directory={str(tmp_path / "two")!r} + "/" + name, deterministic=True, **job)
+    directory = Path({str(tmp_path / "two")!r}, name)
+    fit(directory=directory, deterministic=True, **job)
+    assert (directory / "metrics.json").exists(), "a rank returned before the fit was written"
 """)
     torchrun = [
         sys.executable,

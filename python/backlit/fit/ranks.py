@@ -3,10 +3,13 @@
 import atexit
 import os
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 import torch.distributed as distributed
 from torch import Tensor
+
+_last_barrier: Any = None
 
 
 def count() -> int:
@@ -38,6 +41,19 @@ def sum_gradients(parameters: Iterable[Tensor]) -> None:
     for parameter in parameters if count() > 1 else ():
         if parameter.grad is not None:
             parameter.grad = sum_(parameter.grad.contiguous())
+
+
+def meet() -> None:
+    """Waits for all ranks. Call it before leaving.
+
+    Under PyTorch 2.7, a process that ends straight after a sum can deadlock: gloo's worker needs
+    the GIL to free the tensor, and holds a lock that the group's destructor wants under the GIL. A
+    barrier holds on to all earlier work, so keeping the barrier leaves the workers nothing to free.
+    """
+    global _last_barrier
+    if count() > 1:
+        _last_barrier = distributed.barrier(async_op=True)
+        _last_barrier.wait()
 
 
 def join(device: torch.device) -> torch.device:

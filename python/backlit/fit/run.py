@@ -64,7 +64,7 @@ def fit(
 
     This is `backlit fit`, and the arguments are its options. One left at None takes its default, or
     on resuming its earlier value. Ctrl-C writes a checkpoint before it raises KeyboardInterrupt.
-    Ranks other than 0 write nothing and return no metrics.
+    Ranks other than 0 write nothing, and return no metrics once rank 0 has written everything.
     """
     began, directory = time.monotonic(), Path(directory)
     asked = {
@@ -102,7 +102,9 @@ def fit(
             if checkpoint is not None:
                 loop.restore(checkpoint.tensors)
         _run(loop, options.steps, save, progress if ranks.rank() == 0 else None)
-        return _finish(loop, dataset, options, directory, began) if ranks.rank() == 0 else {}
+        metrics = _finish(loop, dataset, options, directory, began) if ranks.rank() == 0 else {}
+    ranks.meet()
+    return metrics
 
 
 def _earlier_work(
@@ -169,6 +171,7 @@ def _run(loop: Loop, steps: int, save: Callable[[], None], progress: Progress | 
                 pause = max(_CHECKPOINT_SECONDS, (time.monotonic() - now) / _CHECKPOINT_SHARE)
                 next_save = now + pause
             if stopping:
+                ranks.meet()
                 raise KeyboardInterrupt
 
 
