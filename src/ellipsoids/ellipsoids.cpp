@@ -3,7 +3,7 @@
 
 #include "core/checks.h"
 #include "ellipsoids/schedules.h"
-#include "ellipsoids/tiles/tiling.h"
+#include "ellipsoids/tiling.h"
 
 namespace backlit {
 namespace ellipsoids {

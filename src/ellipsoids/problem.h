@@ -6,9 +6,9 @@
 
 #include "backlit/ellipsoids.h"
 #include "core/accumulator.h"
-#include "ellipsoids/harmonics.h"
 #include "ellipsoids/integral/integral.h"
 #include "ellipsoids/shape.h"
+#include "harmonics/harmonics.h"
 
 namespace backlit::ellipsoids {
 
@@ -28,7 +28,7 @@ struct Scene : EllipsoidArrays<const Real*> {
             load_row<4>(this->quats, primitive)};
   }
 
-  [[nodiscard]] BACKLIT_HD Coefficients<Real> features_of(int64_t row) const {
+  [[nodiscard]] BACKLIT_HD sh::Coefficients<Real> features_of(int64_t row) const {
     const bool repeats = !features_per_view && row >= primitives;
     const int64_t own =
         repeats ? static_cast<uint32_t>(row) % static_cast<uint32_t>(primitives) : row;
@@ -43,7 +43,7 @@ struct Scene : EllipsoidArrays<const Real*> {
     bool valid = density >= 0 && is_finite(density);
     material = {{Real(0.5), Real(0.5), Real(0.5)}, min(density, kDensest)};
     features_of(row).for_each([&](int k, const Vec3<Real>& value) {
-      if (k == 0) material.color += Real(kConstantHarmonic) * value;
+      if (k == 0) material.color += Real(sh::kConstantHarmonic) * value;
       valid &= is_finite(value);
     });
     return valid;
@@ -53,7 +53,7 @@ struct Scene : EllipsoidArrays<const Real*> {
   [[nodiscard]] BACKLIT_HD Material<Real> towards(const Material<Real>& prepared, int64_t row,
                                                   const Vec3<Real>& direction) const {
     if (coefficients == 1) return prepared;
-    return {color_towards(features_of(row), direction), prepared.density};
+    return {sh::color_towards(features_of(row), direction), prepared.density};
   }
 };
 

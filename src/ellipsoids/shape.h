@@ -5,7 +5,7 @@
 #pragma once
 
 #include "bvh/bvh.h"
-#include "ellipsoids/arithmetic.h"
+#include "core/quaternion.h"
 
 namespace backlit::ellipsoids {
 
@@ -24,9 +24,9 @@ template <class Real>
 class Shape {
  public:
   BACKLIT_HD Shape(const Vec3<Real>& mean, const Vec3<Real>& scale, const Vec4<Real>& quat)
-      : mean_(mean), quat_(quat) {
+      : mean_(mean), rotation_(quat) {
     valid_ = is_finite(mean) && is_finite(scale) && scale.x > 0 && scale.y > 0 && scale.z > 0 &&
-             quat_.inverse_length > 0;
+             rotation_.is_valid();
     // Lengths are squared in sphere space, and must not overflow there.
     constexpr Real kLongest = sizeof(Real) == 4 ? Real(0x1p40) : Real(0x1p120);
     BACKLIT_UNROLL
@@ -38,12 +38,12 @@ class Shape {
 
   /// Its rows are the semi-axes, as vectors in the world.
   [[nodiscard]] BACKLIT_HD Mat3<Real> semi_axes() const {
-    const Mat3<Real> unit = axes();
+    const Mat3<Real> unit = rotation_.axes();
     return {scale_.x * unit.x, scale_.y * unit.y, scale_.z * unit.z};
   }
 
   [[nodiscard]] BACKLIT_HD Mat3<Real> to_sphere() const {
-    const Mat3<Real> unit = axes();
+    const Mat3<Real> unit = rotation_.axes();
     return {(1 / scale_.x) * unit.x, (1 / scale_.y) * unit.y, (1 / scale_.z) * unit.z};
   }
 
@@ -61,26 +61,14 @@ class Shape {
     const Vec3<Real>& s = scale_;
     const Vec3<Real> torque{terms[6] * (s.y / s.z - s.z / s.y), terms[7] * (s.z / s.x - s.x / s.z),
                             terms[8] * (s.x / s.y - s.y / s.x)};
-    // A turn by δ about the local axes multiplies the quaternion by (1, δ / 2) from the right.
-    const auto [w, x, y, z] = quat_.unit;
-    const Vec3<Real> v{x, y, z};
-    const Vec3<Real> turn = w * torque + cross(v, torque);
     return {to_sphere().transposed() * Vec3<Real>{terms[0], terms[1], terms[2]},
             {terms[3] / s.x, terms[4] / s.y, terms[5] / s.z},
-            2 * quat_.inverse_length * Vec4<Real>{-dot(v, torque), turn.x, turn.y, turn.z}};
+            rotation_.backward(torque)};
   }
 
  private:
-  [[nodiscard]] BACKLIT_HD Mat3<Real> axes() const {
-    const auto [w, x, y, z] = quat_.unit;
-    const Real diagonal = w * w - x * x - y * y - z * z;
-    return {{diagonal + 2 * x * x, 2 * (x * y + w * z), 2 * (x * z - w * y)},
-            {2 * (x * y - w * z), diagonal + 2 * y * y, 2 * (y * z + w * x)},
-            {2 * (x * z + w * y), 2 * (y * z - w * x), diagonal + 2 * z * z}};
-  }
-
   Vec3<Real> mean_, scale_;
-  Normalized<Real, 4> quat_;
+  Rotation<Real> rotation_;
   bool valid_;
 };
 

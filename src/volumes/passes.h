@@ -1,7 +1,7 @@
 // The element-wise passes before and after a march.
 #pragma once
 
-#include "volumes/box.h"
+#include "volumes/field/box.h"
 
 namespace backlit {
 

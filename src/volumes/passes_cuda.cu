@@ -1,5 +1,5 @@
 #include "core/cuda/launch.cuh"
-#include "volumes/mvp_passes.h"
+#include "volumes/mvp/passes.h"
 #include "volumes/passes.h"
 
 namespace backlit {

@@ -3,8 +3,8 @@
 
 #include "backlit/volumes.h"
 #include "core/accumulator.h"
-#include "volumes/chord.h"
-#include "volumes/composite.h"
+#include "volumes/march/additive.h"
+#include "volumes/march/composite.h"
 
 namespace backlit::volumes {
 

@@ -50,6 +50,35 @@ BACKLIT_DEVICE T sum(const T& value) {
   return reduce(value, [](const T& a, const T& b) { return a + b; });
 }
 
+/// Lane l gets the total of `terms[l % N]` over its group of N lanes; N is a power of two. In each
+/// round a lane keeps half of its terms and trades away the rest, which takes N - 1 shuffles.
+template <class Real, int N>
+BACKLIT_DEVICE Real sum_transposed(const Vec<Real, N>& terms) {
+  if constexpr (N == 1) {
+    return terms[0];
+  } else {
+    const bool upper = (lane() & N / 2) != 0;
+    Vec<Real, N / 2> kept;
+    BACKLIT_UNROLL
+    for (int i = 0; i < N / 2; ++i) {
+      const Real low = terms[i];
+      const Real high = terms[i + N / 2];
+      kept[i] = (upper ? high : low) + read(upper ? low : high, lane() ^ N / 2);
+    }
+    return sum_transposed(kept);
+  }
+}
+
+/// Lane l gets the whole warp's total of `terms[l % N]`: for 16 terms, in 16 shuffles instead
+/// of 80.
+template <class Real, int N>
+BACKLIT_DEVICE Real sum_each(const Vec<Real, N>& terms) {
+  Real total = sum_transposed(terms);
+  BACKLIT_UNROLL
+  for (int step = N; step < kSize; step *= 2) total += read(total, lane() ^ step);
+  return total;
+}
+
 template <class T>
 BACKLIT_DEVICE T minimum(const T& value) {
 #if __CUDA_ARCH__ >= 800

@@ -1,7 +1,7 @@
 // A stretch of ray between two surfaces, over which density and emission are constant.
 #pragma once
 
-#include "ellipsoids/arithmetic.h"
+#include "core/arithmetic.h"
 
 namespace backlit::ellipsoids {
 

@@ -6,7 +6,7 @@
 #include <numbers>
 
 #include "core/atomic.h"
-#include "ellipsoids/render/beam.h"
+#include "ellipsoids/render/frustum.h"
 
 namespace backlit::ellipsoids {
 

@@ -7,8 +7,8 @@
 
 #include "core/sort.h"
 #include "ellipsoids/render/angles.h"
-#include "ellipsoids/render/beam.h"
-#include "ellipsoids/tiles/tiling.h"
+#include "ellipsoids/render/frustum.h"
+#include "ellipsoids/tiling.h"
 
 namespace backlit::ellipsoids {
 
@@ -275,7 +275,7 @@ struct IndexCells {
 template <class Backend, class Real>
 TileGrid<Real> build_grid(Backend& backend, const Scene<Real>& scene, const Rays<Real>& rays,
                           const Real* world_to_camera) {
-  const Tiling tiling(rays, scene.views);
+  const Tiling tiling(scene.views, rays.height, rays.width);
   const Pyramid pyramid(tiling.across, tiling.down);
   const int64_t cells = scene.views * pyramid.cells();
   const int64_t rows = scene.rows();

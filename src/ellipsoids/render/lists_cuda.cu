@@ -1,7 +1,8 @@
 // A block per tile gathers its neighbours from the grid, culls and bounds them, and sorts them: in
 // shared memory if they fit, and else in the pool.
+#include "core/cuda/block.cuh"
 #include "ellipsoids/render/grid.h"
-#include "ellipsoids/tiles/lists.cuh"
+#include "tiles/lists.cuh"
 
 namespace backlit::ellipsoids {
 namespace {
@@ -34,7 +35,7 @@ BACKLIT_DEVICE void gather(const TileGrid<Real>& grid, Candidate* list, uint32_t
         candidate = grid.members[member];
       }
       const bool overlaps = i < total && other.overlaps(box);
-      const uint32_t slot = take_slot(count, overlaps);
+      const uint32_t slot = block::take_slot(count, overlaps);
       if (overlaps && slot < room) list[slot] = candidate;
     }
     if (!warp::all(exists)) break;
@@ -51,11 +52,11 @@ BACKLIT_DEVICE void refine(const TileGrid<Real>& grid, Candidate* list, uint32_t
     const Candidate candidate =
         i < gathered ? grid.candidate(beam, list[i].row()) : Candidate::of(0, kInfinity<float>);
     __syncthreads();
-    const uint32_t slot = take_slot(kept, is_finite(candidate.nearest()));
+    const uint32_t slot = block::take_slot(kept, is_finite(candidate.nearest()));
     if (is_finite(candidate.nearest())) list[slot] = candidate;
   }
   __syncthreads();
-  sort_together(list, kept);
+  block::sort(list, kept);
 }
 
 template <class Real>

@@ -117,7 +117,7 @@ void render_tile(const Problem& problem, const TileGrid<Real>& grid, const TileL
                  const TilePlace& place) {
   typename CpuEventQueue<Real>::Storage events;
   for (int pixel = 0; pixel < kTilePixels; ++pixel) {
-    const Ray<Real> ray = place.ray(problem.rays, pixel);
+    const Ray<Real> ray = tile_ray(problem.rays, place, pixel);
     ListSource<Real> source(problem.scene, grid, list, ray.direction.unit);
     CpuEventQueue<Real> queue(events);
     follow<ExactMoments<Real>>(problem, ray, source, queue);

@@ -2,8 +2,9 @@
 // walked once for the whole tile, a level at a time and a thread per node, which takes a small part
 // of the time that each ray would need by itself. Rays that scatter soon overflow the walk's
 // memory, and get no list.
-#include "ellipsoids/tiles/lists.cuh"
+#include "core/cuda/block.cuh"
 #include "ellipsoids/trace/tree.h"
+#include "tiles/lists.cuh"
 
 namespace backlit::ellipsoids {
 namespace {
@@ -57,7 +58,7 @@ __global__ __launch_bounds__(kTilePixels) void list_bundle(const Rays<float> ray
   __shared__ uint32_t leaf_count, widths[kBvhMaxDepth + 2];
   __shared__ Bundle halves[2];
 
-  const Bundle own = Bundle::of(tiling.place(blockIdx.x).ray(rays, threadIdx.x));
+  const Bundle own = Bundle::of(tile_ray(rays, tiling.place(blockIdx.x), threadIdx.x));
   const Bundle half =
       warp::reduce(own, [](const Bundle& a, const Bundle& b) { return Bundle::join(a, b); });
   if (warp::lane() == 0) halves[threadIdx.x / warp::kSize] = half;
@@ -76,8 +77,8 @@ __global__ __launch_bounds__(kTilePixels) void list_bundle(const Rays<float> ray
         const float nearest = bundle.nearest_entry(node.bounds[side]);
         const int32_t child = node.children[side];
         const bool met = i < width && is_finite(nearest);
-        const uint32_t leaf = take_slot(leaf_count, met && child < 0);
-        const uint32_t branch = take_slot(widths[depth], met && child >= 0);
+        const uint32_t leaf = block::take_slot(leaf_count, met && child < 0);
+        const uint32_t branch = block::take_slot(widths[depth], met && child >= 0);
         if (!met) continue;
         fits &= child < 0 ? leaf < kMostLeaves : branch < kWidestLevel;
         if (fits && child < 0) leaves[leaf] = Candidate::of(~child, nearest);
@@ -88,7 +89,7 @@ __global__ __launch_bounds__(kTilePixels) void list_bundle(const Rays<float> ray
   }
 
   if (fits) {
-    sort_together(leaves, leaf_count);
+    block::sort(leaves, leaf_count);
     lists.store(leaves, leaf_count);
   } else if (threadIdx.x == 0) {
     lists.span(blockIdx.x) = {TileLists::kNoList, 0};

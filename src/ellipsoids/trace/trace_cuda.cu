@@ -3,8 +3,8 @@
 // integrates in step.
 #include "ellipsoids/integral/ever_moments.h"
 #include "ellipsoids/schedules.h"
-#include "ellipsoids/tiles/patches.cuh"
 #include "ellipsoids/trace/tree.h"
+#include "ellipsoids/warp/launch.cuh"
 
 namespace backlit::ellipsoids {
 namespace {
@@ -23,7 +23,7 @@ __global__ __launch_bounds__(warp::kSize) void trace_apart(const Problem problem
   const int64_t tile = blockIdx.x / kPatchesPerTile;
   if (kHasLists<Real> && lists.list(tile) != nullptr) return;
 
-  const Ray<Real> ray = tiling.place(tile).ray(problem.rays, global_thread() % kTilePixels);
+  const Ray<Real> ray = tile_ray(problem.rays, tiling.place(tile), global_thread() % kTilePixels);
   typename TreeSource<Real, WarpTeam>::Stack stack;
   TreeSource<Real, WarpTeam> source(problem.scene, tree, ray, stack);
   Queue queue(events);
@@ -32,8 +32,8 @@ __global__ __launch_bounds__(warp::kSize) void trace_apart(const Problem problem
 
 template <class Moments, class Real, template <class> class Problem>
 void trace_with(Cuda& cuda, const Problem<Real>& problem, const Tree<Real>& tree) {
-  const Tiling tiling(problem.rays, 1);
-  const TileLists lists(cuda, problem.scene, tiling);
+  const Tiling tiling(1, problem.rays.height, problem.rays.width);
+  const TileLists lists(cuda, tiling.count, pool_capacity(problem.scene, tiling));
   if constexpr (kHasLists<Real>) list_bundles(cuda, problem.rays, tree.nodes, tiling, lists);
   const Patches<Real, Problem<Real>, Tree<Real>> patches(cuda, tree, tiling, lists);
   walk_and_sum(cuda, problem, [&](const Problem<Real>& summing) {

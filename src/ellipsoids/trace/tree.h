@@ -3,7 +3,7 @@
 
 #include "bvh/traverse.h"
 #include "ellipsoids/ray.h"
-#include "ellipsoids/tiles/tiling.h"
+#include "ellipsoids/tiling.h"
 
 namespace backlit::ellipsoids {
 

@@ -1,0 +1,11 @@
+#include "camera/rays.h"
+#include "core/cuda/pointwise.cuh"
+
+namespace backlit {
+
+template void run_pointwise(Cuda&, const camera::CastRays<float>&);
+template void run_pointwise(Cuda&, const camera::CastRays<double>&);
+template void run_pointwise(Cuda&, const camera::CastRaysBackward<float>&);
+template void run_pointwise(Cuda&, const camera::CastRaysBackward<double>&);
+
+}  // namespace backlit

@@ -1,0 +1,62 @@
+// Each tile's candidates, nearest first, in a pool whose size is fixed before their number is
+// known. A tile that finds no room goes without a list, and its rays take a slower route.
+#pragma once
+
+#include "core/atomic.h"
+#include "core/cuda/launch.cuh"
+#include "tiles/tiling.h"
+
+namespace backlit::tiles {
+
+/// A block of threads makes one tile's list.
+class TileLists {
+ public:
+  struct alignas(16) Span {
+    int64_t first, count;
+  };
+  static constexpr int64_t kNoList = int64_t{1} << 62;
+
+  /// Only the part of the pool that is used is touched.
+  TileLists(Cuda& cuda, int64_t tile_count, int64_t capacity)
+      : capacity_(capacity),
+        pool_(cuda.scratch<Candidate>(capacity_)),
+        spans_(cuda.scratch<Span>(tile_count)),
+        demand_(cuda.zeroed_scratch<uint64_t>(1)),
+        all_or_none_(cuda.context().deterministic) {}
+
+  /// Room for the block's list, or null. All its threads must call this together.
+  [[nodiscard]] BACKLIT_DEVICE Candidate* claim(uint32_t count) const {
+    __shared__ int64_t first;
+    if (threadIdx.x == 0) {
+      first = count > 0 ? static_cast<int64_t>(atomic_add(demand_, count)) : 0;
+      spans_[blockIdx.x] = {first, count};
+    }
+    __syncthreads();
+    return first + count <= capacity_ ? pool_ + first : nullptr;
+  }
+
+  /// Claims room for a finished list, and copies it there.
+  BACKLIT_DEVICE void store(const Candidate* list, uint32_t count) const {
+    Candidate* room = claim(count);
+    for (uint32_t i = threadIdx.x; room != nullptr && i < count; i += blockDim.x) room[i] = list[i];
+  }
+
+  [[nodiscard]] BACKLIT_DEVICE Span& span(int64_t tile) const { return spans_[tile]; }
+
+  /// Null if the tile has no list.
+  [[nodiscard]] BACKLIT_DEVICE const Candidate* list(int64_t tile) const {
+    const auto [first, count] = spans_[tile];
+    const bool fits = first + count <= capacity_;
+    return fits && (!all_or_none_ || static_cast<int64_t>(*demand_) <= capacity_) ? pool_ + first
+                                                                                  : nullptr;
+  }
+
+ private:
+  int64_t capacity_;
+  Candidate* pool_;
+  Span* spans_;
+  uint64_t* demand_;  // What all tiles together have asked of the pool.
+  bool all_or_none_;  // Which tiles miss out is a race, so in deterministic mode all do.
+};
+
+}  // namespace backlit::tiles
