@@ -183,7 +183,7 @@ def test_a_fit_to_a_mesh_resumes_however_that_is_drawn_but_not_with_another(tmp_
     source, mesh = tmp_path / "torus.glb", torus()
     write_scene(source, mesh)
     fit("mesh", source, tmp_path / "fit", size=16, **SMALL | {"steps": 1})
-    monkeypatch.setattr("backlit.fit.dataset.MESH_SUPERSAMPLE", 1)
+    monkeypatch.setattr("backlit.scene.Mesh.supersample", 1)
     assert fit("mesh", source, tmp_path / "fit", resume=True, steps=2, device="cpu")["steps"] == 2
     write_scene(source, replace(mesh, vertices=mesh.vertices * torch.tensor([1, 1.05, 1])))
     with pytest.raises(FileError, match="another mesh"):

@@ -2,21 +2,28 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from backlit.cli.options import Device
 from backlit.cli.progress import progress_bar
 
+_DEFAULT_KIND = "gaussians"
 _BY_KIND = "by kind"
 _INTERRUPTED = 130
 
 
 def fit(
-    kind: Annotated[Literal["mesh", "ellipsoids", "volumes"], Argument(help="What to fit.")],
-    source: Annotated[Path, Argument(help="A capture, or a mesh file to take pictures of.")],
+    what: Annotated[
+        list[str],
+        Argument(
+            metavar="[KIND] SOURCE",
+            help="What to fit: gaussians (the default), ellipsoids, mesh or volumes. "
+            "Then what to fit it to: a capture, or a mesh file to take pictures of.",
+        ),
+    ],
     output: Annotated[Path, Option("--output", "-o", help="The folder for the results.")],
     steps: Annotated[int | None, Option(help="Steps in all.", show_default=_BY_KIND)] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the folder's checkpoint.")] = False,
@@ -45,6 +52,9 @@ def fit(
     """Fit a scene to photographs, or to pictures of a mesh."""
     import backlit.fit
 
+    if len(what) > 2:
+        raise BadParameter(f"takes one SOURCE, but got {len(what) - 1}; quote a name with spaces")
+    kind, source = what if len(what) == 2 else (_DEFAULT_KIND, *what)
     try:
         with progress_bar() as progress:
             metrics = backlit.fit.fit(

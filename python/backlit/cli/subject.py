@@ -10,13 +10,7 @@ from torch.nn.functional import normalize, pad
 from backlit import io
 from backlit.io.ellipsoids import PlyConvention
 from backlit.scene import Camera, Mesh, render
-from backlit.scene.defaults import (
-    MESH_SUPERSAMPLE,
-    bounding_sphere,
-    default_device,
-    default_light,
-    framing_distance,
-)
+from backlit.scene.defaults import default_device, framing_distance
 
 _TRANSPARENT_LAYERS = 4
 
@@ -33,7 +27,7 @@ class Subject:
         if not len(scene):
             raise io.FileError(path, "has no triangles or other primitives to draw")
         self.scene = scene.welded() if isinstance(scene, Mesh) else scene
-        self.center, self.radius = bounding_sphere(scene)
+        self.center, self.radius = scene.bounding_sphere()
         least = max(_LEAST_RADIUS, float(self.center.abs().max()) / _FARTHEST_RADII)
         if not least <= self.radius <= _GREATEST_RADIUS:
             raise io.FileError(
@@ -61,7 +55,7 @@ class Subject:
         elif show == "normals":
             bare = Mesh(scene.vertices, scene.triangles)
             image = render(
-                bare, camera, light=lambda normals: normals, supersample=MESH_SUPERSAMPLE
+                bare, camera, light=lambda normals: normals, supersample=scene.supersample
             )
             return normalize(image.color[0], dim=-1), image.alpha[0]
         else:
@@ -69,9 +63,9 @@ class Subject:
             image = render(
                 scene,
                 camera,
-                light=default_light(scene),
+                light=scene.default_light(),
                 layers=layers,
-                supersample=MESH_SUPERSAMPLE,
+                supersample=scene.supersample,
             )
         color, alpha, depth = (each[0] for each in image)
         if show == "color":

@@ -14,12 +14,7 @@ from torch.nn.functional import grid_sample, interpolate
 from backlit.io import Capture, FileError, Frame
 from backlit.io.images import to_bytes
 from backlit.scene import Camera, Mesh, render
-from backlit.scene.defaults import (
-    MESH_SUPERSAMPLE,
-    bounding_sphere,
-    default_light,
-    framing_distance,
-)
+from backlit.scene.defaults import framing_distance
 from backlit.scene.mesh import with_opacity
 
 _TRAINING_VIEWS, _HELD_OUT_VIEWS = 32, 8
@@ -139,7 +134,7 @@ def from_capture(path: Path, capture: Capture, device: torch.device, downscale: 
 @torch.no_grad()
 def from_mesh(mesh: Mesh, size: int) -> Dataset:
     """Pictures of a mesh from all round, with its bounding sphere filling the frame."""
-    center, radius = bounding_sphere(mesh)
+    center, radius = mesh.bounding_sphere()
 
     def views(label: str, count: int, first_azimuth: float) -> list[View]:
         # A Fibonacci spiral spreads any number of directions evenly over the sphere.
@@ -151,7 +146,7 @@ def from_mesh(mesh: Mesh, size: int) -> Dataset:
         result = []
         for i in range(count):
             color, alpha, _ = render(
-                mesh, cameras[i], light=default_light(mesh), supersample=MESH_SUPERSAMPLE
+                mesh, cameras[i], light=mesh.default_light(), supersample=mesh.supersample
             )
             picture = torch.cat([color, alpha[..., None]], -1)[0]
             result.append(View.of(f"{label} {i}", cameras[i], picture))

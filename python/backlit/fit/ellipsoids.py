@@ -78,7 +78,6 @@ _MASKED_RECIPE = _Recipe(
 
 
 class EllipsoidsTrainer(Trainer):
-    file_name = "scene.ply"
     default_steps = 6000
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:

@@ -64,7 +64,6 @@ _LARGEST_TILE = 16
 
 
 class MeshTrainer(Trainer):
-    file_name = "scene.glb"
     # On a GPU, launching a step takes longer than running it; so few steps of many views.
     default_steps = 1000
     default_batch = 16

@@ -5,20 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from backlit._core import ArgumentError
 from backlit.fit import ranks
 from backlit.fit.kinds import TRAINERS
-
-Kind = Literal["mesh", "ellipsoids", "volumes"]
 
 _LEAST = {"steps": 1, "batch": 1, "seed": 0, "size": 16, "downscale": 1, "max_primitives": 1}
 
 
 @dataclass(frozen=True)
 class Options:
-    kind: Kind
+    kind: str
     steps: int
     batch: int
     seed: int = 0

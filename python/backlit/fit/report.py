@@ -11,8 +11,7 @@ from torch import Tensor
 from backlit.fit.dataset import Dataset
 from backlit.fit.metrics import psnr, ssim
 from backlit.io.images import encode
-from backlit.scene import Mesh, Scene, render
-from backlit.scene.defaults import MESH_SUPERSAMPLE
+from backlit.scene import Scene, render
 
 _SHEET_VIEWS, _TILE, _CAPTION = 4, 400, 20
 _ERROR_GAIN = 4
@@ -30,12 +29,11 @@ class Comparison(NamedTuple):
 @torch.no_grad()
 def compare(scene: Scene, dataset: Dataset) -> list[Comparison]:
     """Each held-out photo as it is, against what `backlit render` draws for its camera."""
-    supersample = MESH_SUPERSAMPLE if isinstance(scene, Mesh) else 1
     comparisons = []
     for view in dataset.test:
         picture = view.picture()[None]
         photo = picture[..., :3] + (1 - picture[..., 3:]) * dataset.background
-        image = render(scene, view.camera, supersample=supersample).over(dataset.background)
+        image = render(scene, view.camera, supersample=scene.supersample).over(dataset.background)
         image = image.clamp(0, 1)
         scores = float(psnr(image, photo)), float(ssim(image.double(), photo.double()))
         comparisons.append(Comparison(view.name, photo[0].cpu(), image[0].cpu(), *scores))

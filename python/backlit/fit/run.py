@@ -23,11 +23,11 @@ from backlit.fit.dataset import Dataset, from_capture, from_mesh
 from backlit.fit.distance import surface_distance
 from backlit.fit.kinds import TRAINERS
 from backlit.fit.loop import Loop
-from backlit.fit.options import Kind, Options
+from backlit.fit.options import Options
 from backlit.fit.trainer import Settings
 from backlit.io.errors import FileError, blaming
 from backlit.io.files import replacing
-from backlit.io.formats import is_capture
+from backlit.io.formats import SCENE_FILES, is_capture
 from backlit.io.transforms import write_cameras
 from backlit.scene import Mesh
 from backlit.scene.defaults import default_device
@@ -43,7 +43,7 @@ _CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 5.0, 0.02
 
 
 def fit(
-    kind: Kind,
+    kind: str,
     source: str | PathLike[str],
     directory: str | PathLike[str],
     *,
@@ -93,7 +93,7 @@ def fit(
             state = Checkpoint(asdict(options), loop.step, time.monotonic() - began, tensors)
             (directory / METRICS).unlink(missing_ok=True)
             write_checkpoint(directory / CHECKPOINT, state)
-            io.write_scene(directory / loop.trainer.file_name, loop.trainer.scene().detach())
+            io.write_scene(directory / SCENE_FILES[options.kind], loop.trainer.scene().detach())
 
     with _deterministic(options.deterministic):
         loop = _start(options, dataset, device)
@@ -115,7 +115,7 @@ def _earlier_work(
     has_checkpoint = (directory / CHECKPOINT).exists()
     if resume and has_checkpoint:
         return read_checkpoint(directory / CHECKPOINT, device)
-    results = (CHECKPOINT, METRICS, *(trainer.file_name for trainer in TRAINERS.values()))
+    results = (CHECKPOINT, METRICS, *SCENE_FILES.values())
     if not overwrite and any((directory / name).exists() for name in results):
         advice = "--resume continues it and " if has_checkpoint else ""
         raise FileError(directory, f"already holds a fit; {advice}--overwrite replaces it")
@@ -211,7 +211,7 @@ def _finish(
     loop: Loop, dataset: Dataset, options: Options, directory: Path, began: float
 ) -> dict[str, Any]:
     scene = loop.trainer.scene().detach()
-    io.write_scene(directory / loop.trainer.file_name, scene)
+    io.write_scene(directory / SCENE_FILES[options.kind], scene)
     comparisons = report.compare(scene, dataset)
     pictures = {"preview": report.contact_sheet(comparisons), "loss": report.loss_plot(loop.losses)}
     for name, picture in pictures.items():

@@ -66,7 +66,6 @@ class Trainer(ABC):
     must be the same on every rank. None of these should wait for the device in an ordinary step.
     """
 
-    file_name: ClassVar[str]
     default_steps: ClassVar[int]
     default_batch: ClassVar[int] = 1
     #: Whether the training photos must be resampled to cameras without distortion.

@@ -34,7 +34,6 @@ _SMOOTHNESS = {"color": 1e-3, "density": 1e-4}
 
 
 class VolumesTrainer(Trainer):
-    file_name = "scene.safetensors"
     default_steps = 1000
     default_batch = 2
 

@@ -1,7 +1,9 @@
 """Which reader or writer a path calls for."""
 
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from backlit.io.capture import Capture, matched_to_photos
 from backlit.io.colmap import find_model, read_colmap
@@ -25,7 +27,15 @@ _MESH_READERS = {
     ".gltf": read_gltf,
     ".glb": read_gltf,
 }
-_SUFFIXES = {Mesh: ".glb", Ellipsoids: ".ply", Volumes: ".safetensors"}
+_READERS: dict[str, Callable[[Path], Scene]] = {".safetensors": read_volumes}
+#: The writers of each kind of scene, by suffix. A fit stores its scene with the first.
+_WRITERS: dict[str, dict[str, Callable[[Path, Any], None]]] = {
+    Mesh.kind: {".glb": write_glb},
+    Ellipsoids.kind: {".ply": write_ellipsoids},
+    Volumes.kind: {".safetensors": write_volumes},
+}
+#: What the scene in a fit's folder is called, for each kind.
+SCENE_FILES = {kind: f"scene{next(iter(writers))}" for kind, writers in _WRITERS.items()}
 
 
 def read_mesh(path: str | PathLike[str]) -> Mesh:
@@ -45,10 +55,8 @@ def read_scene(path: str | PathLike[str], *, ply_convention: PlyConvention | Non
     holds where the file does not.
     """
     path = scene_file(path)
-    if path.suffix.lower() == ".safetensors":
-        return read_volumes(path)
     if path.suffix.lower() != ".ply":
-        return read_mesh(path)
+        return _READERS.get(path.suffix.lower(), read_mesh)(path)
     ply = read_ply(path)
     return (
         ply_ellipsoids(path, ply, ply_convention) if holds_ellipsoids(ply) else ply_mesh(path, ply)
@@ -57,16 +65,11 @@ def read_scene(path: str | PathLike[str], *, ply_convention: PlyConvention | Non
 
 def write_scene(path: str | PathLike[str], scene: Scene) -> None:
     """Writes a mesh as `.glb`, ellipsoids as `.ply` or volumes as `.safetensors`, atomically."""
-    path, suffix = Path(path), _SUFFIXES[type(scene)]
-    if path.suffix.lower() != suffix:
-        raise FileError(path, f"must end in {suffix} to hold {type(scene).__name__}")
+    path, writers = Path(path), _WRITERS[scene.kind]
+    if path.suffix.lower() not in writers:
+        raise FileError(path, f"must end in {' or '.join(writers)} to hold {type(scene).__name__}")
     with replacing(path) as partial:
-        if isinstance(scene, Mesh):
-            write_glb(partial, scene)
-        elif isinstance(scene, Ellipsoids):
-            write_ellipsoids(partial, scene)
-        else:
-            write_volumes(partial, scene)
+        writers[path.suffix.lower()](partial, scene)
 
 
 def read_capture(path: str | PathLike[str]) -> Capture:
@@ -96,7 +99,7 @@ def scene_file(path: str | PathLike[str]) -> Path:
     """The path itself, or the scene in a fit's folder."""
     path = _existing(path)
     if path.is_dir():
-        files = filter(Path.is_file, (path / f"scene{suffix}" for suffix in _SUFFIXES.values()))
+        files = filter(Path.is_file, (path / name for name in SCENE_FILES.values()))
         if newest := max(files, key=lambda file: file.stat().st_mtime, default=None):
             return newest
     if is_capture(path):

@@ -7,7 +7,6 @@ from backlit.io.ellipsoids import holds_ellipsoids
 from backlit.io.formats import is_capture, read_capture, read_scene, scene_file
 from backlit.io.ply import read_ply
 from backlit.io.ply_mesh import ply_mesh
-from backlit.scene import Mesh, Scene
 
 
 def describe(path: str | PathLike[str]) -> dict[str, Any]:
@@ -22,18 +21,9 @@ def describe(path: str | PathLike[str]) -> dict[str, Any]:
             "missing_photos": len(capture.missing) + sum(not each.photo for each in capture.frames),
         }
     path = scene_file(path)
-    scene: Scene
     if path.suffix.lower() != ".ply":
-        scene = read_scene(path)
-    elif not holds_ellipsoids(ply := read_ply(path)):
-        scene = ply_mesh(path, ply)
-    else:  # Counting them needs no convention.
-        count = len(ply.elements["vertex"]["f_dc_0"])
-        return {"kind": "ellipsoids", "primitives": count, "vertices": count}
-    if not isinstance(scene, Mesh):
-        return {"kind": "volumes", "primitives": len(scene)}
-    vertices = len(scene.vertices)
-    counts = {"kind": "mesh", "triangles": len(scene), "vertices": vertices}
-    if not len(scene):
-        counts |= {"kind": "points", "points": vertices}
-    return counts | ({"bounds": scene.bounds().tolist()} if vertices else {})
+        return read_scene(path).summary()
+    if not holds_ellipsoids(ply := read_ply(path)):
+        return ply_mesh(path, ply).summary()
+    count = len(ply.elements["vertex"]["f_dc_0"])  # Counting them needs no convention.
+    return {"kind": "ellipsoids", "primitives": count, "vertices": count}

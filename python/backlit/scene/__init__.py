@@ -1,4 +1,4 @@
-"""Cameras, the three kinds of scene, one `render` for them all, and the glue round it."""
+"""Cameras, the kinds of scene, one `render` for them all, and the glue round it."""
 
 from backlit.scene.baking import bake_texture, pad_texture
 from backlit.scene.camera import Camera
@@ -19,7 +19,8 @@ from backlit.scene.lighting import (
     sample_environment,
 )
 from backlit.scene.mesh import Material, Mesh
-from backlit.scene.rendering import Rendering, Scene, render
+from backlit.scene.protocol import Scene
+from backlit.scene.rendering import Rendering, render
 from backlit.scene.shading import face_attributes, surface_color, surface_normals
 from backlit.scene.volumes import Volumes
 

@@ -8,15 +8,15 @@ from torch import Tensor
 
 import backlit.torch as ops
 from backlit._core import ArgumentError
-from backlit.scene._record import Record
 from backlit.scene.camera import Camera
+from backlit.scene.protocol import Medium, Spheres
 
 #: In fits and in files, no primitive is more opaque than this along its shortest diameter.
 MAX_ALPHA = 0.99
 
 
 @dataclass(frozen=True, eq=False)
-class Ellipsoids(Record):
+class Ellipsoids(Medium):
     """P ellipsoids, each with a colour that depends on where it is seen from.
 
     Attributes:
@@ -26,6 +26,8 @@ class Ellipsoids(Record):
         densities: [P] extinction per unit length.
         features: [P, K, 3] spherical-harmonic coefficients, with K = 1, 4, 9 or 16.
     """
+
+    kind = "ellipsoids"
 
     means: Tensor
     scales: Tensor
@@ -43,13 +45,10 @@ class Ellipsoids(Record):
     def __len__(self) -> int:
         return len(self.means)
 
-    def bounds(self) -> Tensor:
-        """The lower and upper corner of a box round all ellipsoids, [2, 3]."""
-        reach = self.scales.amax(-1, keepdim=True)
-        return torch.stack([(self.means - reach).amin(0), (self.means + reach).amax(0)]).detach()
+    def spheres(self) -> Spheres:
+        return Spheres(self.means, self.scales.amax(-1), alphas_of(self.densities, self.scales))
 
     def integrate(self, camera: Camera, tmax: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """Premultiplied colour, opacity and premultiplied distance along the camera's rays."""
         end = torch.inf if tmax is None else tmax
         if camera.projection != "orthographic":
             features = ops.shade_ellipsoids(self.means, self.features, camera.positions)

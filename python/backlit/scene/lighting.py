@@ -18,6 +18,11 @@ Light = Callable[[Tensor], Tensor]
 # What the clamped cosine keeps of each band (Ramamoorthi and Hanrahan 2001), over π.
 _COSINE_LOBE = (1.0, *[2 / 3] * 3, *[1 / 4] * 5)
 
+# A key light, a fill and a rim. No normal gets more than 0.95 from them and the ambient together.
+_LAMP_DIRECTIONS = ((0.4, 0.8, 0.6), (-0.9, 0.1, 0.3), (0.3, -0.4, -0.9))
+_LAMP_STRENGTHS = ((0.62,), (0.25,), (0.3,))
+_AMBIENT = 0.3
+
 
 def lambert(normals: Tensor, directions: Tensor, colors: Tensor | None = None) -> Tensor:
     """Light [..., C] on unit normals [..., 3] from distant lamps.
@@ -30,6 +35,12 @@ def lambert(normals: Tensor, directions: Tensor, colors: Tensor | None = None) -
     if colors is None:
         return cosines.sum(-1, keepdim=True)
     return cosines @ colors.expand(cosines.shape[-1], -1)
+
+
+def studio_light(normals: Tensor) -> Tensor:
+    """Light [..., 1] on unit normals [..., 3] from three lamps that are fixed in the world."""
+    directions, strengths = map(normals.new_tensor, (_LAMP_DIRECTIONS, _LAMP_STRENGTHS))
+    return _AMBIENT + lambert(normals, directions, strengths)
 
 
 def harmonic_light(normals: Tensor, coefficients: Tensor) -> Tensor:

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import accumulate
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from backlit.scene._record import Record
+from backlit.scene.lighting import Light, studio_light
+from backlit.scene.protocol import Scene
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,7 +41,7 @@ class Material(Record):
 
 
 @dataclass(frozen=True, eq=False)
-class Mesh(Record):
+class Mesh(Scene):
     """Triangles and what colours them. With nothing to colour it, a mesh is white.
 
     Attributes:
@@ -51,6 +53,10 @@ class Mesh(Record):
         materials: more than one needs `material_ids`.
         material_ids: [T] integers.
     """
+
+    kind = "mesh"
+    # Antialiasing alone misses the edges of small triangles.
+    supersample = 2
 
     vertices: Tensor
     triangles: Tensor
@@ -90,8 +96,23 @@ class Mesh(Record):
         return any(each is not None and bool((each[..., 3:] < 1).any()) for each in sources)
 
     def bounds(self) -> Tensor:
-        """The lower and upper corner of the box round the vertices, [2, 3]."""
         return torch.stack(self.vertices.detach().aminmax(dim=0))
+
+    def bounding_sphere(self) -> tuple[Tensor, float]:
+        corners = self.vertices.detach()[self.triangles]
+        points = corners[corners.isfinite().all((1, 2))].flatten(0, 1)
+        center = torch.stack(points.aminmax(dim=0)).mean(0)
+        return center, float((points - center).norm(dim=-1).max()) or 1.0
+
+    def default_light(self) -> Light | None:
+        return None if self.is_textured else studio_light
+
+    def summary(self) -> dict[str, Any]:
+        vertices = len(self.vertices)
+        counts = {"kind": self.kind, "triangles": len(self), "vertices": vertices}
+        if not len(self):
+            counts |= {"kind": "points", "points": vertices}
+        return counts | ({"bounds": self.bounds().tolist()} if vertices else {})
 
     def transformed(self, matrix: Tensor) -> Mesh:
         """The mesh under an affine map [4, 4] of column vectors."""

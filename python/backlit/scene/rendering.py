@@ -1,6 +1,6 @@
 """One way to draw any scene.
 
-A mesh is rasterized, and its depth ends the rays that cross the volumes or ellipsoids, so the two
+A mesh is rasterized, and its depth ends the rays that cross a medium, so the two
 occlude each other exactly and each gets gradients. All the way through, a picture is five
 premultiplied channels: red, green, blue, alpha and depth.
 """
@@ -15,13 +15,10 @@ from torch.nn.functional import avg_pool2d, grid_sample
 import backlit.torch as ops
 from backlit._core import ArgumentError
 from backlit.scene.camera import Camera
-from backlit.scene.ellipsoids import Ellipsoids
 from backlit.scene.lighting import Light
 from backlit.scene.mesh import Mesh
+from backlit.scene.protocol import Medium, Scene
 from backlit.scene.shading import lit, surface_color, surface_normals
-from backlit.scene.volumes import Volumes
-
-Scene = Mesh | Volumes | Ellipsoids
 
 # The tangent of 80°. A pinhole picture that reaches further is nearly all periphery.
 _WIDEST = 5.67
@@ -51,7 +48,7 @@ def render(
     supersample: int = 1,
     antialias: bool = True,
 ) -> Rendering:
-    """Draws a scene, or any meshes together with one set of volumes or ellipsoids.
+    """Draws a scene, or any meshes together with one medium, such as volumes or ellipsoids.
 
     Args:
         light: shades meshes from their normals, turned towards the camera. Without it they show
@@ -84,19 +81,19 @@ def render(
     return Rendering(color, alpha, depth / alpha.clamp(min=1e-6))
 
 
-def _sorted_out(scene: Scene | Sequence[Scene]) -> tuple[Mesh | None, Volumes | Ellipsoids | None]:
+def _sorted_out(scene: Scene | Sequence[Scene]) -> tuple[Mesh | None, Medium | None]:
     parts = list(scene) if isinstance(scene, Sequence) else [scene]
     meshes = [part for part in parts if isinstance(part, Mesh)]
-    media = [part for part in parts if isinstance(part, Volumes | Ellipsoids)]
+    media = [part for part in parts if isinstance(part, Medium)]
     if not parts or len(media) > 1 or len(meshes) + len(media) < len(parts):
         found = ", ".join(type(part).__name__ for part in parts)
         raise ArgumentError(
-            f"render: `scene` must be meshes and up to one Volumes or Ellipsoids, but is [{found}]"
+            f"render: `scene` must be meshes and up to one other scene, but is [{found}]"
         )
     return Mesh.join(meshes) if meshes else None, media[0] if media else None
 
 
-def _integrated(medium: Volumes | Ellipsoids, camera: Camera, depth: Tensor | None) -> Tensor:
+def _integrated(medium: Medium, camera: Camera, depth: Tensor | None) -> Tensor:
     """The picture of a medium, as far as `depth` [N, H, W]."""
     forward = camera.world_to_camera[:, None, None, 2, :3]
     depth_per_distance = (camera.rays()[1] * forward).sum(-1)
@@ -110,7 +107,7 @@ def _integrated(medium: Volumes | Ellipsoids, camera: Camera, depth: Tensor | No
 
 def _composite(
     mesh: Mesh,
-    medium: Volumes | Ellipsoids | None,
+    medium: Medium | None,
     camera: Camera,
     light: Light | None,
     layers: int,

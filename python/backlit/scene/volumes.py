@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from backlit._operators.volumes import Accumulation
-from backlit.scene._record import Record
 from backlit.scene.camera import Camera
+from backlit.scene.protocol import Medium, Spheres
 from backlit.torch import MarchedVolumes, march_volumes
 
 
 @dataclass(frozen=True, eq=False)
-class Volumes(Record):
+class Volumes(Medium):
     """K boxes, each filled with colour and density.
 
     Attributes:
@@ -23,6 +23,8 @@ class Volumes(Record):
         step: the distance between samples along a ray.
         warps: optional [K, Ez, Ey, Ex, 3]. This and the rest are as in `march_volumes`.
     """
+
+    kind = "volumes"
 
     positions: Tensor
     rotations: Tensor
@@ -46,13 +48,15 @@ class Volumes(Record):
         return len(self.positions)
 
     def bounds(self) -> Tensor:
-        """The lower and upper corner of the box round all boxes, [2, 3]."""
         reach = (self.rotations * self.scales[:, None]).abs().sum(-1)
         lower, upper = (self.positions - reach).amin(0), (self.positions + reach).amax(0)
         return torch.stack([lower, upper]).detach()
 
+    def spheres(self) -> Spheres:
+        depths = 2 * self.scales.amin(-1) * self.templates[..., 3].float().mean((1, 2, 3))
+        return Spheres(self.positions, self.scales.norm(dim=-1), -torch.expm1(-depths))
+
     def integrate(self, camera: Camera, tmax: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """Premultiplied colour, opacity and premultiplied distance along the camera's rays."""
         return self.march(*camera.rays(), tmax=torch.inf if tmax is None else tmax)
 
     def march(
@@ -63,7 +67,7 @@ class Volumes(Record):
         tmin: float | Tensor = 0.0,
         tmax: float | Tensor = torch.inf,
     ) -> MarchedVolumes:
-        """The same along any rays [..., 3]."""
+        """`integrate` along any rays [..., 3]."""
         return march_volumes(
             origins,
             directions,
