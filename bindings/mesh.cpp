@@ -122,12 +122,12 @@ constexpr auto kEntryPoints = std::to_array<EntryPoint>({
      }},
     {"build_wings",
      [](const Context& context, const Arguments& a) {
-       nvdiffrast::build_wings(context, a["triangles"], a["wings"]);
+       nvdiffrast::build_wings(context, a["triangles"], a["opposite_vertices"]);
      }},
     {"antialias_silhouettes",
      [](const Context& context, const Arguments& a) {
-       nvdiffrast::antialias_silhouettes(context, mesh_of(a), raster_of(a), a["wings"], a["color"],
-                                         a["blended"], a["silhouettes"]);
+       nvdiffrast::antialias_silhouettes(context, mesh_of(a), raster_of(a), a["opposite_vertices"],
+                                         a["color"], a["blended"], a["silhouettes"]);
      }},
     {"antialias_silhouettes_backward",
      [](const Context& context, const Arguments& a) {

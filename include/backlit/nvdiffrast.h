@@ -7,13 +7,14 @@
 namespace backlit::nvdiffrast {
 
 /// Fills int32 [T, 3] with the vertex across each edge, or -1. Edge k lies opposite vertex k.
-void build_wings(const Context& context, const Array& triangles, const MutableArray& wings);
+void build_wings(const Context& context, const Array& triangles,
+                 const MutableArray& opposite_vertices);
 
-/// `silhouettes` is for the adjoint: opaque, int32 [N, H, (W + 7) / 8]. `wings` that are left out
-/// are built.
+/// `silhouettes` is for the adjoint: opaque, int32 [N, H, (W + 7) / 8]. `opposite_vertices` that
+/// are left out are built.
 void antialias_silhouettes(const Context& context, const Mesh& mesh, const Raster& raster,
-                           const Array& wings, const Array& color, const MutableArray& blended,
-                           const MutableArray& silhouettes);
+                           const Array& opposite_vertices, const Array& color,
+                           const MutableArray& blended, const MutableArray& silhouettes);
 
 void antialias_silhouettes_backward(const Context& context, const Mesh& mesh, const Raster& raster,
                                     const Array& silhouettes, const Array& color,

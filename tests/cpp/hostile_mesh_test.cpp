@@ -36,29 +36,29 @@ TEST_F(Hostile, MeshesAreRasterizedAndAntialiased) {
     build_topology(context, mesh.triangles, topology);
     mesh.topology = pick(0, 1) == 0 ? indices(topology.shape, triangles) : Array(topology);
     const MutableArray found = blank({2, height, boundary_row_length(width)}, Dtype::Int32);
-    const int keys = 4 * 2 * height * width;  // Only those of the marked pairs are written.
+    const int keys = 4 * 2 * height * width;  // Only those of pairs with an edge are written.
     expect_written({found.as<std::int32_t>() + keys, {found.shape.count() - keys}});
     find_boundaries(context, mesh, seen, found);
-    const Array marks = pick(0, 3) == 0 ? indices(found.shape, vertices) : Array(found);
+    const Array table = pick(0, 3) == 0 ? indices(found.shape, vertices) : Array(found);
     const Array color = reals({2, height, width, pick(1, 5)});
-    antialias(context, mesh, seen, marks, color, output(color.shape));
-    antialias_backward(context, mesh, seen, marks, color, reals(color.shape), gradient_of(color),
+    antialias(context, mesh, seen, table, color, output(color.shape));
+    antialias_backward(context, mesh, seen, table, color, reals(color.shape), gradient_of(color),
                        gradient_of(mesh.positions));
 
     const bool textured = pick(0, 1) == 0;
     const Material material{reals({vertices, textured ? 2 : 3}),
                             textured ? reals({1, 5, 4, 3}) : Array()};
     const MutableArray shaded = output({2, height, width, 3});
-    shade(context, mesh, seen, marks, material, {}, shaded, output({2, height, width}));
-    shade_backward(context, mesh, seen, marks, material, {}, reals(shaded.shape),
+    shade(context, mesh, seen, table, material, {}, shaded, output({2, height, width}));
+    shade_backward(context, mesh, seen, table, material, {}, reals(shaded.shape),
                    reals({2, height, width}), gradient_of(mesh.positions),
                    {gradient_of(material.attributes),
                     textured ? gradient_of(material.texels) : MutableArray()});
 
-    const Array wings = pick(0, 1) == 0 ? indices({triangles, 3}, vertices) : Array();
+    const Array opposite_vertices = pick(0, 1) == 0 ? indices({triangles, 3}, vertices) : Array();
     const MutableArray edges = output({2, height, (width + 7) / 8}, Dtype::Int32);
-    nvdiffrast::antialias_silhouettes(context, mesh, seen, wings, color, output(color.shape),
-                                      edges);
+    nvdiffrast::antialias_silhouettes(context, mesh, seen, opposite_vertices, color,
+                                      output(color.shape), edges);
     nvdiffrast::antialias_silhouettes_backward(context, mesh, seen, edges, color, 1,
                                                reals(color.shape), gradient_of(color),
                                                gradient_of(mesh.positions));

@@ -147,7 +147,7 @@ def sample(levels, uv, derivatives, bias, filter, boundary):
     return torch.lerp(bilinear(low), bilinear(low + 1), detail - low)
 
 
-def wings(triangles):
+def opposite_vertices(triangles):
     """The vertex across each edge."""
     rows = triangles.tolist()
     of_edge = {}
@@ -169,21 +169,21 @@ def wings(triangles):
 
 
 def topology(triangles):
-    """For each edge, by its opposite vertex: the first triangle across it, and its wing."""
+    """For each edge, by its opposite vertex: the first triangle across it, and its third vertex."""
     rows = triangles.tolist()
     first = {frozenset(row): t for t, row in reversed(list(enumerate(rows)))}
     return [
         [
-            [first[frozenset(row) - {vertex} | {wing}], wing] if wing >= 0 else [-1, -1]
-            for vertex, wing in sorted(zip(row, across, strict=True))
+            [first[frozenset(row) - {vertex} | {opposite}], opposite] if opposite >= 0 else [-1, -1]
+            for vertex, opposite in sorted(zip(row, across, strict=True))
         ]
-        for row, across in zip(rows, wings(triangles), strict=True)
+        for row, across in zip(rows, opposite_vertices(triangles), strict=True)
     ]
 
 
 def antialias_silhouettes(color, ids, depth, positions, triangles):
     height, width = ids.shape
-    points, across = screen(positions, ids.shape), wings(triangles)
+    points, across = screen(positions, ids.shape), opposite_vertices(triangles)
     out = color.clone()
 
     def side(a, b, c):
@@ -206,9 +206,9 @@ def antialias_silhouettes(color, ids, depth, positions, triangles):
         if not crossings:
             continue
         rho, k, a, b = max(crossings)
-        wing = across[ids[front]][k]
+        opposite = across[ids[front]][k]
         ends = corners[a], corners[b]
-        silhouette = wing < 0 or side(*ends, points[wing]) == side(*ends, corners[k])
+        silhouette = opposite < 0 or side(*ends, points[opposite]) == side(*ends, corners[k])
         if silhouette and abs(q[b] - q[a]) >= abs(r[b] - r[a]) and -1 / 16 < rho < 17 / 16:
             # The gradient is that of a fraction whose denominator is larger by 0.001.
             damped = (r[a] * q[b] - r[b] * q[a]) / (q[b] - q[a] + 1e-3 * (q[b] - q[a]).sign())

@@ -77,7 +77,7 @@ def test_several_images_and_a_kept_topology_change_nothing(device):
 
 @pytest.mark.parametrize("vertices", [6, 40, 3000])
 def test_topology_of_a_tangle(device, vertices):
-    """With repeated triangles, edges that have many wings, and repeated and negative indices."""
+    """With repeated triangles, non-manifold edges, and repeated and negative indices."""
     triangles = torch.cat([torch.randint(-1, vertices, (600, 3)), scenes.sphere(8)[1]])
     assert bt.build_topology(triangles.to(device)).tolist() == reference.topology(triangles)
 
@@ -98,8 +98,8 @@ def test_a_corrupt_topology_is_never_followed(device):
     color = torch.rand(1, 20, 20, 1, device=device)
     like = bt.build_topology(triangles)
     wild, none = (
-        bt.antialias(color, raster, positions, triangles, topology=torch.full_like(like, wing))
-        for wing in (2**31 - 1, -1)
+        bt.antialias(color, raster, positions, triangles, topology=torch.full_like(like, opposite))
+        for opposite in (2**31 - 1, -1)
     )
     assert torch.equal(wild, none)
 

@@ -56,14 +56,14 @@ def per_edge(inputs: Arrays, *entry: int) -> Spec:
     return Spec((inputs["triangles"].shape[0], 3, *entry), "int32")
 
 
-def words_of_marks(width: int) -> int:
+def edge_mask_words(width: int) -> int:
     """Four bits for each pixel of a row."""
     return (width + 7) // 8
 
 
 def _boundaries_outputs(inputs: Arrays, _: Options) -> dict[str, Spec]:
     images, height, width = _raster_spec(inputs, "depth").shape
-    return {"boundaries": Spec((images, height, 4 * width + 2 * words_of_marks(width)), "int32")}
+    return {"boundaries": Spec((images, height, 4 * width + 2 * edge_mask_words(width)), "int32")}
 
 
 RASTERIZE = Operator(

@@ -46,7 +46,7 @@ _THEIR_NAMES = {
     "texels": "tex",
     "triangles": "tri",
     "uv_derivatives": "uv_da",
-    "wings": "topology_hash",
+    "opposite_vertices": "topology_hash",
 }
 
 _log_level = 1
@@ -240,7 +240,8 @@ def texture_construct_mip(
 class _TopologyHash:
     def __init__(self, tri: Tensor) -> None:
         self.triangles = tri
-        self.wings = _apply(nvdiffrast.BUILD_WINGS, {"triangles": tri}, {})["wings"]
+        built = _apply(nvdiffrast.BUILD_WINGS, {"triangles": tri}, {})
+        self.opposite_vertices = built["opposite_vertices"]
 
     def is_of(self, tri: Tensor) -> bool:
         """Comparing the values waits for the device, so it is done only for another tensor."""
@@ -272,8 +273,14 @@ def antialias(
     _expect("antialias", (_TopologyHash, NoneType), topology_hash=topology_hash)
     if topology_hash is not None and not topology_hash.is_of(tri):
         raise ArgumentError("antialias: `topology_hash` must be of `tri`, but is of another mesh")
-    wings = None if topology_hash is None else topology_hash.wings
-    inputs = {"packed": rast, "positions": pos, "triangles": tri, "wings": wings, "color": color}
+    opposite_vertices = None if topology_hash is None else topology_hash.opposite_vertices
+    inputs = {
+        "packed": rast,
+        "positions": pos,
+        "triangles": tri,
+        "opposite_vertices": opposite_vertices,
+        "color": color,
+    }
     options = {"pos_gradient_boost": float(pos_gradient_boost)}
     return _apply(nvdiffrast.ANTIALIAS_SILHOUETTES, inputs, options)["blended"]
 

@@ -41,10 +41,11 @@ void find_boundaries(const Context& context, const Mesh& mesh, const Raster& ras
     const Extent extent = edges.picture.extent;
     const auto* const topology = mesh.topology.as<Link>();
     on_backend(context, [&](auto& backend) {
-      backend.fill_bytes(edges.table.marks, 0, 2 * Marks::word_count(extent) * sizeof(uint32_t));
-      for_each_pixel(backend, extent, FindSuspects<Real>{edges, topology});
-      for_each_marked(backend, extent, edges.table.suspects,
-                      ConfirmSuspects<Real>{edges, topology});
+      backend.fill_bytes(edges.table.edge_mask, 0,
+                         2 * EdgeMask::word_count(extent) * sizeof(uint32_t));
+      for_each_pixel(backend, extent, FindCandidates<Real>{edges, topology});
+      for_each_edge_pixel(backend, extent, edges.table.candidates,
+                          ConfirmCandidates<Real>{edges, topology});
     });
   });
 }
@@ -58,7 +59,7 @@ void antialias(const Context& context, const Mesh& mesh, const Raster& raster,
     const Blend<Boundaries<Real>> body{edges, check["C"], color.as<Real>(), blended.as<Real>()};
     on_backend(context, [&](auto& backend) {
       backend.copy_bytes(body.blended, body.colors, color.bytes());
-      for_each_marked(backend, edges.picture.extent, edges.table.marks, body);
+      for_each_edge_pixel(backend, edges.picture.extent, edges.table.edge_mask, body);
     });
   });
 }
@@ -69,7 +70,7 @@ void antialias_backward(const Context& context, const Mesh& mesh, const Raster& 
   Checks check("antialias_backward", context);
   with_boundaries(check, mesh, raster, boundaries, [&](const auto& edges) {
     check.gradient("grad_positions", grad_positions, mesh.positions);
-    blend_backward(context, check, edges, edges.table.marks, color, grad_blended, grad_color,
+    blend_backward(context, check, edges, edges.table.edge_mask, color, grad_blended, grad_color,
                    grad_positions);
   });
 }

@@ -21,7 +21,7 @@ inline BoundaryTable checked_table(Checks& check, const Extent& extent, const Ar
 
 template <class Edges>
 void blend_backward(const Context& context, Checks& check, const Edges& edges,
-                    const uint32_t* marks, const Array& color, const Array& grad_blended,
+                    const uint32_t* edge_mask, const Array& color, const Array& grad_blended,
                     const MutableArray& grad_color, const MutableArray& grad_positions) {
   using Real = typename Edges::Real;
   check.array("color", color, kReal, "N H W C");
@@ -29,8 +29,8 @@ void blend_backward(const Context& context, Checks& check, const Edges& edges,
   check.gradient("grad_color", grad_color, color);
 
   const Extent extent = edges.picture.extent;
-  BlendBackward<Edges> body{edges, check["C"], color.as<Real>(), grad_blended.as<Real>(),
-                            grad_color.as<Real>()};
+  BlendBackward<Edges> body{
+      {edges, check["C"], grad_blended.as<Real>()}, color.as<Real>(), grad_color.as<Real>()};
   on_backend(context, [&](auto& backend) {
     if (grad_color) backend.copy_bytes(body.grad_colors, body.grad_blended, color.bytes());
     // Edges are lines, so there are few terms.
@@ -38,7 +38,7 @@ void blend_backward(const Context& context, Checks& check, const Edges& edges,
                               int64_t{32} * extent.images * (extent.height + extent.width));
     summation.into(grad_positions, body.grad_positions);
     summation.run([&] {
-      for_each_marked(backend, extent, marks, body);
+      for_each_edge_pixel(backend, extent, edge_mask, body);
       body.grad_colors = nullptr;  // A deterministic sum's second pass must not correct it again.
     });
   });

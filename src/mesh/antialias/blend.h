@@ -1,13 +1,13 @@
-// Blending across the edges between marked pixels, and its adjoint (Laine et al. 2020, "Modular
+// Blending across the edges between pixels, and its adjoint (Laine et al. 2020, "Modular
 // Primitives for High-Performance Differentiable Rendering"). The pixel that an edge cuts takes its
 // share of the other's colour. Each pixel gathers its own corrections, so colours need no atomics.
 //
 // `Edges` knows where the edges lie. Its `for_each_pair(pixel, directions, body)` calls `body` with
-// pairs that derive from `PixelPair`, and its `move(pair, grad_share, grad_positions)` is the
-// adjoint of a pair's share, for those that are `movable`.
+// pairs that derive from `PixelPair`, and its `share_backward(pair, grad_share, grad_positions)`
+// is the adjoint of a pair's share, for those that are `differentiable`.
 #pragma once
 
-#include "mesh/antialias/marks.h"
+#include "mesh/antialias/edge_mask.h"
 #include "mesh/geometry.h"
 #include "mesh/raster.h"
 
@@ -67,7 +67,7 @@ BACKLIT_HD void add_to_channels(Real* values, int64_t channels, const Term& term
   fill_channels(values, channels, [&](int64_t c) { return values[c] + term(c); });
 }
 
-/// `blended` starts as a copy of `colors`, which is read at marked pixels only. `coverage`, if
+/// `blended` starts as a copy of `colors`, which is read at edge pixels only. `coverage`, if
 /// there is one, starts as the raster's mask.
 template <class Edges>
 struct Blend {
@@ -94,36 +94,51 @@ struct Blend {
   }
 };
 
-/// `grad_colors` starts as a copy of `grad_blended`.
+/// What the adjoints of `Blend` share, wherever they keep the colours.
 template <class Edges>
-struct BlendBackward {
+struct BlendAdjoint {
   static constexpr int kRegisters = 72;
   using Real = typename Edges::Real;
 
   Edges edges;
   int64_t channels;
-  const Real* colors;
   const Real* grad_blended;
-  Real* grad_colors;
-
   Accumulator<Real> grad_positions;
 
   void use_private_sums() { grad_positions = grad_positions.for_this_thread(); }
 
+  /// The gradient of a pair's share, if `difference(c)` is the first colour less the second.
+  template <class Difference>
+  BACKLIT_HD Real share_gradient(const PixelPair<Real>& pair, const Difference& difference) const {
+    const Real* grad = grad_blended + pair.receiver() * channels;
+    Real sum = 0;
+    for (int64_t c = 0; c < channels; ++c) sum += grad[c] * difference(c);
+    return sum;
+  }
+};
+
+/// `grad_colors` starts as a copy of `grad_blended`.
+template <class Edges>
+struct BlendBackward : BlendAdjoint<Edges> {
+  using Real = typename Edges::Real;
+  using Base = BlendAdjoint<Edges>;
+  using Base::edges, Base::channels, Base::grad_blended, Base::grad_positions;
+
+  const Real* colors;
+  Real* grad_colors;
+
   BACKLIT_HD void operator()(const Pixel& pixel, uint32_t directions) const {
     edges.for_each_pair(pixel, directions, [&](const auto& pair) {
       const bool first = pair.first.index == pixel.index;
-      const Real* grad = grad_blended + pair.receiver() * channels;
-      if (first && grad_positions && pair.movable()) {
-        Real grad_share = 0;
-        for (int64_t c = 0; c < channels; ++c) {
-          grad_share += grad[c] * (colors[pair.first.index * channels + c] -
-                                   colors[pair.second.index * channels + c]);
-        }
-        if (grad_share != 0) edges.move(pair, grad_share, grad_positions);
+      if (first && grad_positions && pair.differentiable()) {
+        const Real grad_share = this->share_gradient(pair, [&](int64_t c) {
+          return colors[pair.first.index * channels + c] - colors[pair.second.index * channels + c];
+        });
+        if (grad_share != 0) edges.share_backward(pair, grad_share, grad_positions);
       }
 
       if (grad_colors == nullptr) return;
+      const Real* grad = grad_blended + pair.receiver() * channels;
       const Real share = first ? pair.share : -pair.share;
       add_to_channels(grad_colors + pixel.index * channels, channels,
                       [&](int64_t c) { return share * grad[c]; });

@@ -105,21 +105,22 @@ class PairBoundary {
 /// The parts of the array that `find_boundaries` fills.
 struct BoundaryTable {
   static int64_t words_per_row(const Extent& extent) {
-    return int64_t{4} * extent.width + int64_t{2} * Marks::words_per_row(extent);
+    return int64_t{4} * extent.width + int64_t{2} * EdgeMask::words_per_row(extent);
   }
 
   BoundaryTable(const void* array, const Extent& extent)
       : keys(static_cast<BoundaryKey*>(const_cast<void*>(array))),
-        marks(array != nullptr ? reinterpret_cast<uint32_t*>(keys + 2 * extent.count()) : nullptr),
-        suspects(array != nullptr ? marks + Marks::word_count(extent) : nullptr) {}
+        edge_mask(array != nullptr ? reinterpret_cast<uint32_t*>(keys + 2 * extent.count())
+                                   : nullptr),
+        candidates(array != nullptr ? edge_mask + EdgeMask::word_count(extent) : nullptr) {}
 
   [[nodiscard]] BACKLIT_HD BoundaryKey& key(const Pixel& first, Direction direction) const {
     return keys[2 * first.index + direction.vertical()];
   }
 
-  BoundaryKey* keys;  ///< Two for each pixel, of which only those of marked pairs are ever touched.
-  uint32_t* marks;
-  uint32_t* suspects;  ///< The pairs that had to be searched, marked at their first pixel only.
+  BoundaryKey* keys;  ///< Two for each pixel, of which only those in the mask are ever touched.
+  uint32_t* edge_mask;
+  uint32_t* candidates;  ///< The pairs that had to be searched, flagged at their first pixel only.
 };
 
 /// The `Edges` of the native `antialias`.
@@ -132,7 +133,7 @@ struct Boundaries {
     const PairBoundary<Real>& boundary;
     bool limited;
 
-    [[nodiscard]] BACKLIT_HD bool movable() const { return !limited; }
+    [[nodiscard]] BACKLIT_HD bool differentiable() const { return !limited; }
   };
 
   Picture<Real> picture;
@@ -147,21 +148,22 @@ struct Boundaries {
       Pixel second = direction.from(pixel, picture.extent);
       if (!second.inside) continue;
       if (direction.sign() < 0) swap(first, second);
-      const Vec2<int> takers{Marks::count(table.marks, picture.extent, first),
-                             Marks::count(table.marks, picture.extent, second)};
+      const Vec2<int> edge_counts{EdgeMask::count(table.edge_mask, picture.extent, first),
+                                  EdgeMask::count(table.edge_mask, picture.extent, second)};
       const Direction onwards = direction.positive();
       const PairBoundary<Real> boundary(picture, first, onwards, table.key(first, onwards));
       if (!boundary.lies_between()) continue;
 
       const Real share = boundary.distance() - Real(0.5);
-      const Real most = Real(1) / static_cast<Real>(max(share > 0 ? takers.y : takers.x, 1));
+      const Real most =
+          Real(1) / static_cast<Real>(max(share > 0 ? edge_counts.y : edge_counts.x, 1));
       body(
           Pair{{first, second, clamp(share, -most, most)}, direction, boundary, abs(share) > most});
     }
   }
 
-  static BACKLIT_HD void move(const Pair& pair, Real grad_share,
-                              const Accumulator<Real>& grad_positions) {
+  static BACKLIT_HD void share_backward(const Pair& pair, Real grad_share,
+                                        const Accumulator<Real>& grad_positions) {
     pair.boundary.distance_backward(grad_share, grad_positions);
   }
 };

@@ -14,28 +14,30 @@ namespace {
 Extent check_silhouettes(Checks& check, const Mesh& mesh, const Raster& raster,
                          const Array& silhouettes) {
   const Extent extent = check_picture(check, mesh, raster);
-  check.bind("W/8", Marks::words_per_row(extent), "raster");
+  check.bind("W/8", EdgeMask::words_per_row(extent), "raster");
   check.array("silhouettes", silhouettes, Dtype::Int32, "N H W/8");
   return extent;
 }
 
 }  // namespace
 
-void build_wings(const Context& context, const Array& triangles, const MutableArray& wings) {
+void build_wings(const Context& context, const Array& triangles,
+                 const MutableArray& opposite_vertices) {
   Checks check("antialias_construct_topology_hash", context);
   check_triangles(check, triangles);
-  check.array("wings", wings, Dtype::Int32, "T 3");
+  check.array("opposite_vertices", opposite_vertices, Dtype::Int32, "T 3");
   on_backend(context, [&](auto& backend) {
-    fill_topology(backend, Triangles(triangles), {.wings = wings.as<int32_t>()});
+    fill_topology(backend, Triangles(triangles),
+                  {.opposite_vertices = opposite_vertices.as<int32_t>()});
   });
 }
 
 void antialias_silhouettes(const Context& context, const Mesh& mesh, const Raster& raster,
-                           const Array& wings, const Array& color, const MutableArray& blended,
-                           const MutableArray& silhouettes) {
+                           const Array& opposite_vertices, const Array& color,
+                           const MutableArray& blended, const MutableArray& silhouettes) {
   Checks check("antialias", context);
   const Extent extent = check_silhouettes(check, mesh, raster, silhouettes);
-  check.optional("wings", wings, Dtype::Int32, "T 3");
+  check.optional("opposite_vertices", opposite_vertices, Dtype::Int32, "T 3");
   check.array("color", color, kReal, "N H W C");
   check.array("blended", blended, kReal, "N H W C");
   expect_writes(context, {blended});
@@ -49,19 +51,19 @@ void antialias_silhouettes(const Context& context, const Mesh& mesh, const Raste
     const Blend<Silhouettes<Real>> blend{
         {picture}, check["C"], color.as<Real>(), blended.as<Real>()};
     FindSilhouettes<Real> find{picture,
-                               wings.as<int32_t>(),
+                               opposite_vertices.as<int32_t>(),
                                silhouettes.as<uint32_t>(),
                                neighbours_first,
                                {color.shape.count(), blend.colors, blend.blended}};
     on_backend(context, [&](auto& backend) {
-      backend.fill_bytes(find.marks, 0, silhouettes.bytes());
-      if (!wings) {
+      backend.fill_bytes(find.edge_mask, 0, silhouettes.bytes());
+      if (!opposite_vertices) {
         auto* built = backend.template scratch<int32_t>(mesh.triangles.shape.count());
-        fill_topology(backend, picture.geometry.triangles, {.wings = built});
-        find.wing_vertices = built;
+        fill_topology(backend, picture.geometry.triangles, {.opposite_vertices = built});
+        find.opposite_vertices = built;
       }
       for_each_pixel(backend, extent, find);
-      for_each_marked(backend, extent, find.marks, blend);
+      for_each_edge_pixel(backend, extent, find.edge_mask, blend);
     });
   });
 }

@@ -7,15 +7,15 @@
 
 /// Instantiates its schedules in one precision.
 #define BACKLIT_FOR_EACH_ANTIALIAS_PASS(Backend, Real)                                 \
-  template void for_each_pixel(Backend&, const Extent&, const FindSuspects<Real>&);    \
+  template void for_each_pixel(Backend&, const Extent&, const FindCandidates<Real>&);  \
   template void for_each_pixel(Backend&, const Extent&, const FindSilhouettes<Real>&); \
-  template void for_each_marked(Backend&, const Extent&, const uint32_t*,              \
-                                const ConfirmSuspects<Real>&);                         \
-  template void for_each_marked(Backend&, const Extent&, const uint32_t*,              \
-                                const Blend<Boundaries<Real>>&);                       \
-  template void for_each_marked(Backend&, const Extent&, const uint32_t*,              \
-                                const Blend<Silhouettes<Real>>&);                      \
-  template void for_each_marked(Backend&, const Extent&, const uint32_t*,              \
-                                const BlendBackward<Boundaries<Real>>&);               \
-  template void for_each_marked(Backend&, const Extent&, const uint32_t*,              \
-                                const BlendBackward<Silhouettes<Real>>&)
+  template void for_each_edge_pixel(Backend&, const Extent&, const uint32_t*,          \
+                                    const ConfirmCandidates<Real>&);                   \
+  template void for_each_edge_pixel(Backend&, const Extent&, const uint32_t*,          \
+                                    const Blend<Boundaries<Real>>&);                   \
+  template void for_each_edge_pixel(Backend&, const Extent&, const uint32_t*,          \
+                                    const Blend<Silhouettes<Real>>&);                  \
+  template void for_each_edge_pixel(Backend&, const Extent&, const uint32_t*,          \
+                                    const BlendBackward<Boundaries<Real>>&);           \
+  template void for_each_edge_pixel(Backend&, const Extent&, const uint32_t*,          \
+                                    const BlendBackward<Silhouettes<Real>>&)

@@ -1,13 +1,13 @@
 // Finds the boundaries between neighbouring pixels.
 //
-// Both pixels' surfaces are followed along the line between the two centres. If one leads to the
+// Both pixels' surfaces are walked along the line between the two centres. If one leads to the
 // other they are the same, and there is no boundary. Otherwise the one in front ends, which is a
 // silhouette, or their depths change order, which is an intersection. The size of the triangles
 // plays no part.
 #pragma once
 
 #include "mesh/antialias/boundary.h"
-#include "mesh/antialias/trail.h"
+#include "mesh/antialias/surface_walker.h"
 
 namespace backlit::mesh {
 
@@ -20,17 +20,18 @@ class BoundarySearch {
       : near_({picture, near, direction}, topology),
         far_(near_),
         datum_(picture.raster.depth(near.index)),
-        leads_(follow(picture.raster.triangle(near.index),
-                      picture.raster.triangle(direction.from(near, picture.extent).index))) {}
+        hypotheses_(classify(picture.raster.triangle(near.index),
+                             picture.raster.triangle(direction.from(near, picture.extent).index))) {
+  }
 
-  [[nodiscard]] BACKLIT_HD bool has_candidate() const { return leads_ != 0; }
+  [[nodiscard]] BACKLIT_HD bool has_hypothesis() const { return hypotheses_ != 0; }
 
   /// What may be the boundary, the likeliest first.
-  BACKLIT_HD BoundaryKey take_candidate() {
-    const uint32_t leads = leads_;
-    leads_ &= leads_ - 1;
-    if (leads == kIntersection) return BoundaryKey::intersection(near_.triangle(), far_.triangle());
-    if (leads == kFarEnds) near_ = far_;
+  BACKLIT_HD BoundaryKey take_hypothesis() {
+    const uint32_t left = hypotheses_;
+    hypotheses_ &= hypotheses_ - 1;
+    if (left == kIntersection) return BoundaryKey::intersection(near_.triangle(), far_.triangle());
+    if (left == kFarEnds) near_ = far_;
     return BoundaryKey::edge(near_.outermost_edge(-kEdgeMargin, 1 + kEdgeMargin));
   }
 
@@ -39,20 +40,20 @@ class BoundarySearch {
   static constexpr uint32_t kFarEnds = 2;
   static constexpr uint32_t kIntersection = 4;
 
-  BACKLIT_HD uint32_t follow(int near_triangle, int far_triangle) {
-    // Follow the first pixel's surface to beyond the second's centre.
+  BACKLIT_HD uint32_t classify(int near_triangle, int far_triangle) {
+    // Walk the first pixel's surface to beyond the second's centre.
     if (!near_.start(near_triangle)) return 0;
-    const TrailStop stop = near_.seek(1 + kIntersectionMargin, far_triangle);
-    bool near_ends = stop == TrailStop::Ended;
-    if (stop == TrailStop::Met || (near_ends && near_.heading() < 0)) return 0;
+    const WalkResult stop = near_.seek(1 + kIntersectionMargin, far_triangle);
+    bool near_ends = stop == WalkResult::Ended;
+    if (stop == WalkResult::Met || (near_ends && near_.heading() < 0)) return 0;
     if (!far_.start(far_triangle)) return near_ends ? kNearEnds : 0;
 
     // Bring the two to the furthest place that both reach. If there is none, the nearer end leads.
     Real r = near_ends ? near_.exit() : 1 + kIntersectionMargin;
-    const TrailStop far_stop = far_.seek(r, near_triangle);
-    if (far_stop == TrailStop::Met) return 0;
-    const bool apart = far_stop == TrailStop::Ended && far_.heading() < 0;
-    if (far_stop == TrailStop::Ended && !apart) {
+    const WalkResult far_stop = far_.seek(r, near_triangle);
+    if (far_stop == WalkResult::Met) return 0;
+    const bool apart = far_stop == WalkResult::Ended && far_.heading() < 0;
+    if (far_stop == WalkResult::Ended && !apart) {
       r = far_.exit();
       near_ends = false;
       near_.seek(r, -1);
@@ -66,7 +67,7 @@ class BoundarySearch {
     }
 
     // One surface can seem to have a gap from itself: through the rounding of float32 depths, and
-    // where the trails take different lines.
+    // where the walkers take different lines.
     const Real noise =
         Real(0x1p-22) * max<Real>(abs(datum_), 0x1p-10) +
         (abs(near_depth.y) + abs(far_depth.y)) * near_.frame().separation(far_.frame());
@@ -75,9 +76,9 @@ class BoundarySearch {
     return walk_back(near_depth, far_depth, gap > noise ? 1 : gap < -noise ? -1 : 0, noise);
   }
 
-  /// Takes both trails back side by side, until the gap by which the near surface lies behind loses
-  /// its `sign`, or the far one ends. With no sign the two are coplanar, or the same after all, and
-  /// do not intersect.
+  /// Takes both walkers back side by side, until the gap by which the near surface lies behind
+  /// loses its `sign`, or the far one ends. With no sign the two are coplanar, or the same after
+  /// all, and do not intersect.
   BACKLIT_HD uint32_t walk_back(Vec3<Real> near_depth, Vec3<Real> far_depth, int sign, Real noise) {
     near_.face(-1);
     far_.face(-1);
@@ -97,16 +98,16 @@ class BoundarySearch {
     return 0;
   }
 
-  Trail<Real> near_;
-  Trail<Real> far_;
+  SurfaceWalker<Real> near_;
+  SurfaceWalker<Real> far_;
   Real datum_;
-  uint32_t leads_;
+  uint32_t hypotheses_;
 };
 
-/// The pass over the whole image, which is kept light: it marks each pair that one trail does not
+/// The pass over the whole image, which is kept light: it flags each pair that one walk does not
 /// show to be on the same surface. Inside a triangle it reads no geometry.
 template <class Real>
-struct FindSuspects {
+struct FindCandidates {
   static constexpr int kRegisters = 40;
 
   Boundaries<Real> boundaries;
@@ -125,16 +126,17 @@ struct FindSuspects {
 
   BACKLIT_HD void examine(const Pixel& pixel, Direction direction, int triangle, int other) const {
     if (other == triangle) return;
-    Trail<Real> trail({boundaries.picture, pixel, direction}, topology);
-    const bool joined = other >= 0 && trail.start(triangle) &&
-                        trail.seek(1 + kIntersectionMargin, other) == TrailStop::Met;
-    if (!joined) Marks::set(boundaries.table.suspects, boundaries.picture.extent, pixel, direction);
+    SurfaceWalker<Real> walker({boundaries.picture, pixel, direction}, topology);
+    const bool joined = other >= 0 && walker.start(triangle) &&
+                        walker.seek(1 + kIntersectionMargin, other) == WalkResult::Met;
+    if (joined) return;
+    EdgeMask::set(boundaries.table.candidates, boundaries.picture.extent, pixel, direction);
   }
 };
 
-/// Runs on each suspect pair, and enters those that have a boundary.
+/// Runs on each flagged pair, and records those that have a boundary.
 template <class Real>
-struct ConfirmSuspects {
+struct ConfirmCandidates {
   static constexpr int kRegisters = 96;
   static constexpr bool kTakesPairs = true;
 
@@ -148,12 +150,12 @@ struct ConfirmSuspects {
     BoundarySearch<Real> search(picture, topology,
                                 covered ? pixel : direction.from(pixel, picture.extent),
                                 covered ? direction : direction.reversed());
-    while (search.has_candidate()) {
-      const BoundaryKey key = search.take_candidate();
+    while (search.has_hypothesis()) {
+      const BoundaryKey key = search.take_hypothesis();
       const PairBoundary<Real> boundary(picture, pixel, direction, key);
       if (!boundary.lies_between() || !boundary.is_steep(direction)) continue;
       table.key(pixel, direction) = key;
-      return Marks::set_pair(table.marks, picture.extent, pixel, direction);
+      return EdgeMask::set_pair(table.edge_mask, picture.extent, pixel, direction);
     }
   }
 };

@@ -130,8 +130,8 @@ struct FindSilhouettes {
   static constexpr int kRegisters = 40;
 
   Picture<Real> picture;
-  const int32_t* wing_vertices;
-  uint32_t* marks;
+  const int32_t* opposite_vertices;
+  uint32_t* edge_mask;
   bool neighbours_first;  ///< Whether it pays to read their triangles before the mesh.
   ImageCopy<Real> copy;
 
@@ -146,10 +146,10 @@ struct FindSilhouettes {
     if (neighbours_first && is_interior(pixel, triangle)) return;
 
     const Corners<int> vertices = geometry.triangles[triangle];
-    const Corners<int> wings = load_row<3>(wing_vertices, triangle);
+    const Corners<int> opposite = load_row<3>(opposite_vertices, triangle);
     if (!geometry.vertices.has(vertices)) return;
     const Projection<Real> project(extent, pixel);
-    const uint32_t silhouettes = silhouette_edges(pixel.image, vertices, wings, project);
+    const uint32_t silhouettes = silhouette_edges(pixel.image, vertices, opposite, project);
     if (silhouettes == 0) return;
 
     BACKLIT_DO_NOT_UNROLL
@@ -162,7 +162,7 @@ struct FindSilhouettes {
           geometry.corners(pixel.image, geometry.triangles[triangle]);
       const int edge = Crossing<Real>::find(project(corners), direction).edge;
       if (edge < 0 || (silhouettes >> edge & 1) == 0) continue;
-      Marks::set_pair(marks, extent, pixel, direction);
+      EdgeMask::set_pair(edge_mask, extent, pixel, direction);
     }
   }
 
@@ -177,18 +177,18 @@ struct FindSilhouettes {
 
   /// A bit for each edge that has no triangle across it, or one that folds back on this one's side.
   [[nodiscard]] BACKLIT_HD uint32_t silhouette_edges(int image, const Corners<int>& vertices,
-                                                     const Corners<int>& wings,
+                                                     const Corners<int>& opposite,
                                                      const Projection<Real>& project) const {
     uint32_t bits = 0;
     Corners<Vec2<Real>> p;
     Corners<Vec2<Real>> across;
     BACKLIT_UNROLL
     for (int k = 0; k < 3; ++k) {
-      const bool exists = in_range(wings[k], picture.geometry.vertices.count);
+      const bool exists = in_range(opposite[k], picture.geometry.vertices.count);
       if (!exists) bits |= 1U << k;
       p[k] = project.roughly(picture.geometry.position(image, vertices[k]));
       across[k] =
-          project.roughly(picture.geometry.position(image, exists ? wings[k] : vertices[k]));
+          project.roughly(picture.geometry.position(image, exists ? opposite[k] : vertices[k]));
     }
     const bool positive = cross(p.y - p.x, p.z - p.x) > 0;
     BACKLIT_UNROLL
@@ -212,7 +212,7 @@ struct Silhouettes {
     Crossing<Real> crossing;
 
     /// Half of the edges that lie exactly on a pixel's border are not.
-    [[nodiscard]] BACKLIT_HD bool movable() const {
+    [[nodiscard]] BACKLIT_HD bool differentiable() const {
       return crossing.distance > 0 && crossing.distance < 1 &&
              !(this->share == 0 && direction.sign() > 0);
     }
@@ -239,8 +239,8 @@ struct Silhouettes {
     }
   }
 
-  BACKLIT_HD void move(const Pair& pair, Real grad_share,
-                       const Accumulator<Real>& grad_positions) const {
+  BACKLIT_HD void share_backward(const Pair& pair, Real grad_share,
+                                 const Accumulator<Real>& grad_positions) const {
     const auto grad_ends = pair.crossing.share_backward(position_gradient_scale * grad_share);
     const Projection<Real> project(picture.extent, pair.first);
     BACKLIT_UNROLL

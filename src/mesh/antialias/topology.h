@@ -1,9 +1,9 @@
 // What lies across each edge of each triangle.
 //
-// An edge's wings are the distinct third vertices of the triangles that contain it. The first two,
-// in the order of the triangles, face each other; any others face nothing. Three passes over a hash
-// table find them, in linear time for any mesh and with the same result for any order of threads.
-// Half-edge 3 t + k is the edge of triangle t that lies opposite its vertex k.
+// An edge's opposite vertices are the distinct third vertices of the triangles that contain it. The
+// first two, in the order of the triangles, face each other; any others face nothing. Three passes
+// over a hash table find them, in linear time for any mesh and with the same result for any order
+// of threads. Half-edge 3 t + k is the edge of triangle t that lies opposite its vertex k.
 #pragma once
 
 #include "core/atomic.h"
@@ -11,10 +11,10 @@
 
 namespace backlit::mesh {
 
-/// The triangle across an edge, and its wing; -1s if there is none.
+/// The triangle across an edge, and its vertex opposite that edge; -1s if there is none.
 struct alignas(8) Link {
   int32_t triangle;
-  int32_t wing;
+  int32_t opposite;
 
   /// A triangle's links are in the order of the vertices opposite them, so that the way across an
   /// edge can be found without reading the triangle.
@@ -29,15 +29,15 @@ struct TopologyBuilder {
   Triangles triangles;
   uint32_t* table;  ///< Each edge's first half-edge.
   uint32_t slot_mask;
-  uint32_t* seconds;  ///< At an edge's first half-edge, the first one with another wing.
+  uint32_t* seconds;  ///< At an edge's first half-edge, the first one with another opposite vertex.
 
   /// Per half-edge: its slot after the first pass, its edge's first half-edge after the second, and
-  /// after the third, if no links are wanted, the wing across it.
+  /// after the third, if no links are wanted, the vertex across it.
   uint32_t* found;
   Link* links;
 
   struct HalfEdge {
-    int low, high, wing;
+    int low, high, opposite;
   };
 
   static BACKLIT_HD HalfEdge half_edge(const Corners<int>& vertices, int k) {
@@ -74,7 +74,8 @@ struct TopologyBuilder {
   /// One pass over one half-edge.
   template <int kPass>
   BACKLIT_HD void run(uint32_t index) const {
-    const Corners<int> vertices = triangles[static_cast<int>(index / 3)];
+    const auto triangle = static_cast<int>(index / 3);
+    const Corners<int> vertices = triangles[triangle];
     const HalfEdge edge = half_edge(vertices, static_cast<int>(index % 3));
     const auto [a, b, c] = vertices;
     if ((a | b | c) < 0 || a == b || b == c || c == a) {
@@ -84,20 +85,23 @@ struct TopologyBuilder {
       found[index] = insert(index, edge);
     } else if constexpr (kPass == 1) {
       const uint32_t first = found[index] = table[found[index]];
-      if (first != index && half_edge(first).wing != edge.wing) atomic_min(seconds + first, index);
+      if (first == index || half_edge(first).opposite == edge.opposite) return;
+      atomic_min(seconds + first, index);
     } else {
-      const Link link = across(found[index], edge.wing);
-      if (links == nullptr) found[index] = link.wing;
-      else links[Link::place(static_cast<int>(index / 3), edge.wing, edge.low, edge.high)] = link;
+      const Link link = across(found[index], edge.opposite);
+      if (links == nullptr) found[index] = link.opposite;
+      else links[Link::place(triangle, edge.opposite, edge.low, edge.high)] = link;
     }
   }
 
-  [[nodiscard]] BACKLIT_HD Link across(uint32_t first, int wing) const {
+  [[nodiscard]] BACKLIT_HD Link across(uint32_t first, int opposite) const {
     const uint32_t second = seconds[first];
     if (second == kNone) return {-1, -1};
-    const Link one{static_cast<int>(first / 3), half_edge(first).wing};
-    const Link other{static_cast<int>(second / 3), half_edge(second).wing};
-    return wing == one.wing ? Link(other) : wing == other.wing ? Link(one) : Link{-1, -1};
+    const Link one{static_cast<int>(first / 3), half_edge(first).opposite};
+    const Link other{static_cast<int>(second / 3), half_edge(second).opposite};
+    return opposite == one.opposite     ? Link(other)
+           : opposite == other.opposite ? Link(one)
+                                        : Link{-1, -1};
   }
 };
 
@@ -111,7 +115,7 @@ struct TopologyPass {
 
 /// Where a result goes: one of the two, with three entries for each triangle.
 struct Adjacency {
-  int32_t* wings = nullptr;  ///< In the order of the half-edges.
+  int32_t* opposite_vertices = nullptr;  ///< In the order of the half-edges.
   Link* links = nullptr;
 };
 
@@ -123,7 +127,7 @@ void run_topology_passes(Backend& backend, const Triangles& triangles, const Adj
   auto* memory = backend.template scratch<uint32_t>(slots + half_edges);
   backend.fill_bytes(memory, 0xff, (slots + half_edges) * sizeof(uint32_t));
   auto* found = result.links != nullptr ? backend.template scratch<uint32_t>(half_edges)
-                                        : reinterpret_cast<uint32_t*>(result.wings);
+                                        : reinterpret_cast<uint32_t*>(result.opposite_vertices);
   const TopologyBuilder builder{triangles,      memory, static_cast<uint32_t>(slots - 1),
                                 memory + slots, found,  result.links};
   for_each(backend, half_edges, TopologyPass<0>{builder});

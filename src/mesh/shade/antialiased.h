@@ -1,4 +1,4 @@
-// Antialiasing for a shader, with no copy of the image. The few marked pixels are corrected in
+// Antialiasing for a shader, with no copy of the image. The few edge pixels are corrected in
 // place, with the help of a spare image of which only those pixels are ever touched.
 #pragma once
 
@@ -7,15 +7,15 @@
 
 namespace backlit::mesh {
 
-/// Fills the shader's image, and sets aside the colours that `Blend` will need as they were.
+/// Fills the shader's image, and saves the edge pixels' colours for `Blend`.
 template <class Shader>
-struct Paint {
+struct ShadePass {
   static constexpr int kRegisters = 56;
   using Real = typename Shader::Real;
 
   Shader shader;
   Extent extent;
-  const uint32_t* marks;
+  const uint32_t* edge_mask;
   int64_t channels;
   const Real* colors;
   Real* spare;
@@ -24,32 +24,28 @@ struct Paint {
   template <class Lanes>
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
     if (!pixel.inside) return;
-    const bool marked = Marks::count(marks, extent, pixel) > 0;
+    const bool on_edge = EdgeMask::count(edge_mask, extent, pixel) > 0;
     const bool covered = shader(pixel);
     if (coverage != nullptr) coverage[pixel.index] = covered;
-    if (!marked) return;
+    if (!on_edge) return;
     const int64_t first = pixel.index * channels;
     fill_channels(spare + first, channels, [&](int64_t c) { return colors[first + c]; });
   }
 };
 
-/// The adjoint of `Blend`, which leaves the gradient of a marked pixel's colour in the spare image.
+/// The adjoint of `Blend`, which leaves the gradient of an edge pixel's colour in the spare image.
 /// The shader first works out that colour again, in the same place. So a pixel cannot read its
-/// neighbour's, and each hands in its own part of their difference.
+/// neighbour's, and each accumulates its own term of their difference. `channels` is zero if
+/// no gradient arrives for the colours.
 template <class Shader>
-struct Unblend {
-  static constexpr int kRegisters = 72;
+struct ShadeBlendBackward : BlendAdjoint<Boundaries<typename Shader::Real>> {
   using Real = typename Shader::Real;
+  using Base = BlendAdjoint<Boundaries<Real>>;
+  using Base::edges, Base::channels, Base::grad_blended, Base::grad_positions;
 
   Shader shader;
-  Boundaries<Real> edges;
-  int64_t channels;  ///< Zero if no gradient arrives for the colours.
-  const Real* grad_blended;
   const Real* grad_coverage;
   Real* spare;
-  Accumulator<Real> grad_positions;
-
-  void use_private_sums() { grad_positions = grad_positions.for_this_thread(); }
 
   BACKLIT_BODY void operator()(const Pixel& pixel, uint32_t directions) const {
     if (!pixel.inside) return;
@@ -63,17 +59,15 @@ struct Unblend {
       BACKLIT_UNROLL
       for (int d = 0; d < 4; ++d)
         shares[d] = d == pair.direction.index ? sign * pair.share : shares[d];
-      if (!grad_positions || !pair.movable()) return;
+      if (!grad_positions || !pair.differentiable()) return;
 
-      Real grad_share = 0;
-      for (int64_t c = 0; c < channels; ++c) {
-        grad_share += sign * grad_blended[pair.receiver() * channels + c] * spare[own + c];
-      }
+      Real grad_share =
+          this->share_gradient(pair, [&](int64_t c) { return sign * spare[own + c]; });
       if (sign > 0 && grad_coverage != nullptr) {
         grad_share +=
             grad_coverage[pair.receiver()] * edges.picture.coverage_step(pair.first, pair.second);
       }
-      if (grad_share != 0) edges.move(pair, grad_share, grad_positions);
+      if (grad_share != 0) edges.share_backward(pair, grad_share, grad_positions);
     });
 
     fill_channels(spare + own, channels, [&](int64_t c) {
@@ -89,10 +83,10 @@ struct Unblend {
 };
 
 /// Instantiates a back end's schedules for a shader and its adjoint.
-#define BACKLIT_SHADER_PASSES(Backend, Shader, ...)                                         \
-  template void for_each_pixel(Backend&, const Extent&, const Paint<Shader<__VA_ARGS__>>&); \
-  template void for_each_marked(Backend&, const Extent&, const uint32_t*,                   \
-                                const Unblend<Shader<__VA_ARGS__>>&);                       \
+#define BACKLIT_SHADER_PASSES(Backend, Shader, ...)                                             \
+  template void for_each_pixel(Backend&, const Extent&, const ShadePass<Shader<__VA_ARGS__>>&); \
+  template void for_each_edge_pixel(Backend&, const Extent&, const uint32_t*,                   \
+                                    const ShadeBlendBackward<Shader<__VA_ARGS__>>&);            \
   template void for_each_pixel(Backend&, const Extent&, const Shader##Backward<__VA_ARGS__>&)
 
 #define BACKLIT_FOR_EACH_SHADER(Backend)                                  \

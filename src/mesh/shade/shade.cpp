@@ -67,7 +67,7 @@ class Shading {
     return {{mesh_, raster_, extent}, table_};
   }
 
-  [[nodiscard]] const uint32_t* marks() const { return table_.marks; }
+  [[nodiscard]] const uint32_t* edge_mask() const { return table_.edge_mask; }
 
   /// Calls `body` with the shader that fills a pixel of `colors`, with no antialiasing.
   template <class Real, class Body>
@@ -98,28 +98,32 @@ void differentiate(Backend& backend, const Shading& shading, const Real* grad_co
   const Extent extent = shading.extent;
   const int64_t channels = grad_colors != nullptr ? shading.channels : 0;
   Real* const spare = backend.template scratch<Real>(extent.count() * channels);
-  const ArrivingGradient<Real> arriving{extent, shading.marks(), spare, grad_colors};
+  const UnblendedGradient<Real> grad_unblended{extent, shading.edge_mask(), spare, grad_colors};
 
   Summation<Real> summation(backend, 12 * extent.count());
   const auto adjoint = [&](const auto& body) {
     shading.with_shader(spare, [&]<class Shader>(const Shader& shader) {
-      for_each_marked(backend, extent, shading.marks(),
-                      Unblend<Shader>{shader, shading.edges<Real>(), channels, grad_colors,
-                                      grad_coverage, spare, body.grad_positions});
+      for_each_edge_pixel(backend, extent, shading.edge_mask(),
+                          ShadeBlendBackward<Shader>{
+                              {shading.edges<Real>(), channels, grad_colors, body.grad_positions},
+                              shader,
+                              grad_coverage,
+                              spare});
     });
     if (grad_colors != nullptr) for_each_pixel(backend, extent, body);
   };
   if (shading.texture) {
     with_flat_sampler<Real>(*shading.texture, [&]<class Sampler>(const Sampler& sampler) {
       ShadeTextureBackward<Sampler> body{
-          shading.look_up<Real>(), {shading.attributes<Real>()}, sampler, arriving};
+          shading.look_up<Real>(), {shading.attributes<Real>()}, sampler, grad_unblended};
       summation.into_copies(grad_positions, body.grad_positions);
       summation.into_copies(grad_material.attributes, body.uv.grad_attributes);
       shading.texture->sum_gradients(backend, summation, grad_material.texels, grad_material.mips,
                                      body.grad_texels, [&] { adjoint(body); });
     });
   } else {
-    ShadeColorsBackward<Real> body{shading.look_up<Real>(), {shading.attributes<Real>()}, arriving};
+    ShadeColorsBackward<Real> body{
+        shading.look_up<Real>(), {shading.attributes<Real>()}, grad_unblended};
     summation.into_copies(grad_positions, body.grad_positions);
     summation.into_copies(grad_material.attributes, body.colors.grad_attributes);
     summation.run([&] { adjoint(body); });
@@ -143,12 +147,12 @@ void shade(const Context& context, const Mesh& mesh, const Raster& raster, const
       Real* const spare = backend.template scratch<Real>(color.shape.count());
       shading.with_shader(color.as<Real>(), [&]<class Shader>(const Shader& shader) {
         for_each_pixel(backend, extent,
-                       Paint<Shader>{shader, extent, shading.marks(), shading.channels,
-                                     color.as<Real>(), spare, coverage.as<Real>()});
+                       ShadePass<Shader>{shader, extent, shading.edge_mask(), shading.channels,
+                                         color.as<Real>(), spare, coverage.as<Real>()});
       });
-      for_each_marked(backend, extent, shading.marks(),
-                      Blend<Boundaries<Real>>{shading.edges<Real>(), shading.channels, spare,
-                                              color.as<Real>(), coverage.as<Real>()});
+      for_each_edge_pixel(backend, extent, shading.edge_mask(),
+                          Blend<Boundaries<Real>>{shading.edges<Real>(), shading.channels, spare,
+                                                  color.as<Real>(), coverage.as<Real>()});
     });
   });
 }

@@ -2,7 +2,7 @@
 // are those of the separate operators, but live in registers, and the adjoint works them out again.
 #pragma once
 
-#include "mesh/antialias/marks.h"
+#include "mesh/antialias/edge_mask.h"
 #include "mesh/interpolate/interpolate.h"
 #include "mesh/rasterize/rasterize.h"
 #include "mesh/texture/texture.h"
@@ -36,15 +36,15 @@ struct MeshLookup {
 
 /// The gradient of the colours before they were antialiased; see antialiased.h.
 template <class Real>
-struct ArrivingGradient {
+struct UnblendedGradient {
   Extent extent;
-  const uint32_t* marks;
-  const Real* at_marked;
+  const uint32_t* edge_mask;
+  const Real* at_edges;
   const Real* elsewhere;
 
   /// The image that holds it for this pixel.
   [[nodiscard]] BACKLIT_HD const Real* image(const Pixel& pixel) const {
-    return pixel.inside && Marks::count(marks, extent, pixel) > 0 ? at_marked : elsewhere;
+    return pixel.inside && EdgeMask::count(edge_mask, extent, pixel) > 0 ? at_edges : elsewhere;
   }
 };
 
@@ -79,7 +79,7 @@ struct ShadeColorsBackward {
 
   MeshLookup<Real> look_up;
   BufferBackward<Real> colors;
-  ArrivingGradient<Real> arriving;
+  UnblendedGradient<Real> grad_unblended;
   Accumulator<Real> grad_positions;
 
   void use_private_sums() {
@@ -93,7 +93,7 @@ struct ShadeColorsBackward {
     if (!lanes.any(shown.triangle >= 0)) return;
     Weights<Real> grad_weights{};
     BufferBackward<Real> buffer = colors;
-    buffer.grad_values = arriving.image(pixel);
+    buffer.grad_values = grad_unblended.image(pixel);
     buffer.write_backward(pixel, shown, lanes, grad_weights);
     look_up.backward(pixel, shown.triangle, grad_weights, grad_positions, lanes);
   }
@@ -125,7 +125,7 @@ struct ShadeTextureBackward {
   MeshLookup<Real> look_up;
   BufferBackward<Real> uv;
   Sampler sampler;
-  ArrivingGradient<Real> arriving;
+  UnblendedGradient<Real> grad_unblended;
   TexelGradients<Real> grad_texels;
   Accumulator<Real> grad_positions;
 
@@ -138,7 +138,7 @@ struct ShadeTextureBackward {
   template <class Lanes>
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes lanes) const {
     const Shown<Real> shown = look_up(pixel);
-    const Real* const grad_colors = arriving.image(pixel);
+    const Real* const grad_colors = grad_unblended.image(pixel);
     const bool active = shown.triangle >= 0 && sampler.has_gradient(pixel, grad_colors);
     if (!lanes.any(active)) return;
     const TextureQuery<Real> query = query_of(uv.attributes, pixel, shown);

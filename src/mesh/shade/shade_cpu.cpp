@@ -1,4 +1,4 @@
-#include "mesh/antialias/marks_cpu.h"
+#include "mesh/antialias/edge_mask_cpu.h"
 #include "mesh/shade/antialiased.h"
 
 namespace backlit::mesh {

@@ -1,4 +1,4 @@
-#include "mesh/antialias/marks_cuda.cuh"
+#include "mesh/antialias/edge_mask_cuda.cuh"
 #include "mesh/shade/antialiased.h"
 
 namespace backlit::mesh {

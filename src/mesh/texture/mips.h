@@ -25,7 +25,7 @@ BACKLIT_HD Real mean_of_four(Real a, Real b, Real c, Real d) {
 
 /// The arrays of a texture, as single numbers. A line is one row of one plane of a level.
 template <class Reader>
-struct Pyramid {
+struct MipChain {
   using Real = typename Reader::Real;
   using Stored = std::remove_const_t<std::remove_pointer_t<decltype(Reader::data)>>;
 
@@ -56,15 +56,15 @@ struct Pyramid {
 /// Makes one number of the level above `level`, whatever the sizes.
 template <class Reader>
 struct ShrinkLevel {
-  Pyramid<Reader> pyramid;
+  MipChain<Reader> chain;
   int level;
 
   BACKLIT_HD void operator()(int64_t index) const {
     using Real = typename Reader::Real;
-    const MipLevels& levels = pyramid.levels;
-    const auto channel = static_cast<int>(index % pyramid.channels);
-    const auto x = static_cast<int>(index / pyramid.channels % levels.width(level + 1));
-    const int64_t line = index / pyramid.channels / levels.width(level + 1);
+    const MipLevels& levels = chain.levels;
+    const auto channel = static_cast<int>(index % chain.channels);
+    const auto x = static_cast<int>(index / chain.channels % levels.width(level + 1));
+    const int64_t line = index / chain.channels / levels.width(level + 1);
     const auto y = static_cast<int>(line % levels.height(level + 1));
     const int64_t first_line = line / levels.height(level + 1) * levels.height(level);
 
@@ -73,18 +73,17 @@ struct ShrinkLevel {
       for (int j = 2 * x; j < min(2 * x + 3, levels.width(level)); ++j) {
         const Real share = coverage<Real>(i, levels.height(level), y, levels.height(level + 1)) *
                            coverage<Real>(j, levels.width(level), x, levels.width(level + 1));
-        const int64_t at =
-            pyramid.line_start(level, first_line + i) + int64_t{j} * pyramid.channels;
-        if (share > 0) mean += share * pyramid.reader(level)[at + channel];
+        const int64_t at = chain.line_start(level, first_line + i) + int64_t{j} * chain.channels;
+        if (share > 0) mean += share * chain.reader(level)[at + channel];
       }
     }
-    pyramid.store(pyramid.line_start(level + 1, 0) + index, mean);
+    chain.store(chain.line_start(level + 1, 0) + index, mean);
   }
 };
 
 /// The gradients of all levels, as single numbers.
 template <class Real>
-struct GradientPyramid {
+struct MipChainGradient {
   MipLevels levels;
   int channels;
   Real* base;
@@ -99,14 +98,14 @@ struct GradientPyramid {
 /// The adjoint of `ShrinkLevel`: adds to one number of `level` from the level above.
 template <class Real>
 struct ShrinkLevelBackward {
-  GradientPyramid<Real> pyramid;
+  MipChainGradient<Real> chain;
   int level;
 
   BACKLIT_HD void operator()(int64_t index) const {
-    const MipLevels& levels = pyramid.levels;
-    const auto channel = static_cast<int>(index % pyramid.channels);
-    const auto j = static_cast<int>(index / pyramid.channels % levels.width(level));
-    const int64_t line = index / pyramid.channels / levels.width(level);
+    const MipLevels& levels = chain.levels;
+    const auto channel = static_cast<int>(index % chain.channels);
+    const auto j = static_cast<int>(index / chain.channels % levels.width(level));
+    const int64_t line = index / chain.channels / levels.width(level);
     const auto i = static_cast<int>(line % levels.height(level));
     const int64_t first_line = line / levels.height(level) * levels.height(level + 1);
 
@@ -115,11 +114,11 @@ struct ShrinkLevelBackward {
       for (int x = max(j - 1, 0) / 2; x <= min(j / 2, levels.width(level + 1) - 1); ++x) {
         const Real share = coverage<Real>(i, levels.height(level), y, levels.height(level + 1)) *
                            coverage<Real>(j, levels.width(level), x, levels.width(level + 1));
-        const Real* above = pyramid.line(level + 1, first_line + y) + int64_t{x} * pyramid.channels;
+        const Real* above = chain.line(level + 1, first_line + y) + int64_t{x} * chain.channels;
         if (share > 0) sum += share * above[channel];
       }
     }
-    pyramid.line(level, 0)[index] += sum;
+    chain.line(level, 0)[index] += sum;
   }
 };
 
@@ -127,15 +126,15 @@ struct ShrinkLevelBackward {
 
 /// Builds the levels above `from`, up to `to`.
 template <class Reader>
-void halve_levels(Cpu& cpu, const Pyramid<Reader>& pyramid, int from, int to);
+void halve_levels(Cpu& cpu, const MipChain<Reader>& chain, int from, int to);
 template <class Reader>
-void halve_levels(Cuda& cuda, const Pyramid<Reader>& pyramid, int from, int to);
+void halve_levels(Cuda& cuda, const MipChain<Reader>& chain, int from, int to);
 
 /// Adds the gradients of those levels to that of level `from`, and may overwrite them.
 template <class Real>
-void halve_levels_backward(Cpu& cpu, const GradientPyramid<Real>& pyramid, int from, int to);
+void halve_levels_backward(Cpu& cpu, const MipChainGradient<Real>& chain, int from, int to);
 template <class Real>
-void halve_levels_backward(Cuda& cuda, const GradientPyramid<Real>& pyramid, int from, int to);
+void halve_levels_backward(Cuda& cuda, const MipChainGradient<Real>& chain, int from, int to);
 
 template <class Pass>
 void run_level_pass(Cpu& cpu, int64_t count, const Pass& pass);
@@ -143,28 +142,28 @@ template <class Pass>
 void run_level_pass(Cuda& cuda, int64_t count, const Pass& pass);
 
 template <class Backend, class Reader>
-void build_levels(Backend& backend, const Pyramid<Reader>& pyramid) {
-  const MipLevels& levels = pyramid.levels;
+void build_levels(Backend& backend, const MipChain<Reader>& chain) {
+  const MipLevels& levels = chain.levels;
   for (int from = 0, to = 0; from < levels.last; from = to) {
     while (to < levels.last && levels.halves_evenly(to)) ++to;
-    if (to > from) halve_levels(backend, pyramid, from, to);
+    if (to > from) halve_levels(backend, chain, from, to);
     else
-      run_level_pass(backend, levels.count(++to) * pyramid.channels,
-                     ShrinkLevel<Reader>{pyramid, from});
+      run_level_pass(backend, levels.count(++to) * chain.channels,
+                     ShrinkLevel<Reader>{chain, from});
   }
 }
 
 template <class Backend, class Real>
-void build_levels_backward(Backend& backend, const GradientPyramid<Real>& pyramid) {
-  const MipLevels& levels = pyramid.levels;
+void build_levels_backward(Backend& backend, const MipChainGradient<Real>& chain) {
+  const MipLevels& levels = chain.levels;
   for (int to = levels.last, from = to; to > 0; to = from) {
     while (from > 0 && levels.halves_evenly(from - 1)) --from;
     if (from < to) {
-      halve_levels_backward(backend, pyramid, from, to);
+      halve_levels_backward(backend, chain, from, to);
     } else {
       --from;
-      run_level_pass(backend, levels.count(from) * pyramid.channels,
-                     ShrinkLevelBackward<Real>{pyramid, from});
+      run_level_pass(backend, levels.count(from) * chain.channels,
+                     ShrinkLevelBackward<Real>{chain, from});
     }
   }
 }

@@ -24,30 +24,30 @@ void for_each_number(Cpu& cpu, const MipLevels& levels, int level, int channels,
 }  // namespace
 
 template <class Reader>
-void halve_levels(Cpu& cpu, const Pyramid<Reader>& pyramid, int from, int to) {
-  const int channels = pyramid.channels;
+void halve_levels(Cpu& cpu, const MipChain<Reader>& chain, int from, int to) {
+  const int channels = chain.channels;
   for (int level = from; level < to; ++level) {
-    for_each_number(cpu, pyramid.levels, level + 1, channels, [&](int64_t line) {
-      const Reader below = pyramid.reader(level);
-      const int64_t upper = pyramid.line_start(level, 2 * line);
-      const int64_t lower = pyramid.line_start(level, 2 * line + 1);
-      const int64_t start = pyramid.line_start(level + 1, line);
-      return [=, &pyramid](int64_t i, int64_t fine) {
-        pyramid.store(start + i, mean_of_four(below[upper + fine], below[upper + fine + channels],
-                                              below[lower + fine], below[lower + fine + channels]));
+    for_each_number(cpu, chain.levels, level + 1, channels, [&](int64_t line) {
+      const Reader below = chain.reader(level);
+      const int64_t upper = chain.line_start(level, 2 * line);
+      const int64_t lower = chain.line_start(level, 2 * line + 1);
+      const int64_t start = chain.line_start(level + 1, line);
+      return [=, &chain](int64_t i, int64_t fine) {
+        chain.store(start + i, mean_of_four(below[upper + fine], below[upper + fine + channels],
+                                            below[lower + fine], below[lower + fine + channels]));
       };
     });
   }
 }
 
 template <class Real>
-void halve_levels_backward(Cpu& cpu, const GradientPyramid<Real>& pyramid, int from, int to) {
-  const int channels = pyramid.channels;
+void halve_levels_backward(Cpu& cpu, const MipChainGradient<Real>& chain, int from, int to) {
+  const int channels = chain.channels;
   for (int level = to - 1; level >= from; --level) {
-    for_each_number(cpu, pyramid.levels, level + 1, channels, [&](int64_t line) {
-      Real* upper = pyramid.line(level, 2 * line);
-      Real* lower = pyramid.line(level, 2 * line + 1);
-      const Real* above = pyramid.line(level + 1, line);
+    for_each_number(cpu, chain.levels, level + 1, channels, [&](int64_t line) {
+      Real* upper = chain.line(level, 2 * line);
+      Real* lower = chain.line(level, 2 * line + 1);
+      const Real* above = chain.line(level + 1, line);
       return [=](int64_t i, int64_t fine) {
         const Real share = above[i] / 4;
         upper[fine] += share;
@@ -64,11 +64,11 @@ void run_level_pass(Cpu& cpu, int64_t count, const Pass& pass) {
   for_each(cpu, count, pass);
 }
 
-template void halve_levels(Cpu&, const Pyramid<FullReader<float>>&, int, int);
-template void halve_levels(Cpu&, const Pyramid<FullReader<double>>&, int, int);
-template void halve_levels(Cpu&, const Pyramid<HalfReader>&, int, int);
-template void halve_levels_backward(Cpu&, const GradientPyramid<float>&, int, int);
-template void halve_levels_backward(Cpu&, const GradientPyramid<double>&, int, int);
+template void halve_levels(Cpu&, const MipChain<FullReader<float>>&, int, int);
+template void halve_levels(Cpu&, const MipChain<FullReader<double>>&, int, int);
+template void halve_levels(Cpu&, const MipChain<HalfReader>&, int, int);
+template void halve_levels_backward(Cpu&, const MipChainGradient<float>&, int, int);
+template void halve_levels_backward(Cpu&, const MipChainGradient<double>&, int, int);
 template void run_level_pass(Cpu&, int64_t, const ShrinkLevel<FullReader<float>>&);
 template void run_level_pass(Cpu&, int64_t, const ShrinkLevel<FullReader<double>>&);
 template void run_level_pass(Cpu&, int64_t, const ShrinkLevel<HalfReader>&);

@@ -14,27 +14,27 @@ constexpr int kTile = 1 << (kLevelsPerLaunch - 1);  ///< In texels of the first 
 /// tall image. A warp takes a line and its lanes single numbers, which coalesces for any N.
 template <class Reader, int N>
 __global__ void __launch_bounds__(kThreads)
-    halve_tiles(const Pyramid<Reader> pyramid, const TileGrid grid, int from, int to) {
+    halve_tiles(const MipChain<Reader> chain, const TileGrid grid, int from, int to) {
   using Real = typename Reader::Real;
   constexpr int kWarps = kThreads / warp::kSize;
   __shared__ Real tiles[2][kTile][kTile * N];
   const Vec3<int> tile = grid.tile();
-  const int channels = pyramid.channels;
+  const int channels = chain.channels;
   const int first_y = static_cast<int>(threadIdx.x) / warp::kSize;
-  int columns = min(kTile, pyramid.levels.width(from + 1) - tile.x * kTile);
-  auto lines = static_cast<int>(min<int64_t>(
-      kTile, pyramid.levels.planes * pyramid.levels.height(from + 1) - tile.y * kTile));
+  int columns = min(kTile, chain.levels.width(from + 1) - tile.x * kTile);
+  auto lines = static_cast<int>(
+      min<int64_t>(kTile, chain.levels.planes * chain.levels.height(from + 1) - tile.y * kTile));
   const auto corner = [&](int level, int side) {
-    return pyramid.line_start(level, int64_t{tile.y} * side) +
+    return chain.line_start(level, int64_t{tile.y} * side) +
            (tile.x * side * channels + tile.z * N);
   };
 
   // The first level comes from memory, with all of a thread's loads in flight together.
-  const int pitch = pyramid.levels.width(from) * channels;
+  const int pitch = chain.levels.width(from) * channels;
   BACKLIT_UNROLL
   for (int row = 0; row < kTile / kWarps; ++row) {
     const int y = min(first_y + row * kWarps, lines - 1);
-    Reader source = pyramid.reader(from);
+    Reader source = chain.reader(from);
     source.data += corner(from, 2 * kTile) + int64_t{2 * y} * pitch;
     BACKLIT_UNROLL
     for (int part = 0; part < N; ++part) {
@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(kThreads)
           mean = mean_of_four(below[2 * y][at], below[2 * y][at + N], below[2 * y + 1][at],
                               below[2 * y + 1][at + N]);
         }
-        pyramid.store(line + (i / N * channels + i % N), mean);
+        chain.store(line + (i / N * channels + i % N), mean);
       }
     }
     __syncthreads();
@@ -123,27 +123,27 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 template <class Reader>
-void halve_levels(Cuda& cuda, const Pyramid<Reader>& pyramid, int from, int to) {
-  with_group_width<typename Reader::Real>(pyramid.channels, [&]<int N>() {
-    const MipLevels& levels = pyramid.levels;
+void halve_levels(Cuda& cuda, const MipChain<Reader>& chain, int from, int to) {
+  with_group_width<typename Reader::Real>(chain.channels, [&]<int N>() {
+    const MipLevels& levels = chain.levels;
     for (int level = from; level < to; level += kLevelsPerLaunch) {
       const auto lines = static_cast<int>(levels.planes * levels.height(level + 1));
-      const TileGrid grid({pyramid.channels / N, lines, levels.width(level + 1)}, kTile, kTile);
-      launch(cuda, halve_tiles<Reader, N>, {grid.blocks, kThreads}, pyramid, grid, level, to);
+      const TileGrid grid({chain.channels / N, lines, levels.width(level + 1)}, kTile, kTile);
+      launch(cuda, halve_tiles<Reader, N>, {grid.blocks, kThreads}, chain, grid, level, to);
     }
   });
 }
 
 template <class Real>
-void halve_levels_backward(Cuda& cuda, const GradientPyramid<Real>& pyramid, int from, int to) {
+void halve_levels_backward(Cuda& cuda, const MipChainGradient<Real>& chain, int from, int to) {
   FoldedLevels<Real> levels{
-      .pitch = pyramid.levels.width(from) * pyramid.channels,
-      .lines = static_cast<int>(pyramid.levels.planes * pyramid.levels.height(from)),
+      .pitch = chain.levels.width(from) * chain.channels,
+      .lines = static_cast<int>(chain.levels.planes * chain.levels.height(from)),
       .last = to - from,
-      .channels = pyramid.channels};
-  for (int level = from; level <= to; ++level) levels.starts[level - from] = pyramid.line(level, 0);
+      .channels = chain.channels};
+  for (int level = from; level <= to; ++level) levels.starts[level - from] = chain.line(level, 0);
   const TileGrid grid({1, levels.lines, levels.pitch}, kThreads, kStrip);
-  launch(cuda, fold_strips<Real>, {grid.blocks, kThreads}, levels, grid, Divisor(pyramid.channels));
+  launch(cuda, fold_strips<Real>, {grid.blocks, kThreads}, levels, grid, Divisor(chain.channels));
 }
 
 template <class Pass>
@@ -151,11 +151,11 @@ void run_level_pass(Cuda& cuda, int64_t count, const Pass& pass) {
   for_each(cuda, count, pass);
 }
 
-template void halve_levels(Cuda&, const Pyramid<FullReader<float>>&, int, int);
-template void halve_levels(Cuda&, const Pyramid<FullReader<double>>&, int, int);
-template void halve_levels(Cuda&, const Pyramid<HalfReader>&, int, int);
-template void halve_levels_backward(Cuda&, const GradientPyramid<float>&, int, int);
-template void halve_levels_backward(Cuda&, const GradientPyramid<double>&, int, int);
+template void halve_levels(Cuda&, const MipChain<FullReader<float>>&, int, int);
+template void halve_levels(Cuda&, const MipChain<FullReader<double>>&, int, int);
+template void halve_levels(Cuda&, const MipChain<HalfReader>&, int, int);
+template void halve_levels_backward(Cuda&, const MipChainGradient<float>&, int, int);
+template void halve_levels_backward(Cuda&, const MipChainGradient<double>&, int, int);
 template void run_level_pass(Cuda&, int64_t, const ShrinkLevel<FullReader<float>>&);
 template void run_level_pass(Cuda&, int64_t, const ShrinkLevel<FullReader<double>>&);
 template void run_level_pass(Cuda&, int64_t, const ShrinkLevel<HalfReader>&);

@@ -104,9 +104,9 @@ void build_mips(const Context& context, const Array& texels, const MutableArray&
   expect_writes(context, {mips});
 
   with_reader(texels, [&]<class Reader>(const Reader& reader) {
-    const Pyramid<Reader> pyramid{levels, static_cast<int>(check["C"]), reader,
-                                  mips.as<typename Pyramid<Reader>::Stored>()};
-    on_backend(context, [&](auto& backend) { build_levels(backend, pyramid); });
+    const MipChain<Reader> chain{levels, static_cast<int>(check["C"]), reader,
+                                 mips.as<typename MipChain<Reader>::Stored>()};
+    on_backend(context, [&](auto& backend) { build_levels(backend, chain); });
   });
 }
 

@@ -47,7 +47,7 @@ struct Texture {
     summation.run(adjoint, [&] {
       if (!folds) return;
       build_levels_backward(
-          backend, GradientPyramid<Real>{levels, channels, sums.base.sums, sums.mips.sums});
+          backend, MipChainGradient<Real>{levels, channels, sums.base.sums, sums.mips.sums});
     });
   }
 

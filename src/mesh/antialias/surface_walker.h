@@ -1,4 +1,5 @@
-// Follows a surface from triangle to triangle, along the line from one pixel's centre to the next.
+// Walks over a surface from triangle to triangle, along the line from one pixel's centre to the
+// next.
 #pragma once
 
 #include "mesh/antialias/frame.h"
@@ -6,19 +7,20 @@
 
 namespace backlit::mesh {
 
-enum class TrailStop : uint8_t {
+enum class WalkResult : uint8_t {
   Arrived,
   Ended,  ///< The surface has an open edge, or folds back.
-  Met,    ///< The trail has come to the triangle that it was to look out for.
+  Met,    ///< The walk has reached its target triangle.
 };
 
 /// A place on the surface: the piece of the line that lies in one triangle, and a heading.
 template <class Real>
-class Trail {
+class SurfaceWalker {
  public:
   using Frame = PairFrame<Real>;
 
-  BACKLIT_HD Trail(const Frame& frame, const Link* topology) : frame_(frame), topology_(topology) {}
+  BACKLIT_HD SurfaceWalker(const Frame& frame, const Link* topology)
+      : frame_(frame), topology_(topology) {}
 
   /// Starts in the triangle that one of the two pixels shows. False if there is none.
   BACKLIT_HD bool start(int triangle) {
@@ -52,14 +54,14 @@ class Trail {
   BACKLIT_HD bool advance() { return step(ahead(), false); }
 
   /// Goes either way, as far as the triangle that lies at `r`.
-  BACKLIT_HD TrailStop seek(Real r, int look_out_for) {
+  BACKLIT_HD WalkResult seek(Real r, int target) {
     if (heading_ * (r - entry_) < 0) face(-heading_);
     while (heading_ * (r - exit_) > 0) {
       const Link link = ahead();
-      if (link.triangle == look_out_for && look_out_for >= 0) return TrailStop::Met;
-      if (!step(link, false)) return TrailStop::Ended;
+      if (link.triangle == target && target >= 0) return WalkResult::Met;
+      if (!step(link, false)) return WalkResult::Ended;
     }
-    return TrailStop::Arrived;
+    return WalkResult::Arrived;
   }
 
   /// A rough surface folds many times within a pixel. This goes on from the first fold while the
@@ -109,10 +111,10 @@ class Trail {
   BACKLIT_HD bool step(Link link, bool round_folds) {
     const Geometry<Real>& geometry = frame_.geometry();
     const bool exists = in_range(link.triangle, geometry.triangles.count) &&
-                        in_range(link.wing, geometry.vertices.count);
+                        in_range(link.opposite, geometry.vertices.count);
     if (!exists || link.triangle == origin_ || ++steps_ > kMaxSteps) return false;
 
-    const Corner corner{link.wing, frame_.point(link.wing)};
+    const Corner corner{link.opposite, frame_.point(link.opposite)};
     const Real distance = distance_via(corner);
     const bool folds = !(heading_ * (distance - exit_) >= 0);
     if ((folds && !round_folds) || !is_finite(corner.point)) return false;
@@ -153,7 +155,7 @@ class Trail {
   const Link* topology_;
 
   int triangle_ = -1;
-  int origin_ = -1;  ///< Where the trail last started or turned.
+  int origin_ = -1;  ///< Where the walk last started or turned.
   Corner below_{};   ///< With `above_`, the ends of the edge ahead.
   Corner above_{};
   Corner third_{};

@@ -1,5 +1,6 @@
-// Marks on the pairs of neighbouring pixels that an edge runs between: four bits per pixel, one for
-// each neighbour. Edges are lines, so few pixels have any, and later passes visit only those.
+// A bit mask of the pairs of neighbouring pixels that an edge runs between: four bits per pixel,
+// one for each neighbour. Edges are lines, so few pixels have a bit set. These are the edge pixels,
+// and later passes visit only them.
 #pragma once
 
 #include "mesh/pixels.h"
@@ -44,12 +45,12 @@ struct Direction {
   }
 };
 
-/// A body that is called once for each marked direction of a pixel.
+/// A body that is called once for each bit that a pixel has set.
 template <class Body>
 concept TakesPairs = Body::kTakesPairs;
 
-/// The layout of the marks.
-struct Marks {
+/// The layout of the mask.
+struct EdgeMask {
   static constexpr int kPixelsPerWord = 8;
 
   static BACKLIT_HD int words_per_row(const Extent& extent) {
@@ -77,12 +78,12 @@ struct Marks {
     set(words, extent, direction.from(pixel, extent), direction.reversed());
   }
 
-  /// How many of its neighbours a pixel is marked for.
+  /// How many edges run between a pixel and its neighbours.
   static BACKLIT_HD int count(const uint32_t* words, const Extent& extent, const Pixel& pixel) {
     return count_bits(directions(words[word_of(extent, pixel)], pixel.x % kPixelsPerWord));
   }
 
-  /// A bit for each direction in which a word's pixel is marked.
+  /// A bit for each direction in which a word's pixel has an edge.
   static BACKLIT_HD uint32_t directions(uint32_t word, int place) {
     return word >> (4 * place) & 15;
   }
@@ -111,10 +112,12 @@ struct Marks {
   }
 };
 
-/// Calls `body(pixel, directions)` for each marked pixel. A body has `kRegisters`, as in pixels.h.
+/// Calls `body(pixel, directions)` for each edge pixel. A body has `kRegisters`, as in pixels.h.
 template <class Body>
-void for_each_marked(Cpu& cpu, const Extent& extent, const uint32_t* marks, const Body& body);
+void for_each_edge_pixel(Cpu& cpu, const Extent& extent, const uint32_t* edge_mask,
+                         const Body& body);
 template <class Body>
-void for_each_marked(Cuda& cuda, const Extent& extent, const uint32_t* marks, const Body& body);
+void for_each_edge_pixel(Cuda& cuda, const Extent& extent, const uint32_t* edge_mask,
+                         const Body& body);
 
 }  // namespace backlit::mesh
