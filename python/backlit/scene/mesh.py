@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import accumulate
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
@@ -14,6 +14,8 @@ from torch.nn.functional import pad
 from backlit.scene._record import Record
 from backlit.scene.lighting import Light, studio_light
 from backlit.scene.protocol import Scene
+
+AlphaMode = Literal["blend", "mask", "opaque"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,16 +30,33 @@ class Material(Record):
         boundary: how the texture continues beyond [0, 1].
         mipmaps: whether distant views read prefiltered levels. An atlas whose charts touch turns
             this off, as the levels would mix them.
+        emission: [3], light that the surface gives off, added after lighting.
+        emission_texture: [H, W, 3], a factor on `emission`, or the emission itself without it.
+        unlit: whether the surface keeps its colour under any light.
+        alpha_mode: as in glTF. "blend" takes opacity as it is, "mask" rounds it to 0 below
+            `alpha_cutoff` and to 1 otherwise, and "opaque" ignores it.
+        srgb: whether the colours are known to be sRGB. They are then interpolated between vertices,
+            multiplied and added as linear values, as glTF specifies; the result is sRGB again.
     """
 
     color: Tensor | None = None
     texture: Tensor | None = None
     boundary: Literal["wrap", "clamp"] = "wrap"
     mipmaps: bool = True
+    emission: Tensor | None = None
+    emission_texture: Tensor | None = None
+    unlit: bool = False
+    alpha_mode: AlphaMode = "blend"
+    alpha_cutoff: float = 0.5
+    srgb: bool = False
 
     def __post_init__(self) -> None:
         self._expect("color", (3, 4))
         self._expect("texture", "H", "W", (3, 4))
+        self._expect("emission", 3)
+        self._expect("emission_texture", "H", "W", 3)
+        if self.alpha_mode not in get_args(AlphaMode):
+            self._refuse("alpha_mode", f"one of {get_args(AlphaMode)}", repr(self.alpha_mode))
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +106,7 @@ class Mesh(Scene):
 
     @property
     def is_textured(self) -> bool:
-        return any(material.texture is not None for material in self.materials)
+        return any(m.texture is not None or m.emission_texture is not None for m in self.materials)
 
     @property
     def is_transparent(self) -> bool:

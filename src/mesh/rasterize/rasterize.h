@@ -152,11 +152,11 @@ struct RasterizeBackward {
   template <class Lanes>
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes lanes) const {
     const int triangle = pixel.inside ? triangle_ids[pixel.index] : -1;
-    const Surface<Real> grad = triangle >= 0 ? grad_unblended(pixel.index) : Surface<Real>{};
+    const Surface<Real> grad = triangle >= 0 ? incoming(pixel.index) : Surface<Real>{};
     move_corners(geometry, grid, pixel, triangle, grad, damped, grad_positions, lanes);
   }
 
-  [[nodiscard]] BACKLIT_HD Surface<Real> grad_unblended(int64_t i) const {
+  [[nodiscard]] BACKLIT_HD Surface<Real> incoming(int64_t i) const {
     Surface<Real> grad{};
     if (grad_raster.packed != nullptr) grad.barycentrics = load_row<2>(grad_raster.packed, 2 * i);
     if (grad_raster.barycentrics != nullptr) {
