@@ -61,7 +61,7 @@ void visit(const RasterizeBackward<Real>& body, Run run) {
     for (int i = 0; i < run.count; ++i) {
       const Corners<int> vertices = geometry.triangles[triangles[i]];
       if (!geometry.vertices.has(vertices)) continue;
-      const Surface<Real> grad = body.grad_unblended(run[i].index);
+      const Surface<Real> grad = body.incoming(run[i].index);
       places.set(count, i);
       corners.set(count, geometry.corners(run.first.image, vertices));
       grads.set(count, grad);

@@ -153,7 +153,7 @@ struct Sampler {
            weights.w * values.w;
   }
 
-  /// The product of the grad_unblended gradient with one level's slopes in s and t, and with its
+  /// The product of the incoming gradient with one level's slopes in s and t, and with its
   /// value.
   template <class Location>
   [[nodiscard]] BACKLIT_HD Vec3<Real> filter_backward(const Location& location, const Pixel& pixel,
