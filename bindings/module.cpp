@@ -52,7 +52,7 @@ NB_MODULE(_core, module) {  // NOLINT: nanobind's macro
   module.attr("CUDA_VERSION") = info.cuda_version;
   module.attr("CUDA_ARCHITECTURES") = info.cuda_architectures;
 
-  module.def("why_no_cuda", &why_no_cuda);
+  module.def("why_no_cuda", &why_no_cuda, nb::arg("device_index") = 0);
   module.def("xla_handlers", &capsules_of_xla_handlers);
   module.def("check", &check);
 

@@ -14,7 +14,7 @@ struct BuildInfo {
 
 BuildInfo build_info();
 
-/// Why CUDA cannot be used here and what to do about it; empty if it can be.
-std::string why_no_cuda();
+/// Why that CUDA device cannot be used and what to do about it; empty if it can be.
+std::string why_no_cuda(int device_index = 0);
 
 }  // namespace backlit

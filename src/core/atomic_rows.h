@@ -3,16 +3,20 @@
 
 #include "core/atomic.h"
 
+// From sm_90 and CUDA 12.1 on, one atomic instruction updates an aligned pair or quadruple of
+// floats.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && \
+    __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
+#define BACKLIT_VECTOR_ATOMICS true
+#else
+#define BACKLIT_VECTOR_ATOMICS false
+#endif
+
 namespace backlit {
 
-/// From sm_90 on, one atomic instruction updates an aligned pair or quadruple of floats.
 template <class T, int N>
 inline constexpr bool kHasRowAtomics =
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-    std::is_same_v<T, float> && (N % 2 == 0 || N == 3);
-#else
-    false;
-#endif
+    BACKLIT_VECTOR_ATOMICS && std::is_same_v<T, float> && (N % 2 == 0 || N == 3);
 
 /// Calls `update(address, numbers...)` on the widest parts of a row that one atomic can take.
 template <class T, int N, class Update>
@@ -42,7 +46,7 @@ struct AtomicSum {
     atomic_add(address, x);
   }
 
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+#if BACKLIT_VECTOR_ATOMICS
   BACKLIT_DEVICE void operator()(float* address, float x, float y) const {
     atomicAdd(reinterpret_cast<float2*>(address), make_float2(x, y));
   }
@@ -61,7 +65,7 @@ struct AtomicGreatestPower {
     if (x != 0) atomic_max(reinterpret_cast<BitsOf<T>*>(address), bit_cast<BitsOf<T>>(x));
   }
 
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+#if BACKLIT_VECTOR_ATOMICS
   BACKLIT_DEVICE void operator()(float* address, float x, float y) const {
     asm volatile(
         "red.global.max.noftz.v2.bf16x2 [%0], {%1, %2};" ::"l"(__cvta_generic_to_global(address)),

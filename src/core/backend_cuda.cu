@@ -1,24 +1,40 @@
 #include <string>
 
+#include "core/cuda/architectures.h"
 #include "core/cuda/launch.cuh"
 
 namespace backlit {
+namespace {
+
+/// Asks for attributes alone: loading a kernel to try it would create a context on the device.
+std::string why_no_kernels(int device) {
+  int major = 0;
+  int minor = 0;
+  check_cuda(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device));
+  check_cuda(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device));
+  return why_not_on(build_info().cuda_architectures, 10 * major + minor);
+}
+
+}  // namespace
 
 void check_cuda(cudaError_t status) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Clear it, or the next call would be blamed.
   std::string message = std::string("CUDA: ") + cudaGetErrorString(status);
-  if (status == cudaErrorNoKernelImageForDevice) {
-    message += ". backlit was built for the architectures " + build_info().cuda_architectures +
-               "; reinstall it with CUDAARCHS=native";
+  if (int device = 0;
+      status == cudaErrorNoKernelImageForDevice && cudaGetDevice(&device) == cudaSuccess) {
+    message += "; " + why_no_kernels(device);
   }
   throw Error(message);
 }
 
-std::string why_no_cuda() {
+std::string why_no_cuda(int device_index) {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
-  if (status == cudaSuccess && count > 0) return {};
+  if (status == cudaSuccess && count > 0) {
+    if (0 <= device_index && device_index < count) return why_no_kernels(device_index);
+    return "there are only " + std::to_string(count) + " CUDA devices";
+  }
   cudaGetLastError();
   if (status == cudaErrorInsufficientDriver) {
     return "there is no NVIDIA driver, or it is too old for CUDA " + build_info().cuda_version +

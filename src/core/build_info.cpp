@@ -12,7 +12,7 @@ BuildInfo build_info() {
 }
 
 #if !BACKLIT_WITH_CUDA
-std::string why_no_cuda() {
+std::string why_no_cuda(int /*device_index*/) {
   return "backlit was built without CUDA; put the CUDA toolkit's nvcc on PATH and reinstall it "
          "with "
          "`pip install --force-reinstall --no-deps --no-cache-dir -C cmake.define.BACKLIT_CUDA=ON`";

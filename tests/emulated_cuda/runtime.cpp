@@ -42,7 +42,20 @@ cudaError_t cudaGetDevice(int* device) {
 cudaError_t cudaSetDevice(int /*device*/) { return cudaSuccess; }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
-  *value = attribute == cudaDevAttrMultiProcessorCount ? 2 : emulated_cuda::kMaxSharedBytes;
+  switch (attribute) {
+    case cudaDevAttrComputeCapabilityMajor:
+      *value = 7;
+      break;
+    case cudaDevAttrComputeCapabilityMinor:
+      *value = 5;
+      break;
+    case cudaDevAttrMaxSharedMemoryPerBlockOptin:
+      *value = emulated_cuda::kMaxSharedBytes;
+      break;
+    case cudaDevAttrMultiProcessorCount:
+      *value = 2;
+      break;
+  }
   return cudaSuccess;
 }
 

@@ -17,19 +17,16 @@ def framing_distance(radius: float, width: int, height: int, fov: float = 40) ->
 
 def default_device(device: torch.device | str | None = None) -> torch.device:
     """The device asked for if it can be used; by default CUDA if it can, and else the CPU."""
-    obstacle = why_no_cuda()
-    name = str(device or ("cpu" if obstacle else "cuda"))
+    name = str(device or ("cpu" if why_no_cuda() else "cuda"))
     if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
         raise ArgumentError(f"`device` must be cpu, cuda or cuda:N, but is {name!r}")
-    if name != "cpu" and obstacle:
-        raise ArgumentError(f"`device` is {name}, but {obstacle}")
     chosen = torch.device(name)
-    if name != "cpu" and (chosen.index or 0) >= (count := torch.cuda.device_count()):
-        raise ArgumentError(f"`device` is {name}, but there are only {count} CUDA devices")
+    if name != "cpu" and (obstacle := why_no_cuda(chosen.index or 0)):
+        raise ArgumentError(f"`device` is {name}, but {obstacle}")
     return chosen
 
 
-def why_no_cuda() -> str:
-    """What keeps backlit or PyTorch from using CUDA, and what to do; empty if nothing does."""
+def why_no_cuda(device_index: int = 0) -> str:
+    """What keeps backlit or PyTorch from using that GPU, and what to do; empty if nothing does."""
     advice = f"PyTorch {torch.__version__} cannot use CUDA; install a build that suits the driver"
-    return _core.why_no_cuda() or ("" if torch.cuda.is_available() else advice)
+    return _core.why_no_cuda(device_index) or ("" if torch.cuda.is_available() else advice)
