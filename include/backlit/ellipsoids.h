@@ -101,7 +101,7 @@ void render_ellipsoids_backward(const Context& context, const Ellipsoids& scene,
                                 const EllipsoidOptions& options, const EllipsoidBackward& backward);
 
 struct ShadingOptions {
-  int degree = 3;        ///< Coefficients of higher degrees are left out.
+  int degree = 3;        ///< At most 4. Coefficients of higher degrees are left out.
   bool softplus = true;  ///< Keeps colours positive, as ln(1 + exp(10 c)) / 10.
 };
 

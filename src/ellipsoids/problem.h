@@ -12,6 +12,22 @@
 
 namespace backlit::ellipsoids {
 
+/// The highest degree of the harmonics.
+inline constexpr int kDegree = 3;
+
+// These two are out of line, so that a ray gets the same bits on entering and on leaving.
+
+template <class Real>
+BACKLIT_HD_COLD Vec3<Real> color_towards(sh::Coefficients<Real> features, Vec3<Real> direction) {
+  return sh::color<kDegree>(features, direction);
+}
+
+template <class Real>
+BACKLIT_HD_COLD Vec3<Real> color_towards_backward(sh::Coefficients<Real> features,
+                                                  Vec3<Real> direction, Vec3<Real> grad_color) {
+  return sh::color_backward<kDegree>(features, direction, grad_color);
+}
+
 /// A row's number and one more bit must fit in 32.
 inline constexpr int64_t kMaxRows = int64_t{1} << 30;
 
@@ -42,7 +58,7 @@ struct Scene : EllipsoidArrays<const Real*> {
     const Real density = this->densities[primitive];
     bool valid = density >= 0 && is_finite(density);
     material = {{Real(0.5), Real(0.5), Real(0.5)}, min(density, kDensest)};
-    features_of(row).for_each([&](int k, const Vec3<Real>& value) {
+    features_of(row).template for_each<kDegree>([&](int k, const Vec3<Real>& value) {
       if (k == 0) material.color += Real(sh::kConstantHarmonic) * value;
       valid &= is_finite(value);
     });
@@ -53,7 +69,7 @@ struct Scene : EllipsoidArrays<const Real*> {
   [[nodiscard]] BACKLIT_HD Material<Real> towards(const Material<Real>& prepared, int64_t row,
                                                   const Vec3<Real>& direction) const {
     if (coefficients == 1) return prepared;
-    return {sh::color_towards(features_of(row), direction), prepared.density};
+    return {color_towards(features_of(row), direction), prepared.density};
   }
 };
 

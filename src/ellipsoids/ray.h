@@ -128,8 +128,8 @@ class RayAdjoint {
     const Vec3<Real>& grad_color = integral_.grad_color();
     const Sum weight = material.density * u;
     if (problem_.scene.coefficients > 1 && problem_.grad_rays.directions != nullptr) {
-      grad_view_ += weight * cast<double>(sh::color_towards_backward(
-                                 problem_.scene.features_of(row), ray_.direction.unit, grad_color));
+      grad_view_ += weight * cast<double>(color_towards_backward(problem_.scene.features_of(row),
+                                                                 ray_.direction.unit, grad_color));
     }
     return {weight * cast<Sum>(grad_color), repeatable_dot(grad_color, material.color) * u + v};
   }
@@ -143,7 +143,8 @@ class RayAdjoint {
     const int64_t first = row * problem_.columns();
     problem_.sums.add(first + kDensityColumn, grad.density);
     for (int k = 0; k < problem_.scene.coefficients; ++k) {
-      const double basis = k == 0 ? sh::kConstantHarmonic : sh::harmonic(k, ray_.direction.unit);
+      const double basis =
+          k == 0 ? sh::kConstantHarmonic : sh::basis_function<kDegree>(k, ray_.direction.unit);
       for (int channel = 0; channel < 3; ++channel) {
         problem_.sums.add(first + kFeatureColumn + 3 * k + channel, basis * grad.color[channel]);
       }

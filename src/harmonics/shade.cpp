@@ -12,9 +12,9 @@ Checks check_shading(const Context& context, const Array& directions, const Arra
                      const ShadingOptions& options) {
   Checks check("shade_ellipsoids", context);
   check.array("directions", directions, kReal, "N P 3");
-  check.array("features", features, kReal, "P 1|4|9|16 3");
-  if (options.degree < 0 || options.degree > 3) {
-    check.fail("`degree` must be 0, 1, 2 or 3, but is " + std::to_string(options.degree));
+  check.array("features", features, kReal, "P 1|4|9|16|25 3");
+  if (options.degree < 0 || options.degree > sh::kMaxDegree) {
+    check.fail("`degree` must be from 0 to 4, but is " + std::to_string(options.degree));
   }
   return check;
 }

@@ -2,6 +2,7 @@
 // that it can stand wherever features can.
 #pragma once
 
+#include "core/arithmetic.h"
 #include "core/backend.h"
 #include "harmonics/harmonics.h"
 
@@ -30,7 +31,7 @@ struct Shade : Shading<Real> {
   Real* shaded;
 
   BACKLIT_HD void operator()(int64_t row) const {
-    Vec3<Real> color = color_towards(this->coefficients(row), this->direction(row).unit);
+    Vec3<Real> color = sh::color<kMaxDegree>(this->coefficients(row), this->direction(row).unit);
     BACKLIT_UNROLL
     for (int i = 0; i < 3; ++i) {
       Real c = color[i];
@@ -60,7 +61,8 @@ struct SpreadOverCoefficients : Shading<Real> {
     for (int64_t view = 0; view < this->views && k < this->used; ++view) {
       const int64_t row = view * this->primitives + i / this->stored;
       const Vec3<Real> grad_color = load_row<3>(grad_colors, row);
-      if (!is_zero(grad_color)) sum += harmonic(k, this->direction(row).unit) * grad_color;
+      if (!is_zero(grad_color))
+        sum += basis_function<kMaxDegree>(k, this->direction(row).unit) * grad_color;
     }
     store_row(grad_features, i, sum);
   }
@@ -80,13 +82,13 @@ struct ShadeBackward : Shading<Real> {
     if (!is_zero(grad_color)) {
       const Normalized<Real, 3> direction = this->direction(row);
       if (this->softplus) {
-        const Vec3<Real> color = color_towards(this->coefficients(row), direction.unit);
+        const Vec3<Real> color = sh::color<kMaxDegree>(this->coefficients(row), direction.unit);
         BACKLIT_UNROLL
         for (int i = 0; i < 3; ++i) grad_color[i] /= 1 + exp(-kSoftplusSharpness * color[i]);
       }
       if (grad_directions != nullptr) {
         grad_direction = direction.backward(
-            color_towards_backward(this->coefficients(row), direction.unit, grad_color));
+            color_backward<kMaxDegree>(this->coefficients(row), direction.unit, grad_color));
       }
     }
     store_row(grad_colors, row, grad_color);

@@ -103,7 +103,8 @@ class LedgerSource : public PatchSource<Real, Catalogue> {
 
     if (problem_.scene.coefficients == 1) return;
     for (int channel = 0; channel < 3; ++channel) {
-      const Real higher = warp::sum_each(grad.color[channel] * sh::harmonics(this->direction()));
+      const Real higher =
+          warp::sum_each(grad.color[channel] * sh::basis<kDegree>(this->direction()));
       if (term > 0 && term < problem_.scene.coefficients) {
         problem_.sums.add(first + kFeatureColumn + 3 * term + channel, higher);
       }

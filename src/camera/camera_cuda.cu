@@ -1,3 +1,4 @@
+#include "camera/projection.h"
 #include "camera/rays.h"
 #include "core/cuda/pointwise.cuh"
 
@@ -7,5 +8,9 @@ template void run_pointwise(Cuda&, const camera::CastRays<float>&);
 template void run_pointwise(Cuda&, const camera::CastRays<double>&);
 template void run_pointwise(Cuda&, const camera::CastRaysBackward<float>&);
 template void run_pointwise(Cuda&, const camera::CastRaysBackward<double>&);
+template void run_pointwise(Cuda&, const camera::ProjectPoints<float>&);
+template void run_pointwise(Cuda&, const camera::ProjectPoints<double>&);
+template void run_pointwise(Cuda&, const camera::ProjectPointsBackward<float>&);
+template void run_pointwise(Cuda&, const camera::ProjectPointsBackward<double>&);
 
 }  // namespace backlit
