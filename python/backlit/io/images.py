@@ -16,6 +16,7 @@ from torch import Tensor
 from backlit.io.arrays import real_tensor
 from backlit.io.errors import blaming, warn
 from backlit.io.files import find, read_bytes, replacing, size_of
+from backlit.io.orientation import as_stored, stored_size
 from backlit.io.radiance import read_radiance
 
 # Pillow goes by content, not by name, and hands some formats to other programs: PostScript to
@@ -37,9 +38,16 @@ def read_image(path: str | PathLike[str]) -> Tensor:
 
 def picture_size(path: Path) -> tuple[int, int]:
     """The width and height, from the header alone."""
+    with open_picture(path) as image:
+        return stored_size(image)
+
+
+@contextmanager
+def open_picture(path: Path) -> Iterator[Image.Image]:
+    """A picture of which only the header has been read. What fails within is blamed on its file."""
     size = size_of(path)
     with blaming(path), path.open("rb") as file, _opened(file, size) as image:
-        return image.size
+        yield image
 
 
 def write_image(path: str | PathLike[str], image: Tensor) -> None:
@@ -101,7 +109,7 @@ def _decode(path: Path, data: bytes, subject: str = "") -> Tensor:
     with blaming(path), _opened(BytesIO(data), len(data), subject) as image:
         deep = image.mode.startswith(("I", "F"))  # Pillow's own conversion would clip these at 255.
         mode = "RGBA" if image.has_transparency_data else "RGB"
-        pixels = np.array(image if deep else image.convert(mode))
+        pixels = np.array(as_stored(image) if deep else as_stored(image).convert(mode))
     if not deep:
         return torch.from_numpy(pixels) / 255
     with blaming(path):
