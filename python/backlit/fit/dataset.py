@@ -25,8 +25,10 @@ class View:
     name: str
     #: A batch of one.
     camera: Camera
-    #: [H, W, 4] bytes, with straight alpha.
+    #: [H, W, 4] bytes, with straight alpha. When photos are many, it stays on the host.
     image: Tensor
+    #: [H, W] beside the image: False at the pixels to ignore. None ignores none.
+    mask: Tensor | None = None
 
     @staticmethod
     def of(name: str, camera: Camera, picture: Tensor) -> View:
@@ -35,8 +37,26 @@ class View:
         return View(name, camera, to_bytes(torch.cat([color / alpha.clamp(min=1e-6), alpha], -1)))
 
     def picture(self) -> Tensor:
-        """[H, W, 4], premultiplied."""
-        return premultiplied(self.image / 255)
+        """[H, W, 4], premultiplied, on the camera's device."""
+        return premultiplied(self.pixels() / 255)
+
+    def pixels(self) -> Tensor:
+        """The image, on the camera's device."""
+        return self.image.to(self.device, non_blocking=True)
+
+    def weights(self) -> Tensor:
+        """[H, W] on the camera's device: 0 at the pixels to ignore, and otherwise 1."""
+        if self.mask is None:
+            return torch.ones(self.image.shape[:2], device=self.device)
+        return self.mask.to(self.device, non_blocking=True).float()
+
+    def silhouette(self) -> Tensor:
+        """[H, W] on the camera's device: alpha, and 1 where an ignored pixel may hide anything."""
+        return torch.maximum(self.pixels()[..., 3] / 255, 1 - self.weights())
+
+    @property
+    def device(self) -> torch.device:
+        return self.camera.intrinsics.device
 
     def undistorted(self) -> View:
         """As a pinhole camera with the same intrinsics would have taken it."""
@@ -47,7 +67,10 @@ class View:
         origins, directions = pinhole.rays()
         pixels, _ = camera.project((origins + directions).flatten(1, 2))
         picture = sample(self.picture(), pixels[0]).view_as(self.image)
-        return View.of(self.name, pinhole, picture)
+        image, mask = View.of(self.name, pinhole, picture).image.to(self.image.device), self.mask
+        if mask is not None:
+            mask = unmixed(sample(self.weights()[..., None], pixels[0])).view_as(mask).to(mask)
+        return replace(self, camera=pinhole, image=image, mask=mask)
 
 
 @dataclass(frozen=True)
@@ -98,7 +121,7 @@ class Dataset:
         )
         tangents = [max(c.width, c.height) / 2 / float(c.intrinsics[0, 0]) for c in cameras]
         radii = (positions - center).norm(dim=-1) * torch.tensor(tangents).atan().sin()
-        return center.float().to(self.train[0].image.device), float(radii.median())
+        return center.float().to(self.train[0].device), float(radii.median())
 
 
 def from_capture(path: Path, capture: Capture, device: torch.device, downscale: float) -> Dataset:
@@ -158,6 +181,11 @@ def from_mesh(mesh: Mesh, size: int) -> Dataset:
 
 def premultiplied(image: Tensor) -> Tensor:
     return image * with_opacity(image[..., 3:].expand_as(image[..., :3]))
+
+
+def unmixed(weights: Tensor) -> Tensor:
+    """Of resampled weights, the pixels into which nothing that is ignored has been mixed."""
+    return weights > 1 - 1 / 255
 
 
 def resize(pictures: Tensor, width: int, height: int) -> Tensor:

@@ -146,6 +146,7 @@ class EllipsoidsTrainer(Trainer):
         background = batch.uniform(1, 1, 3)
         picture = torch.addcmul(result.color, 1 - result.opacity[..., None], background)
         photo = torch.addcmul(batch.color, 1 - batch.alpha[..., None], background)
+        picture, photo = batch.masked(picture), batch.masked(photo)
         return torch.lerp((picture - photo).abs().mean(), 1 - ssim(picture, photo), 0.2)
 
     def observe(self, batch: Batch) -> None:

@@ -87,7 +87,9 @@ def _swept(dataset: Dataset, count: int) -> Points:
         cost = torch.stack(costs).sort(0).values[: max(1, len(costs) // 2)].mean(0)
         best = cost.flip(-1).argmin(-1)  # Of equals, the farthest does least harm.
         chosen = points.flip(1)[torch.arange(len(points), device=best.device), best]
-        parts.append((chosen, views[index].picture().view(-1, 4)[pixels, :3]))
+        colors = views[index].picture().view(-1, 4)[pixels, :3]
+        used = views[index].weights().flatten()[pixels] > 0
+        parts.append((chosen[used], colors[used]))
     return Points(*(torch.cat(each) for each in zip(*parts, strict=True)))
 
 

@@ -74,7 +74,7 @@ def least_alpha(views: Sequence[View], points: Tensor, widen: float = 0) -> Tens
     least = torch.ones_like(flat[:, 0])
     middle = flat.mean(0)
     for view in views:
-        alpha = view.image[..., 3] / 255
+        alpha = view.silhouette()
         alive = least.nonzero()[:, 0]
         pixels, depth = view.camera.project(flat[alive])
         if widen and len(alive):

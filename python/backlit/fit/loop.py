@@ -90,7 +90,9 @@ class Loop:
             groups[self._views[index].camera._kind][slot] = index
         for group in groups.values():
             indices = list(group.values())
-            pictures = premultiplied(torch.stack([self._views[i].image for i in indices]) / 255)
+            views = [self._views[index] for index in indices]
+            pictures = premultiplied(torch.stack([view.pixels() for view in views]) / 255)
+            ignoring = any(view.mask is not None for view in views)
             yield Batch(
                 self.step,
                 self.camera(indices),
@@ -98,6 +100,7 @@ class Loop:
                 pictures[..., 3],
                 len(group) / size,
                 [self._seeded(slot) for slot in group],
+                torch.stack([view.weights() for view in views]) if ignoring else None,
             )
 
     def _seeded(self, slot: int) -> torch.Generator:

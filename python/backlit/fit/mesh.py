@@ -68,6 +68,7 @@ class MeshTrainer(Trainer):
     default_steps = 1000
     default_batch = 16
     needs_linear_cameras = True
+    needs_outline = True
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         if not dataset.masked:
@@ -101,7 +102,7 @@ class MeshTrainer(Trainer):
         texture = self._atlas.texture(self._colors["samples"])
         picture = self._draw(self._shape.vertices, with_opacity(texture), batch.camera)
         photos = torch.cat([batch.color, batch.alpha[..., None]], -1)
-        error = smooth_l1_loss(picture, photos, beta=_OUTLIER)
+        error = smooth_l1_loss(batch.masked(picture), batch.masked(photos), beta=_OUTLIER)
         return error + _TEXTURE_SMOOTHNESS * self._atlas.variation(texture)
 
     def update(self, step: int, generator: torch.Generator) -> None:
@@ -194,7 +195,8 @@ class MeshTrainer(Trainer):
         positions = view.camera.clip_positions(self._shape.vertices)
         covered = ops.rasterize(positions, self._triangles, view.image.shape[:2]).mask
         nearby = max_pool2d(covered.float(), 3, 1, 1)[0]
-        return replace(view, image=(255 - view.image * (1 - nearby[..., None])).byte())
+        image = 255 - view.pixels() * (1 - nearby[..., None])
+        return replace(view, image=image.to(view.image))
 
     def _rebuild(self, occupancy: Tensor, lower: Tensor, cell: float, paint: bool) -> None:
         """Starts a stage on the surface of a grid, made coarser until it has few enough quads."""
@@ -236,7 +238,7 @@ class MeshTrainer(Trainer):
             picture = self._draw(
                 self._shape.vertices.detach(), self._atlas.texture(probe), view.camera
             )
-            (picture * view.picture()).sum().backward()
+            (picture * view.picture() * view.weights()[..., None]).sum().backward()
         assert probe.grad is not None
         # A trace of the overall mean colours what no photo sees.
         sums = probe.grad.clamp(min=0) + 1e-3 * probe.grad.mean(0) + 1e-12

@@ -35,7 +35,9 @@ def compare(scene: Scene, dataset: Dataset) -> list[Comparison]:
         photo = picture[..., :3] + (1 - picture[..., 3:]) * dataset.background
         image = render(scene, view.camera, supersample=scene.supersample).over(dataset.background)
         image = image.clamp(0, 1)
-        scores = float(psnr(image, photo)), float(ssim(image.double(), photo.double()))
+        mask = view.weights()[None]
+        image, photo = image * mask[..., None], photo * mask[..., None]
+        scores = float(psnr(image, photo, mask)), float(ssim(image.double(), photo.double(), mask))
         comparisons.append(Comparison(view.name, photo[0].cpu(), image[0].cpu(), *scores))
     return comparisons
 

@@ -10,7 +10,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from backlit.fit.dataset import Dataset, resize
+from backlit.fit.dataset import Dataset, resize, unmixed
 from backlit.scene import Camera, Scene
 
 
@@ -39,6 +39,8 @@ class Batch:
     weight: float
     #: One for each view, seeded alike however the step is split between ranks or runs.
     generators: list[torch.Generator]
+    #: [N, H, W]: 0 at the pixels to ignore, and otherwise 1. None ignores none.
+    mask: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.camera)
@@ -48,6 +50,10 @@ class Batch:
         draws = [torch.rand(shape, generator=each, device=each.device) for each in self.generators]
         return draws[0][None] if len(draws) == 1 else torch.stack(draws)
 
+    def masked(self, picture: Tensor) -> Tensor:
+        """Pictures or errors [N, H, W, C] with zeros at the pixels to ignore."""
+        return picture if self.mask is None else picture * self.mask[..., None]
+
     def reduced(self, factor: float) -> Batch:
         """The same views with each side `factor` times shorter."""
         if factor == 1:
@@ -55,7 +61,10 @@ class Batch:
         width, height = (max(1, round(s / factor)) for s in (self.camera.width, self.camera.height))
         color, alpha = (resize(each, width, height) for each in (self.color, self.alpha[..., None]))
         camera = self.camera.resized(width, height)
-        return replace(self, camera=camera, color=color, alpha=alpha[..., 0])
+        mask = self.mask
+        if mask is not None:
+            mask = unmixed(resize(mask[..., None], width, height))[..., 0].to(mask)
+        return replace(self, camera=camera, color=color, alpha=alpha[..., 0], mask=mask)
 
 
 class Trainer(ABC):
@@ -70,6 +79,8 @@ class Trainer(ABC):
     default_batch: ClassVar[int] = 1
     #: Whether the training photos must be resampled to cameras without distortion.
     needs_linear_cameras: ClassVar[bool] = False
+    #: Whether the photos must tell the object from its background.
+    needs_outline: ClassVar[bool] = False
 
     @abstractmethod
     def __init__(self, dataset: Dataset, settings: Settings) -> None:

@@ -36,6 +36,7 @@ _SMOOTHNESS = {"color": 1e-3, "density": 1e-4}
 class VolumesTrainer(Trainer):
     default_steps = 1000
     default_batch = 2
+    needs_outline = True
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         if not dataset.masked:
@@ -66,7 +67,7 @@ class VolumesTrainer(Trainer):
         )
         background = batch.uniform(1, 1, 3)
         error = color - batch.color - (opacity - batch.alpha)[..., None] * background
-        loss: Tensor = error.square().mean()
+        loss: Tensor = batch.masked(error).square().mean()
         for name, weight in _SMOOTHNESS.items():
             for axis in (1, 2, 3):
                 loss = loss + weight * self._adam[name].diff(dim=axis).abs().mean()

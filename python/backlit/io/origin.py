@@ -21,7 +21,7 @@ _MAP_DISTANCE, _MAP_RADII = 1e5, 8
 _SAMPLES, _BULK = 10_000, 0.9
 
 
-def choose_origin(points: NDArray[Any]) -> Origin:
+def choose_origin(points: NDArray[Any], far_radii: float = _FAR_RADII) -> Origin:
     """A round point amid the bulk of `points` [P, 3] if they are far out, and otherwise zero."""
     sample = np.asarray(points[:: len(points) // _SAMPLES + 1], np.float64)
     sample = sample[(np.abs(sample) <= np.finfo(np.float32).max).all(1)]
@@ -32,7 +32,7 @@ def choose_origin(points: NDArray[Any]) -> Origin:
     radius = np.quantile(reaches, _BULK) or reaches.max()
     distance = np.abs(center).max()
     if not (
-        0 < _FAR_RADII * radius < distance or distance > max(_MAP_DISTANCE, _MAP_RADII * radius)
+        0 < far_radii * radius < distance or distance > max(_MAP_DISTANCE, _MAP_RADII * radius)
     ):
         return ZERO
     digits = -math.floor(math.log10(radius or 1))
