@@ -1,5 +1,6 @@
 """`python -m backlit.compat SCRIPT ...` runs a program with the drop-ins in place of the peers."""
 
+import os
 import runpy
 import sys
 from pathlib import Path
@@ -9,8 +10,15 @@ from backlit.compat import install
 _USAGE = "usage: python -m backlit.compat (SCRIPT | -m MODULE) [ARGUMENT ...]"
 
 
+def _install_in_children() -> None:
+    """Whichever way a process is started, it inherits the environment."""
+    startup = str(Path(__file__).with_name("_startup"))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [startup, os.getenv("PYTHONPATH")]))
+
+
 def _main(arguments: list[str]) -> None:
     install()
+    _install_in_children()
     match arguments:
         case ["-m", module, *rest]:
             sys.argv = [module, *rest]

@@ -5,6 +5,8 @@ PEER_MODULES = {
     # nvdiffrast
     "nvdiffrast.torch": "backlit.compat.nvdiffrast",
     "nvdiffrast.torch.ops": "backlit.compat.nvdiffrast",
+    # Inria's rasterizer and its forks
+    "diff_gaussian_rasterization": "backlit.compat.diff_gaussian_rasterization",
     # MVP
     "extensions.mvpraymarch.mvpraymarch": "backlit.compat.mvp",
     "extensions.utils.utils": "backlit.compat.mvp",
@@ -16,5 +18,8 @@ PEER_MODULES = {
     "ever.splinetracers.fast_ellipsoid_splinetracer": "backlit.compat.ever",
 }
 
-#: Packages that are replaced whole, and the release that they answer to.
-PEER_VERSIONS = {"nvdiffrast": "0.4.0"}
+#: A peer's package, and the drop-in that has the same modules.
+PEER_PACKAGES = {"gsplat": "backlit.compat.gsplat"}
+
+#: Distributions that are replaced whole, and the release that they answer to.
+PEER_VERSIONS = {"nvdiffrast": "0.4.0", "gsplat": "1.5.3", "diff_gaussian_rasterization": "0.0.0"}
