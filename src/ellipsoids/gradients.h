@@ -92,9 +92,10 @@ struct FinishViewpoints {
   }
 };
 
-/// Calls `walk_rays(problem)` once, or twice in deterministic mode, and writes the gradients.
-template <class Backend, class Real, class WalkRays>
-void walk_and_sum(Backend& backend, Backward<Real> problem, const WalkRays& walk_rays) {
+/// Calls `integrate_rays(problem)` once, or twice in deterministic mode, and writes the gradients.
+template <class Backend, class Real, class IntegrateRays>
+void integrate_and_reduce(Backend& backend, Backward<Real> problem,
+                          const IntegrateRays& integrate_rays) {
   const Scene<Real>& scene = problem.scene;
   const auto& [means, scales, quats, densities, features] = problem.grad_scene;
   const bool wants_viewpoints = problem.rays.origin_per_view && problem.grad_rays.origins;
@@ -111,7 +112,7 @@ void walk_and_sum(Backend& backend, Backward<Real> problem, const WalkRays& walk
   if (problem.grad_screen && problem.projection_count > scene.views) {
     summation.into(scratch(scene.rows() * 2), problem.screen_sums);
   }
-  summation.run([&] { walk_rays(problem); });
+  summation.run([&] { integrate_rays(problem); });
 
   if (wants_primitives) for_each(backend, scene.primitives, FinishPrimitives<Real>{problem});
   if (features) {
@@ -128,12 +129,13 @@ void walk_and_sum(Backend& backend, Backward<Real> problem, const WalkRays& walk
 }
 
 /// The forward pass has nothing to sum but its counts.
-template <class Backend, class Real, class WalkRays>
-void walk_and_sum(Backend& backend, const Forward<Real>& problem, const WalkRays& walk_rays) {
+template <class Backend, class Real, class IntegrateRays>
+void integrate_and_reduce(Backend& backend, const Forward<Real>& problem,
+                          const IntegrateRays& integrate_rays) {
   if (problem.touch_counts != nullptr) {
     backend.fill_bytes(problem.touch_counts, 0, problem.scene.rows() * sizeof(int32_t));
   }
-  walk_rays(problem);
+  integrate_rays(problem);
 }
 
 }  // namespace backlit::ellipsoids

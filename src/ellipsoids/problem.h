@@ -39,7 +39,7 @@ struct Scene : EllipsoidArrays<const Real*> {
 
   [[nodiscard]] BACKLIT_HD int64_t rows() const { return views * primitives; }
 
-  [[nodiscard]] BACKLIT_HD Shape<Real> shape(int64_t primitive) const {
+  [[nodiscard]] BACKLIT_HD Ellipsoid<Real> shape(int64_t primitive) const {
     return {load_row<3>(this->means, primitive), load_row<3>(this->scales, primitive),
             load_row<4>(this->quats, primitive)};
   }
@@ -127,14 +127,16 @@ struct Forward {
   int32_t* touch_counts;
 
   /// Whether this is what training and viewing ask for, which is worth a kernel of its own.
-  [[nodiscard]] bool is_usual() const { return scene.coefficients == 1 && touch_counts == nullptr; }
+  [[nodiscard]] bool is_fast_path() const {
+    return scene.coefficients == 1 && touch_counts == nullptr;
+  }
 
   /// A copy in which the compiler can see that.
-  [[nodiscard]] BACKLIT_HD Forward as_usual() const {
-    Forward usual = *this;
-    usual.scene.coefficients = 1;
-    usual.touch_counts = nullptr;
-    return usual;
+  [[nodiscard]] BACKLIT_HD Forward as_fast_path() const {
+    Forward fast = *this;
+    fast.scene.coefficients = 1;
+    fast.touch_counts = nullptr;
+    return fast;
   }
 
   [[nodiscard]] const Forward& for_this_thread() const { return *this; }
@@ -161,7 +163,7 @@ struct Backward {
   EllipsoidRayArrays<Real*> grad_rays;
   Real* grad_screen;
 
-  /// In double precision, because a hit may hand in its two ends apart, and those nearly cancel.
+  /// In double precision, because a hit may accumulate its two ends apart, and those nearly cancel.
   Accumulator<double> sums;
   Accumulator<double> screen_sums;  ///< Only where rays have projections of their own.
 
@@ -182,17 +184,17 @@ struct Backward {
   }
 
   // As for `Forward`.
-  [[nodiscard]] bool is_usual() const {
+  [[nodiscard]] bool is_fast_path() const {
     return scene.coefficients == 1 && sums.mode == SumMode::Atomic && !wants_ray_gradients() &&
            grad_rays.tmin == nullptr && grad_rays.tmax == nullptr;
   }
 
-  [[nodiscard]] BACKLIT_HD Backward as_usual() const {
-    Backward usual = *this;
-    usual.scene.coefficients = 1;
-    usual.sums.mode = SumMode::Atomic;
-    usual.grad_rays = {};
-    return usual;
+  [[nodiscard]] BACKLIT_HD Backward as_fast_path() const {
+    Backward fast = *this;
+    fast.scene.coefficients = 1;
+    fast.sums.mode = SumMode::Atomic;
+    fast.grad_rays = {};
+    return fast;
   }
 
   [[nodiscard]] Backward for_this_thread() const {

@@ -50,10 +50,10 @@ class RayIntegral {
 };
 
 /// Walks the ray again as far as it went. Each of a hit's gradients is a term of its entry plus a
-/// term of its exit, so surfaces are handed in as they are crossed, and nothing is kept.
+/// term of its exit, so gradients are accumulated as surfaces are crossed, and nothing is kept.
 ///
-/// A source may do better: if `keep(crossing, mark)` returns true, it has taken that surface over.
-/// Its `finish(adjoint)` settles those, and the exits that the end of the ray clips.
+/// A source may do better: if `try_cache(crossing, state)` returns true, it has taken that surface
+/// over. Its `finish(adjoint)` accumulates those, and the exits that the end of the ray clips.
 template <class Real, class Moments, class Source>
 class RayAdjoint {
  public:
@@ -81,7 +81,7 @@ class RayAdjoint {
   BACKLIT_HD void begin(Real t) { integral_.begin(t); }
 
   BACKLIT_HD void start_inside(const Material<Real>& material) {
-    grad_tmin_ -= material.density * mark(material).psi;
+    grad_tmin_ -= material.density * state(material).psi;
   }
 
   BACKLIT_HD bool advance(Real from, Real to, const Medium<Real>& medium) {
@@ -91,9 +91,9 @@ class RayAdjoint {
   }
 
   BACKLIT_HD void cross(Crossing crossing, const Material<Real>& material) {
-    const Mark<Real> here = mark(material);
+    const AdjointState<Real> here = state(material);
     cut_ = crossing;
-    if (source_.keep(crossing, here)) return;
+    if (source_.try_cache(crossing, here)) return;
     const Real sign = crossing.is_exit() ? 1 : -1;
     add_surface(crossing, sign * material.density * here.psi);
     add_interior(source_.row(crossing.id()), material, here, sign);
@@ -103,19 +103,19 @@ class RayAdjoint {
   [[nodiscard]] BACKLIT_HD Real tmin() const { return ray_.tmin; }
   [[nodiscard]] BACKLIT_HD Real end() const { return end_; }
 
-  /// The mark of an exit that the end clips.
-  BACKLIT_HD Mark<Real> end_inside(const Material<Real>& material) {
-    const Mark<Real> last = mark(material);
+  /// The state at an exit that the end clips.
+  BACKLIT_HD AdjointState<Real> end_inside(const Material<Real>& material) {
+    const AdjointState<Real> last = state(material);
     grad_tmax_ += material.density * last.psi;
     return last;
   }
 
   /// The terms of one end of a hit, given the gradient of its distance. The ray takes its share.
-  BACKLIT_HD SurfaceTerms<Real> surface(const Viewed<Real>& viewed, const Chord<Real>& chord,
-                                        bool is_exit, Real grad_t) {
+  BACKLIT_HD SurfaceTerms<Real> surface(const UnitSphereFrame<Real>& frame,
+                                        const Chord<Real>& chord, bool is_exit, Real grad_t) {
     const SurfaceTerms<Real> terms = chord.backward(is_exit, grad_t);
     if (problem_.wants_ray_gradients()) {
-      const Vec3<Real> push = grad_mean(viewed, terms);
+      const Vec3<Real> push = grad_mean(frame, terms);
       grad_origin_ -= push;
       grad_direction_ -= (is_exit ? chord.exit() : chord.entry()) * push;
     }
@@ -134,11 +134,11 @@ class RayAdjoint {
     return {weight * cast<Sum>(grad_color), repeatable_dot(grad_color, material.color) * u + v};
   }
 
-  /// Hands in the share of a hit's colour and density gradients that one of its marks makes.
-  BACKLIT_HD void add_interior(int64_t row, const Material<Real>& material, const Mark<Real>& mark,
-                               double sign) {
-    const double u = static_cast<double>(mark.u.high) + mark.u.low;
-    const Material<double> grad = interior(row, material, sign * u, sign * mark.v);
+  /// Accumulates the share of a hit's colour and density gradients that one of its ends makes.
+  BACKLIT_HD void add_interior(int64_t row, const Material<Real>& material,
+                               const AdjointState<Real>& state, double sign) {
+    const double u = static_cast<double>(state.u.high) + state.u.low;
+    const Material<double> grad = interior(row, material, sign * u, sign * state.v);
     if (!problem_.sums) return;
     const int64_t first = row * problem_.columns();
     problem_.sums.add(first + kDensityColumn, grad.density);
@@ -162,20 +162,20 @@ class RayAdjoint {
             one(from.depth), one(from.distortion)};
   }
 
-  [[nodiscard]] BACKLIT_HD Mark<Real> mark(const Material<Real>& material) const {
-    return integral_.mark(material.color);
+  [[nodiscard]] BACKLIT_HD AdjointState<Real> state(const Material<Real>& material) const {
+    return integral_.state(material.color);
   }
 
-  static BACKLIT_HD Vec3<Real> grad_mean(const Viewed<Real>& viewed,
+  static BACKLIT_HD Vec3<Real> grad_mean(const UnitSphereFrame<Real>& frame,
                                          const SurfaceTerms<Real>& terms) {
-    return viewed.to_sphere.transposed() * Vec3<Real>{terms[0], terms[1], terms[2]};
+    return frame.to_sphere.transposed() * Vec3<Real>{terms[0], terms[1], terms[2]};
   }
 
   BACKLIT_HD void add_surface(Crossing crossing, Real grad_t) {
     if (grad_t == 0) return;
-    const Viewed<Real> viewed = source_.viewed(crossing.id());
+    const UnitSphereFrame<Real> frame = source_.frame(crossing.id());
     const SurfaceTerms<Real> terms =
-        surface(viewed, Chord<Real>(viewed, ray_.direction.unit), crossing.is_exit(), grad_t);
+        surface(frame, Chord<Real>(frame, ray_.direction.unit), crossing.is_exit(), grad_t);
     if (!problem_.sums) return;
     const int64_t row = source_.row(crossing.id());
     BACKLIT_UNROLL
@@ -185,11 +185,11 @@ class RayAdjoint {
     if (Source::kRaysMayHaveProjections && problem_.screen_sums) {
       const int64_t projection = ray_.index < problem_.projection_count ? ray_.index : 0;
       problem_.screen_sums.add_row(
-          row, cast<double>(problem_.on_screen(projection, row, grad_mean(viewed, terms))));
+          row, cast<double>(problem_.on_screen(projection, row, grad_mean(frame, terms))));
     }
   }
 
-  /// Hands the gradient of the latest cut between segments to the surface that made it.
+  /// Passes the gradient of the latest cut between segments to the surface that made it.
   BACKLIT_HD void move_cut(Real grad_t) {
     if (cut_.bits != kNoCut) add_surface(cut_, grad_t);
     cut_ = {kNoCut};
@@ -217,10 +217,12 @@ class RayAdjoint {
   Real grad_tmin_ = 0, grad_tmax_ = 0;
 };
 
-/// The backward half of a source that keeps no marks.
+/// The backward half of a source that caches no adjoint states.
 template <class Real, class Source>
-struct KeepsNoMarks {
-  static BACKLIT_HD bool keep(Crossing /*crossing*/, const Mark<Real>& /*mark*/) { return false; }
+struct CachesNothing {
+  static BACKLIT_HD bool try_cache(Crossing /*crossing*/, const AdjointState<Real>& /*state*/) {
+    return false;
+  }
 
   /// Looks up the primitives that hold the ray's end.
   template <class Adjoint>
@@ -240,7 +242,7 @@ struct KeepsNoMarks {
 
     [[nodiscard]] BACKLIT_HD Real start() const { return adjoint.end(); }
     [[nodiscard]] BACKLIT_HD Real horizon() const { return adjoint.end(); }
-    static BACKLIT_HD bool is_due() { return false; }
+    static BACKLIT_HD bool needs_sort() { return false; }
 
     BACKLIT_HD void visit(const Hit<Real>& hit) {
       if (!hit.chord || hit.entry >= adjoint.end() || hit.exit < adjoint.end()) return;
@@ -251,14 +253,14 @@ struct KeepsNoMarks {
 };
 
 template <class Moments, class Real, class Source, class Queue>
-BACKLIT_HD void follow(const Forward<Real>& problem, const Ray<Real>& ray, Source& source,
-                       Queue& queue) {
+BACKLIT_HD void integrate(const Forward<Real>& problem, const Ray<Real>& ray, Source& source,
+                          Queue& queue) {
   RayIntegral<Real, Moments, Source>(problem, ray, source).run(queue);
 }
 
 template <class Moments, class Real, class Source, class Queue>
-BACKLIT_HD void follow(const Backward<Real>& problem, const Ray<Real>& ray, Source& source,
-                       Queue& queue) {
+BACKLIT_HD void integrate(const Backward<Real>& problem, const Ray<Real>& ray, Source& source,
+                          Queue& queue) {
   RayAdjoint<Real, Moments, Source>(problem, ray, source).run(queue);
 }
 

@@ -21,9 +21,9 @@ struct ShapeGradient {
 };
 
 template <class Real>
-class Shape {
+class Ellipsoid {
  public:
-  BACKLIT_HD Shape(const Vec3<Real>& mean, const Vec3<Real>& scale, const Vec4<Real>& quat)
+  BACKLIT_HD Ellipsoid(const Vec3<Real>& mean, const Vec3<Real>& scale, const Vec4<Real>& quat)
       : mean_(mean), rotation_(quat) {
     valid_ = is_finite(mean) && is_finite(scale) && scale.x > 0 && scale.y > 0 && scale.z > 0 &&
              rotation_.is_valid();
@@ -74,21 +74,23 @@ class Shape {
 
 /// An ellipsoid as the rays from one point see it.
 template <class Real>
-struct alignas(16) Viewed {
+struct alignas(16) UnitSphereFrame {
   Mat3<Real> to_sphere;
   Vec3<Real> origin;  ///< In sphere space.
 
-  /// For rays from that point, it serves as a `Placed`.
-  [[nodiscard]] BACKLIT_HD const Viewed& from(const Vec3<Real>& /*origin*/) const { return *this; }
+  /// For rays from that point, it serves as a `UnitSphereTransform`.
+  [[nodiscard]] BACKLIT_HD const UnitSphereFrame& from(const Vec3<Real>& /*origin*/) const {
+    return *this;
+  }
 };
 
 /// An ellipsoid that is ready for rays from anywhere.
 template <class Real>
-struct alignas(16) Placed {
+struct alignas(16) UnitSphereTransform {
   Mat3<Real> to_sphere;
   Vec3<Real> mean;
 
-  [[nodiscard]] BACKLIT_HD Viewed<Real> from(const Vec3<Real>& origin) const {
+  [[nodiscard]] BACKLIT_HD UnitSphereFrame<Real> from(const Vec3<Real>& origin) const {
     return {to_sphere, to_sphere * (origin - mean)};
   }
 };
@@ -97,15 +99,15 @@ struct alignas(16) Placed {
 template <class Real>
 class Chord {
  public:
-  BACKLIT_HD Chord(const Viewed<Real>& viewed, const Vec3<Real>& direction)
-      : step_(viewed.to_sphere * direction) {
-    const Vec3<Real>& origin = viewed.origin;
-    slowness_ = reciprocal(repeatable_dot(step_, step_));
-    middle_ = rounded_product(-repeatable_dot(origin, step_), slowness_);
+  BACKLIT_HD Chord(const UnitSphereFrame<Real>& frame, const Vec3<Real>& direction)
+      : step_(frame.to_sphere * direction) {
+    const Vec3<Real>& origin = frame.origin;
+    inverse_square_ = reciprocal(repeatable_dot(step_, step_));
+    middle_ = rounded_product(-repeatable_dot(origin, step_), inverse_square_);
     BACKLIT_UNROLL
     for (int i = 0; i < 3; ++i) closest_[i] = multiply_add(middle_, step_[i], origin[i]);
     clearance_ = 1 - repeatable_dot(closest_, closest_);
-    half_ = quick_sqrt(rounded_product(max(clearance_, Real(0)), slowness_));
+    half_ = quick_sqrt(rounded_product(max(clearance_, Real(0)), inverse_square_));
   }
 
   /// Whether the line crosses at all. The rest means nothing unless it does.
@@ -119,7 +121,7 @@ class Chord {
     // A grazing ray's gradient is unbounded. Its integral is not, so little is lost by a floor.
     constexpr Real kLeastClearance = 8 * std::numeric_limits<Real>::epsilon();
     const Real sign = is_exit ? 1 : -1;
-    const Real steepness = slowness_ * reciprocal(max(clearance_, kLeastClearance));
+    const Real steepness = inverse_square_ * reciprocal(max(clearance_, kLeastClearance));
     const Vec3<Real> p = closest_ + (sign * half_) * step_;
     const Vec3<Real> push = (sign * grad_t * quick_sqrt(steepness)) * p;
     return {push.x,       push.y,       push.z,       push.x * p.x, push.y * p.y,
@@ -127,11 +129,11 @@ class Chord {
   }
 
  private:
-  Vec3<Real> step_;     // The ray's direction in sphere space.
-  Vec3<Real> closest_;  // The point nearest the centre,
-  Real middle_;         // and its distance along the ray.
-  Real slowness_;       // 1 / |step|²
-  Real clearance_;      // 1 - |closest|²
+  Vec3<Real> step_;      // The ray's direction in sphere space.
+  Vec3<Real> closest_;   // The point nearest the centre,
+  Real middle_;          // and its distance along the ray.
+  Real inverse_square_;  // 1 / |step|²
+  Real clearance_;       // 1 - |closest|²
   Real half_;
 };
 

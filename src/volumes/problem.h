@@ -17,13 +17,13 @@ struct Scene {
   bool shared_boxes;  ///< All views see the first set.
   FieldType field;
   Absorption<Real> absorption;
-  Real run_reach;  ///< See chord.h.
+  Real run_reach;  ///< See march/additive.h.
 
   [[nodiscard]] BACKLIT_HD BoxSet<Real> boxes_of(int64_t view) const {
     return first_set.nth(shared_boxes ? 0 : view);
   }
 
-  /// Whether chords may be summed in runs. It is known at compile time where they may not.
+  /// Whether spans may be summed in runs. It is known at compile time where they may not.
   [[nodiscard]] BACKLIT_HD Real reach() const {
     return FieldType::kWarped || !std::is_same_v<Real, float> ? 0 : run_reach;
   }

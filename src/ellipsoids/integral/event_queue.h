@@ -33,7 +33,7 @@ class EventQueue {
   [[nodiscard]] BACKLIT_HD int size() const { return size_; }
 
   /// Whether to sort before taking another hit. Small batches let a ray end early.
-  [[nodiscard]] BACKLIT_HD bool is_due() const {
+  [[nodiscard]] BACKLIT_HD bool needs_sort() const {
     return size_ > Capacity - 2 || size_ >= sorted_ + 16;
   }
 

@@ -41,11 +41,12 @@ class ExactMoments {
     const Real reach = transmittance * segment.length;
     // The weight's first moment about the start is reach (e1 - e⁻ˣ), here in the form that is
     // precise for small x, and there in that for large.
-    const Real moment = reach * (a.passed > Real(0.5) ? a.absorbed - a.shade : a.e1 - a.passed);
+    const Real moment =
+        reach * (a.passed > Real(0.5) ? a.absorbed - a.mean_opacity : a.e1 - a.passed);
     sums.depth += segment.start * segment.weight() + moment;
     sums.distortion +=
         2 * (segment.weight() * lead_ + opacity * moment) + transmittance * reach * a.spread;
-    lead_ += segment.length * opacity + reach * a.shade;
+    lead_ += segment.length * opacity + reach * a.mean_opacity;
   }
 
   class Adjoint {
@@ -101,9 +102,9 @@ class Integral {
 };
 
 /// The adjoint's state where a ray crosses a primitive's surface. A hit's gradients follow from its
-/// two marks. U is compensated because a huge density multiplies its difference.
+/// two states. U is compensated because a huge density multiplies its difference.
 template <class Real>
-struct alignas(16) Mark {
+struct alignas(16) AdjointState {
   CompensatedSum<Real> u;
   Real v = 0, psi = 0;
 };
@@ -133,7 +134,7 @@ class IntegralAdjoint {
     return slope.grad_start;
   }
 
-  [[nodiscard]] BACKLIT_HD Mark<Real> mark(const Vec3<Real>& color) const {
+  [[nodiscard]] BACKLIT_HD AdjointState<Real> state(const Vec3<Real>& color) const {
     return {u_, v_, visibility_.transmittance * dot(grad_.color, color) + g_};
   }
 

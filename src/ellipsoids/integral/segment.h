@@ -18,14 +18,14 @@ class Medium {
   /// `sign` is 1 on entering a primitive and -1 on leaving it.
   BACKLIT_HD void add(const Material<Real>& material, int sign) {
     const Real density = sign > 0 ? material.density : -material.density;
-    members_ += sign;
+    count_ += sign;
     density_.add(density);
     red_.add(rounded_product(density, material.color.x));
     green_.add(rounded_product(density, material.color.y));
     blue_.add(rounded_product(density, material.color.z));
   }
 
-  [[nodiscard]] BACKLIT_HD bool is_empty() const { return members_ == 0; }
+  [[nodiscard]] BACKLIT_HD bool is_empty() const { return count_ == 0; }
   [[nodiscard]] BACKLIT_HD Real density() const { return max(density_.value(), Real(0)); }
   [[nodiscard]] BACKLIT_HD Vec3<Real> emission() const {
     return {red_.value(), green_.value(), blue_.value()};
@@ -33,7 +33,7 @@ class Medium {
 
  private:
   CompensatedSum<Real> density_, red_, green_, blue_;
-  int members_ = 0;
+  int count_ = 0;
 };
 
 constexpr double inverse_factorial(int n) { return n < 2 ? 1 : inverse_factorial(n - 1) / n; }
@@ -50,19 +50,19 @@ BACKLIT_HD Real factorial_series(Real x) {
 /// grows.
 template <class Real>
 struct Attenuation {
-  Real passed;    ///< e⁻ˣ
-  Real absorbed;  ///< 1 - e⁻ˣ
-  Real e1;        ///< (1 - e⁻ˣ) / x, the mean of the transmittance,
-  Real e2;        ///< (1 - e1) / x, that of its integral.
-  Real shade;     ///< 1 - e1
-  Real spread;    ///< 2 e⁻ˣ (sinh x - x) / x, the distortion within the segment.
+  Real passed;        ///< e⁻ˣ
+  Real absorbed;      ///< 1 - e⁻ˣ
+  Real e1;            ///< (1 - e⁻ˣ) / x, the mean of the transmittance,
+  Real e2;            ///< (1 - e1) / x, that of its integral.
+  Real mean_opacity;  ///< 1 - e1
+  Real spread;        ///< 2 e⁻ˣ (sinh x - x) / x, the distortion within the segment.
 
   BACKLIT_HD explicit Attenuation(Real x) {
     constexpr int kTerms = sizeof(Real) == 4 ? 6 : 14;
     if (x < Real(0.5)) {
       e2 = factorial_series<2, 1, kTerms>(-x);
-      shade = x * e2;
-      e1 = 1 - shade;
+      mean_opacity = x * e2;
+      e1 = 1 - mean_opacity;
       absorbed = x * e1;
       passed = 1 - absorbed;
       spread = 2 * passed * (x * x) * factorial_series<3, 2, kTerms / 2>(x * x);
@@ -71,8 +71,8 @@ struct Attenuation {
       passed = quick_exp(-x);
       absorbed = 1 - passed;
       e1 = absorbed * inverse;
-      shade = 1 - e1;
-      e2 = shade * inverse;
+      mean_opacity = 1 - e1;
+      e2 = mean_opacity * inverse;
       spread = e1 * (1 + passed) - 2 * passed;
     }
   }

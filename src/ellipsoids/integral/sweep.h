@@ -1,4 +1,4 @@
-// Takes a ray through its surfaces in order of distance, in bounded memory and with no limit on
+// Sweeps a ray through its surfaces in order of distance, in bounded memory and with no limit on
 // their number.
 //
 // A source finds hits in any order, and knows a frontier: a distance before which it will find no
@@ -10,9 +10,9 @@
 // A source has
 //     Team                    whose `any(bool)` keeps a group of rays in step
 //     restart()
-//     feed(visitor)           calls `visitor.visit(hit)` until `visitor.is_due()` or nothing is
+//     feed(visitor)           calls `visitor.visit(hit)` until `visitor.needs_sort()` or nothing is
 //                             left that reaches [start, horizon); returns the frontier
-//     row(id), viewed(id), material(id)      about a hit that it has reported
+//     row(id), frame(id), material(id)      about a hit that it has reported
 // and a sink has
 //     begin(t)                at the first point where there is matter
 //     advance(from, to, medium)              returns whether the ray goes on
@@ -31,15 +31,15 @@ namespace backlit::ellipsoids {
 template <class Real>
 struct Hit {
   uint32_t id;
-  const Viewed<Real>& viewed;
+  const UnitSphereFrame<Real>& frame;
   const Chord<Real>& chord;
   Real entry, exit;
 
   /// For a source that knows that no ray enters between its origin and `nearest`.
-  static BACKLIT_HD Hit beyond(Real nearest, uint32_t id, const Viewed<Real>& viewed,
+  static BACKLIT_HD Hit beyond(Real nearest, uint32_t id, const UnitSphereFrame<Real>& frame,
                                const Chord<Real>& chord) {
     const Real entry = chord.exit() > 0 ? max(chord.entry(), nearest) : kInfinity<Real>;
-    return {id, viewed, chord, entry, max(chord.exit(), nearest)};
+    return {id, frame, chord, entry, max(chord.exit(), nearest)};
   }
 
   [[nodiscard]] BACKLIT_HD bool overlaps(Real tmin, Real tmax) const {
@@ -47,7 +47,7 @@ struct Hit {
   }
 };
 
-struct Alone {
+struct SingleRay {
   static BACKLIT_HD bool any(bool vote) { return vote; }
 };
 
@@ -76,7 +76,7 @@ class Sweep {
   // What the source sees of us.
   [[nodiscard]] BACKLIT_HD Real start() const { return start_; }
   [[nodiscard]] BACKLIT_HD Real horizon() const { return horizon_; }
-  [[nodiscard]] BACKLIT_HD bool is_due() const { return queue_.is_due(); }
+  [[nodiscard]] BACKLIT_HD bool needs_sort() const { return queue_.needs_sort(); }
 
   BACKLIT_HD void visit(const Hit<Real>& hit) {
     if (!hit.chord || !(hit.entry < horizon_)) return;

@@ -57,7 +57,7 @@ class WarpEventQueue : public EventQueue<Real, Capacity, warp::kSize> {
       : Base(storage, warp::lane()) {}
 
   /// The network costs the same however few events are new.
-  [[nodiscard]] BACKLIT_DEVICE bool is_due() const { return this->size() > Capacity - 2; }
+  [[nodiscard]] BACKLIT_DEVICE bool needs_sort() const { return this->size() > Capacity - 2; }
 
   BACKLIT_DEVICE void clear() {
     Base::clear();

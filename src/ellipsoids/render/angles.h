@@ -24,15 +24,15 @@ struct AngleRange {
   }
 };
 
-/// The angles that a beam covers in the plane of two axes. Unless it holds that plane's normal or
-/// points straight back, its edges have the extremes.
+/// The angles that a frustum covers in the plane of two axes. Unless it holds that plane's normal
+/// or points straight back, its edges have the extremes.
 template <class Real>
-BACKLIT_HD AngleRange angles_of(const Beam<Real>& beam, const Vec3<Real>& across,
+BACKLIT_HD AngleRange angles_of(const TileFrustum<Real>& frustum, const Vec3<Real>& across,
                                 const Vec3<Real>& ahead) {
   AngleRange range;
   for (int corner = 0; corner < 4; ++corner) {
-    const Vec3<Real> edge = beam.axis + (corner % 2 == 0 ? beam.right : -beam.right) +
-                            (corner < 2 ? beam.down : -beam.down);
+    const Vec3<Real> edge = frustum.axis + (corner % 2 == 0 ? frustum.right : -frustum.right) +
+                            (corner < 2 ? frustum.down : -frustum.down);
     const auto angle = static_cast<float>(std::atan2(dot(edge, across), dot(edge, ahead)));
     range.include({angle - kAngleSlack, angle + kAngleSlack});
   }
@@ -85,7 +85,7 @@ struct alignas(8) ScreenBox {
 };
 
 /// The range of one angle over all the rays of a view. Zeroed memory is an empty one.
-class Field {
+class AngularBounds {
  public:
   /// Many threads may call this at once. Positive floats are ordered as their bits are.
   BACKLIT_HD void include(const AngleRange& range) {

@@ -1,4 +1,4 @@
-// The rays of a tile as one pyramid, and the least distance at which any of them can enter an
+// The rays of a tile as one frustum, and the least distance at which any of them can enter an
 // ellipsoid. The tighter that bound, the fewer events wait in the rays' queues.
 //
 // In sphere space, a ray from u along e can be inside the sphere only where m · (u + t e) <= 1, for
@@ -12,15 +12,15 @@ namespace backlit::ellipsoids {
 /// Holds the directions axis + x right + y down, for x and y in [-1, 1]. With no axis, it holds
 /// all.
 template <class Real>
-struct Beam {
+struct TileFrustum {
   Vec3<Real> axis, right, down;
 
   /// Infinite if no ray can enter at all.
-  [[nodiscard]] BACKLIT_HD float nearest_entry(const Viewed<Real>& viewed) const {
-    const Vec3<Real>& u = viewed.origin;
-    const Vec3<Real> e = viewed.to_sphere * axis;
-    const Vec3<Real> e_right = viewed.to_sphere * right;
-    const Vec3<Real> e_down = viewed.to_sphere * down;
+  [[nodiscard]] BACKLIT_HD float nearest_entry(const UnitSphereFrame<Real>& frame) const {
+    const Vec3<Real>& u = frame.origin;
+    const Vec3<Real> e = frame.to_sphere * axis;
+    const Vec3<Real> e_right = frame.to_sphere * right;
+    const Vec3<Real> e_down = frame.to_sphere * down;
 
     // The radius, with room for rounding here and in the rays' own tests.
     const auto radius_along = [&](const Vec3<Real>& m) {
@@ -39,21 +39,21 @@ struct Beam {
     const Vec3<Real> back = unit(u);
     Real nearest = bound(back);
 
-    // The plane through the origin that touches the silhouette on the beam's side.
+    // The plane through the origin that touches the silhouette on the frustum's side.
     const Vec3<Real> forth = unit(e);
     const Vec3<Real> side = unit(cross(back, cross(forth, back)));
     const Real tilt = Real(1.001) * (radius_along(side) + abs(dot(side, u))) / dot(back, u);
     if (tilt < 1) nearest = max(bound(tilt * back + quick_sqrt(1 - tilt * tilt) * side), nearest);
 
-    // The plane where the beam's axis enters, or would if it passed a little nearer.
+    // The plane where the frustum's axis enters, or would if it passed a little nearer.
     const Vec3<Real> closest = cross(forth, cross(u, forth));
     const Real miss = quick_sqrt(dot(closest, closest));
     const Real offset = min(miss, Real(0.9));
     const Vec3<Real> entry = (offset / miss) * closest - quick_sqrt(1 - offset * offset) * forth;
     nearest = max(bound(unit(entry)), nearest);
 
-    // The plane across the beam in the world, which suits a disc seen edge-on.
-    const auto& [x, y, z] = viewed.to_sphere;
+    // The plane across the frustum in the world, which suits a disc seen edge-on.
+    const auto& [x, y, z] = frame.to_sphere;
     const Vec3<Real> across{-e.x * reciprocal(dot(x, x)), -e.y * reciprocal(dot(y, y)),
                             -e.z * reciprocal(dot(z, z))};
     nearest = max(bound(unit(across)), nearest);

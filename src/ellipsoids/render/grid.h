@@ -1,8 +1,8 @@
-// Finds the primitives near a tile, in memory that does not depend on how large they are.
+// Bins the primitives by screen position, in memory that does not depend on how large they are.
 //
-// Each view is covered by a pyramid of grids. A primitive is filed once: at the finest level where
-// its box spans at most two cells each way, in the first of those. Sorting by cell then leaves each
-// tile's neighbours in a few runs per level.
+// Each view is covered by a hierarchical grid. A primitive is binned once: at the finest level
+// where its box spans at most two cells each way, in the first of those. Sorting by cell then
+// leaves each tile's neighbours in a few runs per level.
 #pragma once
 
 #include "core/sort.h"
@@ -13,10 +13,10 @@
 namespace backlit::ellipsoids {
 
 /// The cells of one view, level by level and row by row.
-class Pyramid {
+class HierarchicalGrid {
  public:
   /// The finest cells are about as large as tiles.
-  Pyramid(int64_t tiles_across, int64_t tiles_down)
+  HierarchicalGrid(int64_t tiles_across, int64_t tiles_down)
       : bits_x_(bits_for(tiles_across)), bits_y_(bits_for(tiles_down)) {
     for (int level = 0; level < levels(); ++level) {
       first_cell_[level] = cells_;
@@ -70,19 +70,19 @@ class Pyramid {
 
 template <class Real>
 struct Tile {
-  Beam<Real> beam;
+  TileFrustum<Real> frustum;
   AngleRange x, y;
 };
 
 template <class Real>
 struct TileGrid {
-  using Entry = Viewed<Real>;
-  static constexpr bool kHasMembers = true;
+  using Entry = UnitSphereFrame<Real>;
+  static constexpr bool kIsBinned = true;
 
   Tiling tiling;
-  Pyramid pyramid;
+  HierarchicalGrid levels;
   Tile<Real>* tiles;
-  Vec2<Field>* fields;  ///< Per view.
+  Vec2<AngularBounds>* view_bounds;  ///< Per view.
 
   // By row.
   Entry* entries;
@@ -90,30 +90,31 @@ struct TileGrid {
 
   // Sorted by cell.
   ScreenBox* boxes;
-  Candidate* members;
+  Candidate* binned;
   uint32_t* cell_starts;
 
   [[nodiscard]] BACKLIT_HD ScreenBox box(int64_t view, const AngleRange& x,
                                          const AngleRange& y) const {
-    return {fields[view].x.locate(x), fields[view].y.locate(y)};
+    return {view_bounds[view].x.locate(x), view_bounds[view].y.locate(y)};
   }
 
   [[nodiscard]] BACKLIT_HD ScreenBox box_of(int64_t tile) const {
     return box(tiling.place(tile).view, tiles[tile].x, tiles[tile].y);
   }
 
-  /// Sets run `index` of the members that may reach `box`, if there are that many.
-  BACKLIT_HD bool members_near(int64_t view, const ScreenBox& box, int index, Run& members) const {
-    const Run cells = pyramid.cells_near(box, index);
+  /// Sets run `index` of the binned primitives that may reach `box`, if there are that many.
+  BACKLIT_HD bool binned_near(int64_t view, const ScreenBox& box, int index, Run& binned) const {
+    const Run cells = levels.cells_near(box, index);
     if (cells.end == 0) return false;
-    const uint32_t* starts = cell_starts + view * pyramid.cells();
-    members = {starts[cells.begin], starts[cells.end]};
+    const uint32_t* starts = cell_starts + view * levels.cells();
+    binned = {starts[cells.begin], starts[cells.end]};
     return true;
   }
 
-  [[nodiscard]] BACKLIT_HD Candidate candidate(const Beam<Real>& beam, uint32_t row) const {
-    const Viewed<Real> primitive = entries[row];
-    return Candidate::of(row, beam.nearest_entry(primitive));
+  [[nodiscard]] BACKLIT_HD Candidate candidate(const TileFrustum<Real>& frustum,
+                                               uint32_t row) const {
+    const UnitSphereFrame<Real> primitive = entries[row];
+    return Candidate::of(row, frustum.nearest_entry(primitive));
   }
 };
 
@@ -180,16 +181,16 @@ struct BoundTiles {
       const Vec2<Real> middle = Real(0.5) * (low + high);
       const Vec2<Real> half = Real(0.5) * (high - low);
       constexpr Real kSlack = 2 * kAngleSlack;
-      tile.beam = {frame.z + middle.x * frame.x + middle.y * frame.y, (half.x + kSlack) * frame.x,
-                   (half.y + kSlack) * frame.y};
-      tile.x = angles_of(tile.beam, axes.x, axes.z);
-      tile.y = angles_of(tile.beam, axes.y, axes.z);
+      tile.frustum = {frame.z + middle.x * frame.x + middle.y * frame.y,
+                      (half.x + kSlack) * frame.x, (half.y + kSlack) * frame.y};
+      tile.x = angles_of(tile.frustum, axes.x, axes.z);
+      tile.y = angles_of(tile.frustum, axes.y, axes.z);
     }
     grid.tiles[index] = tile;
   }
 };
 
-/// An item sums up every `kItemsPerView`th tile of a view, which keeps the atomics few.
+/// An item reduces every `kItemsPerView`th tile of a view, which keeps the atomics few.
 template <class Real>
 struct BoundViews {
   static constexpr int64_t kItemsPerView = 2048;
@@ -206,24 +207,24 @@ struct BoundViews {
       y.include(grid.tiles[view * tiles + i].y);
     }
     if (x.low > x.high) return;
-    grid.fields[view].x.include(x);
-    grid.fields[view].y.include(y);
+    grid.view_bounds[view].x.include(x);
+    grid.view_bounds[view].y.include(y);
   }
 };
 
 template <class Real>
-struct FilePrimitives {
+struct BinPrimitives {
   Scene<Real> scene;
   const Real* origins;
   const Real* world_to_camera;
   TileGrid<Real> grid;
   ScreenBox* boxes;
-  Pairs<uint32_t> filed;
+  Pairs<uint32_t> bins;
 
   BACKLIT_HD void operator()(int64_t row) const {
     const int64_t view = static_cast<uint32_t>(row) / static_cast<uint32_t>(scene.primitives);
     const int64_t primitive = row - view * scene.primitives;
-    const Shape<Real> shape = scene.shape(primitive);
+    const Ellipsoid<Real> shape = scene.shape(primitive);
     const Vec3<Real> origin = load_row<3>(origins, view);
 
     const Mat3<Real> axes = view_axes(world_to_camera, view);
@@ -238,17 +239,17 @@ struct FilePrimitives {
     Material<Real> material;
     const bool visible =
         shape.is_valid() && !box.is_empty() && scene.read_material(row, primitive, material);
-    const uint32_t cells = grid.pyramid.cells();
-    filed.keys[row] = visible ? view * cells + grid.pyramid.cell_of(box) : scene.views * cells;
-    filed.values[row] = static_cast<uint32_t>(row);
+    const uint32_t cells = grid.levels.cells();
+    bins.keys[row] = visible ? view * cells + grid.levels.cell_of(box) : scene.views * cells;
+    bins.values[row] = static_cast<uint32_t>(row);
     if (!visible) return;
     boxes[row] = box;
-    grid.entries[row] = Placed<Real>{shape.to_sphere(), shape.mean()}.from(origin);
+    grid.entries[row] = UnitSphereTransform<Real>{shape.to_sphere(), shape.mean()}.from(origin);
     grid.materials[row] = material;
   }
 };
 
-/// Item i finds where cell i starts, and puts member i in place.
+/// Item i finds where cell i starts, and puts binned primitive i in place.
 template <class Real>
 struct IndexCells {
   TileGrid<Real> grid;
@@ -259,7 +260,7 @@ struct IndexCells {
   BACKLIT_HD void operator()(int64_t i) const {
     if (i < rows && sorted.keys[i] < cells) {
       grid.boxes[i] = boxes[sorted.values[i]];
-      grid.members[i] = Candidate::of(sorted.values[i], 0);
+      grid.binned[i] = Candidate::of(sorted.values[i], 0);
     }
     if (i > cells) return;
     uint32_t first = 0;
@@ -276,28 +277,28 @@ template <class Backend, class Real>
 TileGrid<Real> build_grid(Backend& backend, const Scene<Real>& scene, const Rays<Real>& rays,
                           const Real* world_to_camera) {
   const Tiling tiling(scene.views, rays.height, rays.width);
-  const Pyramid pyramid(tiling.across, tiling.down);
-  const int64_t cells = scene.views * pyramid.cells();
+  const HierarchicalGrid levels(tiling.across, tiling.down);
+  const int64_t cells = scene.views * levels.cells();
   const int64_t rows = scene.rows();
   const TileGrid<Real> grid{tiling,
-                            pyramid,
+                            levels,
                             backend.template scratch<Tile<Real>>(tiling.count),
-                            backend.template zeroed_scratch<Vec2<Field>>(scene.views),
-                            backend.template scratch<Viewed<Real>>(rows),
+                            backend.template zeroed_scratch<Vec2<AngularBounds>>(scene.views),
+                            backend.template scratch<UnitSphereFrame<Real>>(rows),
                             backend.template scratch<Material<Real>>(rows),
                             backend.template scratch<ScreenBox>(rows),
                             backend.template scratch<Candidate>(rows),
                             backend.template scratch<uint32_t>(cells + 1)};
   auto* boxes = backend.template scratch<ScreenBox>(rows);
-  const Pairs<uint32_t> filed{backend.template scratch<uint32_t>(rows),
-                              backend.template scratch<uint32_t>(rows)};
+  const Pairs<uint32_t> bins{backend.template scratch<uint32_t>(rows),
+                             backend.template scratch<uint32_t>(rows)};
 
   for_each(backend, tiling.count, BoundTiles<Real>{rays, world_to_camera, grid});
   for_each(backend, scene.views * BoundViews<Real>::kItemsPerView, BoundViews<Real>{grid});
   for_each(backend, rows,
-           FilePrimitives<Real>{scene, rays.arrays.origins, world_to_camera, grid, boxes, filed});
+           BinPrimitives<Real>{scene, rays.arrays.origins, world_to_camera, grid, boxes, bins});
   const auto key_bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(cells)));
-  const Pairs<uint32_t> sorted = sort_pairs(backend, filed, rows, key_bits);
+  const Pairs<uint32_t> sorted = sort_pairs(backend, bins, rows, key_bits);
   for_each(backend, max(rows, cells + 1), IndexCells<Real>{grid, boxes, sorted, rows, cells});
   return grid;
 }

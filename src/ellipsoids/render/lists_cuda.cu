@@ -9,7 +9,8 @@ namespace {
 
 constexpr int kMostThreads = 128;
 
-/// Counts the members whose boxes overlap the tile's, and stores the first `room` of them.
+/// Counts the binned primitives whose boxes overlap the tile's, and stores the first `room` of
+/// them.
 template <class Real>
 BACKLIT_DEVICE void gather(const TileGrid<Real>& grid, Candidate* list, uint32_t room,
                            uint32_t& count) {
@@ -18,7 +19,7 @@ BACKLIT_DEVICE void gather(const TileGrid<Real>& grid, Candidate* list, uint32_t
   for (int index = warp::lane();; index += warp::kSize) {
     // Each lane looks up one run, and the block reads them as if they lay end to end.
     Run run;
-    const bool exists = grid.members_near(view, box, index, run);
+    const bool exists = grid.binned_near(view, box, index, run);
     const uint32_t reached = warp::prefix_sum(run.end - run.begin);
     const uint32_t total = warp::read(reached, warp::kSize - 1);
     for (uint32_t i = threadIdx.x; i - warp::lane() < total; i += blockDim.x) {
@@ -27,12 +28,12 @@ BACKLIT_DEVICE void gather(const TileGrid<Real>& grid, Candidate* list, uint32_t
       for (int step = warp::kSize / 2; step > 0; step /= 2) {
         if (warp::read(reached, owner + step - 1) <= i) owner += step;
       }
-      const uint32_t member = i + warp::read(run.end - reached, owner);
+      const uint32_t place = i + warp::read(run.end - reached, owner);
       ScreenBox other;
       Candidate candidate{};
       if (i < total) {
-        other = grid.boxes[member];
-        candidate = grid.members[member];
+        other = grid.boxes[place];
+        candidate = grid.binned[place];
       }
       const bool overlaps = i < total && other.overlaps(box);
       const uint32_t slot = block::take_slot(count, overlaps);
@@ -43,14 +44,14 @@ BACKLIT_DEVICE void gather(const TileGrid<Real>& grid, Candidate* list, uint32_t
   __syncthreads();
 }
 
-/// Bounds the gathered members, drops those that the beam misses, and sorts the rest.
+/// Bounds the gathered primitives, culls those outside the frustum, and sorts the rest.
 template <class Real>
 BACKLIT_DEVICE void refine(const TileGrid<Real>& grid, Candidate* list, uint32_t gathered,
                            uint32_t& kept) {
-  const Beam<Real> beam = grid.tiles[blockIdx.x].beam;
+  const TileFrustum<Real> frustum = grid.tiles[blockIdx.x].frustum;
   for (uint32_t i = threadIdx.x; i - threadIdx.x < gathered; i += blockDim.x) {
     const Candidate candidate =
-        i < gathered ? grid.candidate(beam, list[i].row()) : Candidate::of(0, kInfinity<float>);
+        i < gathered ? grid.candidate(frustum, list[i].row()) : Candidate::of(0, kInfinity<float>);
     __syncthreads();
     const uint32_t slot = block::take_slot(kept, is_finite(candidate.nearest()));
     if (is_finite(candidate.nearest())) list[slot] = candidate;

@@ -1,4 +1,4 @@
-// Rendering on the CPU: a task lists one tile's candidates, and takes its pixels through them.
+// Rendering on the CPU: a task culls and sorts one tile's candidates, and integrates its rays.
 #include <algorithm>
 #include <vector>
 
@@ -22,10 +22,10 @@ class TileList {
     const int64_t view = grid.tiling.place(tile).view;
     candidates_.clear();
     Run run;
-    for (int index = 0; grid.members_near(view, box, index, run); ++index) {
+    for (int index = 0; grid.binned_near(view, box, index, run); ++index) {
       for (uint32_t i = run.begin; i < run.end; ++i) {
         if (!grid.boxes[i].overlaps(box)) continue;
-        const Candidate candidate = grid.candidate(grid.tiles[tile].beam, grid.members[i].row());
+        const Candidate candidate = grid.candidate(grid.tiles[tile].frustum, grid.binned[i].row());
         if (is_finite(candidate.nearest())) candidates_.push_back(candidate);
       }
     }
@@ -46,16 +46,16 @@ class TileList {
     const auto& n = batches_[batch].numbers;
     uint32_t bits = 0;
     for (uint32_t i = 0; i < kBatch; ++i) {
-      const Viewed<Real> viewed{
+      const UnitSphereFrame<Real> frame{
           {{n[0][i], n[1][i], n[2][i]}, {n[3][i], n[4][i], n[5][i]}, {n[6][i], n[7][i], n[8][i]}},
           {n[9][i], n[10][i], n[11][i]}};
-      bits |= static_cast<uint32_t>(static_cast<bool>(Chord<Real>(viewed, direction))) << i;
+      bits |= static_cast<uint32_t>(static_cast<bool>(Chord<Real>(frame, direction))) << i;
     }
     return bits & ((1U << min(size() - batch * kBatch, kBatch)) - 1);
   }
 
  private:
-  static constexpr int kNumbers = sizeof(Viewed<Real>) / sizeof(Real);
+  static constexpr int kNumbers = sizeof(UnitSphereFrame<Real>) / sizeof(Real);
   struct Batch {
     Real numbers[kNumbers][kBatch];
   };
@@ -66,9 +66,9 @@ class TileList {
 
 /// A hit's id is its row.
 template <class Real>
-class ListSource : public KeepsNoMarks<Real, ListSource<Real>> {
+class ListSource : public CachesNothing<Real, ListSource<Real>> {
  public:
-  using Team = Alone;
+  using Team = SingleRay;
   static constexpr bool kRaysMayHaveProjections = false;
 
   ListSource(const Scene<Real>& scene, const TileGrid<Real>& grid, const TileList<Real>& list,
@@ -90,15 +90,15 @@ class ListSource : public KeepsNoMarks<Real, ListSource<Real>> {
       }
       const Candidate next = list_[(batches_ - 1) * kBatch + lowest_bit(crossed_)];
       const Real nearest = next.nearest();
-      if (nearest >= visitor.horizon() || visitor.is_due()) return nearest;
-      const Viewed<Real>& candidate = viewed(next.row());
+      if (nearest >= visitor.horizon() || visitor.needs_sort()) return nearest;
+      const UnitSphereFrame<Real>& candidate = frame(next.row());
       const Chord<Real> chord(candidate, direction_);
       visitor.visit(Hit<Real>::beyond(nearest, next.row(), candidate, chord));
     }
   }
 
   static int64_t row(uint32_t id) { return id; }
-  [[nodiscard]] const Viewed<Real>& viewed(uint32_t id) const { return grid_.entries[id]; }
+  [[nodiscard]] const UnitSphereFrame<Real>& frame(uint32_t id) const { return grid_.entries[id]; }
   [[nodiscard]] Material<Real> material(uint32_t id) const {
     return scene_.towards(grid_.materials[id], id, direction_);
   }
@@ -120,7 +120,7 @@ void render_tile(const Problem& problem, const TileGrid<Real>& grid, const TileL
     const Ray<Real> ray = tile_ray(problem.rays, place, pixel);
     ListSource<Real> source(problem.scene, grid, list, ray.direction.unit);
     CpuEventQueue<Real> queue(events);
-    follow<ExactMoments<Real>>(problem, ray, source, queue);
+    integrate<ExactMoments<Real>>(problem, ray, source, queue);
   }
 }
 
@@ -129,7 +129,7 @@ void render_tile(const Problem& problem, const TileGrid<Real>& grid, const TileL
 template <class Real, template <class> class Problem>
 void render(Cpu& cpu, const Problem<Real>& problem, const Real* world_to_camera) {
   const TileGrid<Real> grid = build_grid(cpu, problem.scene, problem.rays, world_to_camera);
-  walk_and_sum(cpu, problem, [&](const Problem<Real>& summing) {
+  integrate_and_reduce(cpu, problem, [&](const Problem<Real>& summing) {
     parallel_for(cpu, grid.tiling.count, 2, [&](int64_t begin, int64_t end) {
       const Problem<Real>& own = summing.for_this_thread();
       TileList<Real> list;

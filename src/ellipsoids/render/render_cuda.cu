@@ -1,4 +1,4 @@
-// Rendering on CUDA: file the primitives, list each tile's, and follow the lists.
+// Rendering on CUDA: bin the primitives, cull and sort each tile's, and integrate along the rays.
 #include "ellipsoids/render/grid.h"
 #include "ellipsoids/schedules.h"
 #include "ellipsoids/warp/launch.cuh"
@@ -10,12 +10,14 @@ void render(Cuda& cuda, const Problem<Real>& problem, const Real* world_to_camer
   const TileGrid<Real> grid = build_grid(cuda, problem.scene, problem.rays, world_to_camera);
   const TileLists lists(cuda, grid.tiling.count, pool_capacity(problem.scene, grid.tiling));
   list_tiles(cuda, problem.scene, grid, lists);
-  const Patches<Real, Problem<Real>, TileGrid<Real>> patches(cuda, grid, grid.tiling, lists);
-  walk_and_sum(cuda, problem, [&](const Problem<Real>& summing) {
+  const WarpTileLauncher<Real, Problem<Real>, TileGrid<Real>> launcher(cuda, grid, grid.tiling,
+                                                                       lists);
+  integrate_and_reduce(cuda, problem, [&](const Problem<Real>& summing) {
     if constexpr (std::is_same_v<Real, float>) {
-      if (summing.is_usual()) return patches.template follow<ExactMoments<Real>, true>(summing);
+      if (summing.is_fast_path())
+        return launcher.template integrate<ExactMoments<Real>, true>(summing);
     }
-    patches.template follow<ExactMoments<Real>>(summing);
+    launcher.template integrate<ExactMoments<Real>>(summing);
   });
 }
 

@@ -1,7 +1,7 @@
-// Lists for tiles of rays that stay close together, as those of any camera do. The tree is then
-// walked once for the whole tile, a level at a time and a thread per node, which takes a small part
-// of the time that each ray would need by itself. Rays that scatter soon overflow the walk's
-// memory, and get no list.
+// Packet traversal, for tiles of coherent rays, as those of any camera are. The BVH is
+// traversed once for the whole tile, a level at a time and a thread per node, which takes a small
+// part of the time that each ray would need by itself. Rays that scatter soon overflow the
+// traversal's memory, and get no list.
 #include "core/cuda/block.cuh"
 #include "ellipsoids/trace/tree.h"
 #include "tiles/lists.cuh"

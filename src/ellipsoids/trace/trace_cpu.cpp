@@ -11,12 +11,12 @@ namespace {
 template <class Moments, class Real, template <class> class Problem>
 void trace_rays(const Problem<Real>& problem, const Tree<Real>& tree, int64_t begin, int64_t end) {
   typename CpuEventQueue<Real>::Storage events;
-  typename TreeSource<Real, Alone>::Stack stack;
+  typename TreeSource<Real, SingleRay>::Stack stack;
   for (int64_t i = begin; i < end; ++i) {
     const Ray<Real> ray = problem.rays.at(0, i / problem.rays.width, i % problem.rays.width);
-    TreeSource<Real, Alone> source(problem.scene, tree, ray, stack);
+    TreeSource<Real, SingleRay> source(problem.scene, tree, ray, stack);
     CpuEventQueue<Real> queue(events);
-    follow<Moments>(problem, ray, source, queue);
+    integrate<Moments>(problem, ray, source, queue);
   }
 }
 
@@ -24,11 +24,11 @@ void trace_rays(const Problem<Real>& problem, const Tree<Real>& tree, int64_t be
 
 template <class Real, template <class> class Problem>
 void trace(Cpu& cpu, const Problem<Real>& problem, const BvhNode* kept) {
-  const Tree<Real> tree = plant_tree(cpu, problem.scene, kept);
+  const Tree<Real> tree = build_tree(cpu, problem.scene, kept);
   const auto run = problem.moments == EllipsoidMoments::Ever
                        ? trace_rays<EverMoments<Real>, Real, Problem>
                        : trace_rays<ExactMoments<Real>, Real, Problem>;
-  walk_and_sum(cpu, problem, [&](const Problem<Real>& summing) {
+  integrate_and_reduce(cpu, problem, [&](const Problem<Real>& summing) {
     parallel_for(cpu, problem.rays.count, 64, [&](int64_t begin, int64_t end) {
       run(summing.for_this_thread(), tree, begin, end);
     });

@@ -1,4 +1,4 @@
-// The hits of an arbitrary ray, from a depth-first walk of the BVH that can pause and go on.
+// The hits of an arbitrary ray, from a depth-first traversal of the BVH that can pause and go on.
 #pragma once
 
 #include "bvh/traverse.h"
@@ -9,8 +9,8 @@ namespace backlit::ellipsoids {
 
 template <class Real>
 struct Tree {
-  using Entry = Placed<Real>;
-  static constexpr bool kHasMembers = false;
+  using Entry = UnitSphereTransform<Real>;
+  static constexpr bool kIsBinned = false;
 
   const BvhNode* nodes;  ///< Null if there are no primitives.
   Entry* entries;
@@ -18,13 +18,13 @@ struct Tree {
 };
 
 template <class Real>
-struct PlacePrimitives {
+struct PreparePrimitives {
   Scene<Real> scene;
   Tree<Real> tree;
   Aabb* bounds;  ///< Null if the caller has a BVH.
 
   BACKLIT_HD void operator()(int64_t i) const {
-    const Shape<Real> shape = scene.shape(i);
+    const Ellipsoid<Real> shape = scene.shape(i);
     const bool valid = scene.read_material(i, i, tree.materials[i]) && shape.is_valid();
     // The caller's BVH may hold a primitive that is to be skipped. No ray crosses one at NaN.
     constexpr Real kNowhere = std::numeric_limits<Real>::quiet_NaN();
@@ -43,13 +43,13 @@ struct BoundPrimitives {
 
 /// `kept` is the caller's BVH, or null.
 template <class Backend, class Real>
-Tree<Real> plant_tree(Backend& backend, const Scene<Real>& scene, const BvhNode* kept) {
+Tree<Real> build_tree(Backend& backend, const Scene<Real>& scene, const BvhNode* kept) {
   const int64_t count = scene.primitives;
   if (count == 0) return {};
-  Tree<Real> tree{kept, backend.template scratch<Placed<Real>>(count),
+  Tree<Real> tree{kept, backend.template scratch<UnitSphereTransform<Real>>(count),
                   backend.template scratch<Material<Real>>(count)};
   Aabb* bounds = kept == nullptr ? backend.template scratch<Aabb>(count) : nullptr;
-  for_each(backend, count, PlacePrimitives<Real>{scene, tree, bounds});
+  for_each(backend, count, PreparePrimitives<Real>{scene, tree, bounds});
   if (kept == nullptr) {
     auto* nodes = backend.template scratch<BvhNode>(count);
     build_bvh(backend, bounds, 1, count, nodes);
@@ -58,13 +58,13 @@ Tree<Real> plant_tree(Backend& backend, const Scene<Real>& scene, const BvhNode*
   return tree;
 }
 
-/// Lists the candidates of each tile whose rays stay together.
+/// Lists the candidates of each tile whose rays are coherent.
 void list_bundles(Cuda& cuda, const Rays<float>& rays, const BvhNode* nodes, const Tiling& tiling,
                   const TileLists& lists);
 
 /// A hit's id is its primitive.
 template <class Real, class RayTeam>
-class TreeSource : public KeepsNoMarks<Real, TreeSource<Real, RayTeam>> {
+class TreeSource : public CachesNothing<Real, TreeSource<Real, RayTeam>> {
  public:
   using Team = RayTeam;
   static constexpr bool kRaysMayHaveProjections = true;
@@ -91,9 +91,10 @@ class TreeSource : public KeepsNoMarks<Real, TreeSource<Real, RayTeam>> {
 
   template <class Visitor>
   BACKLIT_HD Real feed(Visitor& visitor) {
-    for (Branch leaf{}; !visitor.is_due() && next_leaf(visitor.start(), visitor.horizon(), leaf);) {
+    for (Branch leaf{};
+         !visitor.needs_sort() && next_leaf(visitor.start(), visitor.horizon(), leaf);) {
       const auto id = static_cast<uint32_t>(~leaf.child);
-      const Viewed<Real> candidate = viewed(id);
+      const UnitSphereFrame<Real> candidate = frame(id);
       const Chord<Real> chord(candidate, ray_.direction.unit);
       const auto [enter, exit] = leaf.span;
       visitor.visit({id, candidate, chord, clamp(chord.entry(), enter, exit),
@@ -106,9 +107,9 @@ class TreeSource : public KeepsNoMarks<Real, TreeSource<Real, RayTeam>> {
 
   static BACKLIT_HD int64_t row(uint32_t id) { return id; }
 
-  [[nodiscard]] BACKLIT_HD Viewed<Real> viewed(uint32_t id) const {
-    const Placed<Real> placed = tree_.entries[id];
-    return placed.from(ray_.origin);
+  [[nodiscard]] BACKLIT_HD UnitSphereFrame<Real> frame(uint32_t id) const {
+    const UnitSphereTransform<Real> transform = tree_.entries[id];
+    return transform.from(ray_.origin);
   }
 
   [[nodiscard]] BACKLIT_HD Material<Real> material(uint32_t id) const {

@@ -1,89 +1,90 @@
-// The backward pass of a patch.
+// The backward pass of a warp tile.
 //
-// Lanes cross surfaces each in its own order, so handing gradients in at once takes 26 atomics per
-// hit. A ledger only notes the marks. A last pass over the list, with all lanes at the same
-// candidate, then sums across the warp and needs one atomic instruction for all its hits.
+// Lanes cross surfaces each in its own order, so accumulating gradients at once takes 26 atomic
+// adds per hit. Instead each lane caches its adjoint state at every surface. A second pass over the
+// list, with all lanes at the same candidate, then reduces across the warp and needs one atomic
+// instruction for all of that candidate's hits.
 #pragma once
 
 #include "ellipsoids/warp/source.cuh"
 
 namespace backlit::ellipsoids {
 
-/// One warp's marks, by candidate and lane.
+/// One warp's adjoint states, by candidate and lane.
 template <class Real>
-struct Ledger {
+struct HitCache {
   static constexpr uint32_t kCandidates = 256;
   struct Ends {
-    Mark<Real> entry, exit;
+    AdjointState<Real> entry, exit;
   };
-  Ends marks[kCandidates][warp::kSize];
+  Ends states[kCandidates][warp::kSize];
 };
 
-template <class Real, class Catalogue>
-class LedgerSource : public PatchSource<Real, Catalogue> {
+template <class Real, class Primitives>
+class CachingSource : public WarpTileSource<Real, Primitives> {
  public:
-  BACKLIT_DEVICE LedgerSource(const PatchSource<Real, Catalogue>& patch,
-                              const Backward<Real>& problem, Ledger<Real>& ledger)
-      : PatchSource<Real, Catalogue>(patch), problem_(problem), ledger_(ledger) {}
+  BACKLIT_DEVICE CachingSource(const WarpTileSource<Real, Primitives>& warp_tile,
+                               const Backward<Real>& problem, HitCache<Real>& cache)
+      : WarpTileSource<Real, Primitives>(warp_tile), problem_(problem), cache_(cache) {}
 
-  BACKLIT_DEVICE bool keep(Crossing crossing, const Mark<Real>& mark) {
-    if (!is_in_ledger(crossing.id())) return false;
-    auto& ends = ledger_.marks[crossing.id()][warp::lane()];
-    (crossing.is_exit() ? ends.exit : ends.entry) = mark;
+  BACKLIT_DEVICE bool try_cache(Crossing crossing, const AdjointState<Real>& state) {
+    if (!is_cached(crossing.id())) return false;
+    auto& ends = cache_.states[crossing.id()][warp::lane()];
+    (crossing.is_exit() ? ends.exit : ends.entry) = state;
     return true;
   }
 
   template <class Adjoint>
   BACKLIT_DEVICE void finish(Adjoint& adjoint, bool /*ended_inside*/) {
-    Settler<Adjoint> settler{*this, adjoint};
+    GradientReducer<Adjoint> reducer{*this, adjoint};
     this->restart();
-    this->feed(settler);
+    this->feed(reducer);
   }
 
  private:
   template <class Adjoint>
-  struct Settler {
-    LedgerSource& source;
+  struct GradientReducer {
+    CachingSource& source;
     Adjoint& adjoint;
 
     [[nodiscard]] BACKLIT_DEVICE Real horizon() const {
       return adjoint.end() > adjoint.tmin() ? adjoint.end() : -kInfinity<Real>;
     }
-    static BACKLIT_DEVICE bool is_due() { return false; }
+    static BACKLIT_DEVICE bool needs_sort() { return false; }
     BACKLIT_DEVICE void visit(const Hit<Real>& hit) {
-      source.settle(adjoint, hit, hit.overlaps(adjoint.tmin(), horizon()));
+      source.reduce(adjoint, hit, hit.overlaps(adjoint.tmin(), horizon()));
     }
   };
 
-  [[nodiscard]] BACKLIT_DEVICE bool is_in_ledger(uint32_t id) const {
+  [[nodiscard]] BACKLIT_DEVICE bool is_cached(uint32_t id) const {
     const bool sums_suffice = !this->kRaysMayHaveProjections || !problem_.screen_sums;
-    return this->is_listed() && sums_suffice && id < Ledger<Real>::kCandidates;
+    return this->is_listed() && sums_suffice && id < HitCache<Real>::kCandidates;
   }
 
   template <class Adjoint>
-  BACKLIT_DEVICE void settle(Adjoint& adjoint, const Hit<Real>& hit, bool met) {
-    // A surface that is clipped or already handed in counts as a mark of zeros.
+  BACKLIT_DEVICE void reduce(Adjoint& adjoint, const Hit<Real>& hit, bool met) {
+    // A surface that is clipped or already accumulated counts as a state of zeros.
     const bool holds_end = met && hit.exit >= adjoint.end();
-    const bool noted = met && is_in_ledger(hit.id);
-    if (!warp::any(noted || holds_end)) return;
-    Mark<Real> entry;
-    Mark<Real> exit;
-    if (noted && hit.entry > adjoint.tmin()) entry = ledger_.marks[hit.id][warp::lane()].entry;
-    if (noted && !holds_end) exit = ledger_.marks[hit.id][warp::lane()].exit;
+    const bool cached = met && is_cached(hit.id);
+    if (!warp::any(cached || holds_end)) return;
+    AdjointState<Real> entry;
+    AdjointState<Real> exit;
+    if (cached && hit.entry > adjoint.tmin()) entry = cache_.states[hit.id][warp::lane()].entry;
+    if (cached && !holds_end) exit = cache_.states[hit.id][warp::lane()].exit;
 
     const int64_t row = this->current_row();
     SurfaceTerms<Real> surface{};
     Material<Real> grad{};
-    if (noted || holds_end) {
+    if (cached || holds_end) {
       const Material<Real> material = this->material(hit.id);
-      surface = adjoint.surface(hit.viewed, hit.chord, false, -material.density * entry.psi) +
-                adjoint.surface(hit.viewed, hit.chord, true, material.density * exit.psi);
+      surface = adjoint.surface(hit.frame, hit.chord, false, -material.density * entry.psi) +
+                adjoint.surface(hit.frame, hit.chord, true, material.density * exit.psi);
       if (holds_end) exit = adjoint.end_inside(material);
       // Without its entry, the exit's term is too large to be summed in single precision.
-      if (noted) grad = adjoint.interior(row, material, exit.u.since(entry.u), exit.v - entry.v);
+      if (cached) grad = adjoint.interior(row, material, exit.u.since(entry.u), exit.v - entry.v);
       else adjoint.add_interior(row, material, exit, 1);
     }
-    if (problem_.sums && is_in_ledger(hit.id)) add(row, surface, grad);
+    if (problem_.sums && is_cached(hit.id)) add(row, surface, grad);
   }
 
   BACKLIT_DEVICE void add(int64_t row, const SurfaceTerms<Real>& surface,
@@ -112,7 +113,7 @@ class LedgerSource : public PatchSource<Real, Catalogue> {
   }
 
   const Backward<Real>& problem_;
-  Ledger<Real>& ledger_;
+  HitCache<Real>& cache_;
 };
 
 }  // namespace backlit::ellipsoids

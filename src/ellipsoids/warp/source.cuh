@@ -1,10 +1,10 @@
-// The hits of a patch: the pixels of one warp. All lanes test the same candidate at the same time,
-// from a stage in shared memory that they fill together.
+// The hits of a warp tile: the 8 x 4 pixels of one warp. All lanes test the same candidate at the
+// same time, from a batch that they stage in shared memory together.
 //
-// A catalogue holds the primitives. It has
-//     Entry, entries, materials         by row; `entry.from(origin)` is a `Viewed`
-//     kHasMembers                       whether a tile without a list can be served from
-//     members, members_near(...)        runs of candidates in no order
+// `Primitives` is a TileGrid or a Tree. It has
+//     Entry, entries, materials       by row; `entry.from(origin)` is a `UnitSphereFrame`
+//     kIsBinned                       whether a tile without a list can read
+//     binned, binned_near(...)        runs of candidates in no order
 #pragma once
 
 #include "core/cuda/warp.cuh"
@@ -24,30 +24,30 @@ struct Stage {
   Material<Real> materials[kMaterials];
 };
 
-/// A hit's id is its place in the tile's list, or among the catalogue's members if it has none.
-template <class Real, class Catalogue>
-class PatchSource {
+/// A hit's id is its place in the tile's list, or among the binned primitives if it has none.
+template <class Real, class Primitives>
+class WarpTileSource {
  public:
   using Team = WarpTeam;
-  static constexpr bool kRaysMayHaveProjections = !Catalogue::kHasMembers;
+  static constexpr bool kRaysMayHaveProjections = !Primitives::kIsBinned;
 
   struct Memory : Stage<Real> {
-    typename Catalogue::Entry entries[warp::kSize];
+    typename Primitives::Entry entries[warp::kSize];
   };
 
-  BACKLIT_DEVICE PatchSource(const Scene<Real>& scene, const Catalogue& catalogue,
-                             const TileLists& lists, int64_t tile, const Ray<Real>& ray,
-                             Memory& stage)
+  BACKLIT_DEVICE WarpTileSource(const Scene<Real>& scene, const Primitives& primitives,
+                                const TileLists& lists, int64_t tile, const Ray<Real>& ray,
+                                Memory& stage)
       : scene_(scene),
-        catalogue_(catalogue),
+        primitives_(primitives),
         ray_(ray),
         stage_(stage),
         tile_(static_cast<uint32_t>(tile)),
         candidates_(lists.list(tile)),
-        is_listed_(!Catalogue::kHasMembers || candidates_ != nullptr) {
+        is_listed_(!Primitives::kIsBinned || candidates_ != nullptr) {
     run_.end = static_cast<uint32_t>(lists.span(tile).count);
-    if constexpr (Catalogue::kHasMembers) {
-      if (!is_listed_) candidates_ = catalogue.members;
+    if constexpr (Primitives::kIsBinned) {
+      if (!is_listed_) candidates_ = primitives.binned;
     }
   }
 
@@ -62,18 +62,19 @@ class PatchSource {
     for (;; ++next_) {
       if (next_ == staged_ && !stage_batch()) return kInfinity<Real>;
       const Real nearest = stage_.candidates[next_ % warp::kSize].nearest();
-      const typename Catalogue::Entry entry = stage_.entries[next_ % warp::kSize];
-      const Viewed<Real> candidate = entry.from(ray_.origin);
+      const typename Primitives::Entry entry = stage_.entries[next_ % warp::kSize];
+      const UnitSphereFrame<Real> candidate = entry.from(ray_.origin);
       const Chord<Real> chord(candidate, direction());
-      if (warp::any(visitor.is_due()) || warp::all(nearest >= visitor.horizon())) return nearest;
+      if (warp::any(visitor.needs_sort()) || warp::all(nearest >= visitor.horizon()))
+        return nearest;
       visitor.visit(Hit<Real>::beyond(nearest, next_, candidate, chord));
     }
   }
 
   [[nodiscard]] BACKLIT_DEVICE int64_t row(uint32_t id) const { return candidates_[id].row(); }
 
-  [[nodiscard]] BACKLIT_DEVICE Viewed<Real> viewed(uint32_t id) const {
-    const typename Catalogue::Entry entry = catalogue_.entries[row(id)];
+  [[nodiscard]] BACKLIT_DEVICE UnitSphereFrame<Real> frame(uint32_t id) const {
+    const typename Primitives::Entry entry = primitives_.entries[row(id)];
     return entry.from(ray_.origin);
   }
 
@@ -81,7 +82,7 @@ class PatchSource {
     constexpr uint32_t kKept = Stage<Real>::kMaterials;
     Material<Real> prepared = stage_.materials[id % kKept];
     if (staged_ - 1 - id >= min(staged_ - run_.begin, kKept)) {
-      prepared = catalogue_.materials[row(id)];
+      prepared = primitives_.materials[row(id)];
     }
     return scene_.coefficients == 1 ? prepared : scene_.towards(prepared, row(id), direction());
   }
@@ -97,14 +98,14 @@ class PatchSource {
 
  private:
   BACKLIT_DEVICE bool next_run() {
-    if constexpr (Catalogue::kHasMembers) {
+    if constexpr (Primitives::kIsBinned) {
       if (is_listed_) return false;
-      const int64_t view = catalogue_.tiling.place(tile_).view;
-      if (!catalogue_.members_near(view, catalogue_.box_of(tile_), runs_, run_)) return false;
+      const int64_t view = primitives_.tiling.place(tile_).view;
+      if (!primitives_.binned_near(view, primitives_.box_of(tile_), runs_, run_)) return false;
       ++runs_;
       next_ = staged_ = run_.begin;
     }
-    return Catalogue::kHasMembers;
+    return Primitives::kIsBinned;
   }
 
   BACKLIT_DEVICE bool stage_batch() {
@@ -116,8 +117,8 @@ class PatchSource {
     if (id < run_.end) {
       const Candidate candidate = candidates_[id];
       stage_.candidates[id % warp::kSize] = candidate;
-      stage_.entries[id % warp::kSize] = catalogue_.entries[candidate.row()];
-      stage_.materials[id % Stage<Real>::kMaterials] = catalogue_.materials[candidate.row()];
+      stage_.entries[id % warp::kSize] = primitives_.entries[candidate.row()];
+      stage_.materials[id % Stage<Real>::kMaterials] = primitives_.materials[candidate.row()];
     }
     warp::sync();
     staged_ = min(staged_ + warp::kSize, run_.end);
@@ -125,7 +126,7 @@ class PatchSource {
   }
 
   const Scene<Real>& scene_;
-  const Catalogue& catalogue_;
+  const Primitives& primitives_;
   const Ray<Real>& ray_;
   Memory& stage_;
   uint32_t tile_;

@@ -48,24 +48,25 @@ struct SampleShare {
 
 /// Terms for the nodes of a stencil, each to be scaled by the node's weight.
 template <class Real, int N>
-struct Splat {
+struct NodeTerms {
   Stencil<Real> stencil;
   Vec<Real, N> terms;
 };
 
 template <class Real>
 struct SampleGradient {
-  Vec2<Real> grad_shaded;  ///< Of the shade and the unfaded density.
-  Splat<Real, 4> to_template;
-  Splat<Real, 4> to_warp;  ///< Padded with a zero, since a GPU adds four numbers at once.
+  Vec2<Real> grad_contracted;  ///< Of the contracted colour and the unfaded density.
+  NodeTerms<Real, 4> to_template;
+  NodeTerms<Real, 4> to_warp;  ///< Padded with a zero, since a GPU adds four numbers at once.
   Vec3<Real> grad_y;
 };
 
-/// From the gradient of a shade and a density to that of the colour and density.
+/// From the gradient of a contracted colour and a density to that of the colour and density.
 template <class Real>
-BACKLIT_HD Vec4<Real> shade_backward(const Vec3<Real>& grad_color, const Vec2<Real>& grad_shaded) {
-  const Vec3<Real> color = grad_shaded.x * grad_color;
-  return {color.x, color.y, color.z, grad_shaded.y};
+BACKLIT_HD Vec4<Real> contract_backward(const Vec3<Real>& grad_color,
+                                        const Vec2<Real>& grad_contracted) {
+  const Vec3<Real> color = grad_contracted.x * grad_color;
+  return {color.x, color.y, color.z, grad_contracted.y};
 }
 
 template <class Reader, bool kIsWarped>
@@ -96,16 +97,16 @@ struct Field {
     return template_grid.template read<4>(templates, box, node);
   }
 
-  /// The adjoint needs only the shade of a colour: its dot product with the gradient of the ray's.
-  [[nodiscard]] BACKLIT_HD Corners<Real, 2> shaded_corners(BoxId box, uint32_t node,
-                                                           const Vec3<Real>& grad_color) const {
+  /// The adjoint needs a colour only contracted: as its dot product with the gradient of the ray's.
+  [[nodiscard]] BACKLIT_HD Corners<Real, 2> contracted_corners(BoxId box, uint32_t node,
+                                                               const Vec3<Real>& grad_color) const {
     const Corners<Real, 4> rgba = corners(box, node);
-    Corners<Real, 2> shaded;
+    Corners<Real, 2> result;
     BACKLIT_UNROLL
     for (int c = 0; c < kCorners; ++c) {
-      shaded[c] = {dot(grad_color, {rgba[c].x, rgba[c].y, rgba[c].z}), rgba[c].w};
+      result[c] = {dot(grad_color, {rgba[c].x, rgba[c].y, rgba[c].z}), rgba[c].w};
     }
-    return shaded;
+    return result;
   }
 
   [[nodiscard]] BACKLIT_HD Sample<Real> sample(const Vec3<Real>& y, const Stencil<Real>& stencil,
@@ -114,20 +115,21 @@ struct Field {
     return {{value.x, value.y, value.z}, value.w * fade(y)};
   }
 
-  /// `share(shade, density)` gives the SampleShare.
+  /// `share(contracted, density)` gives the SampleShare.
   template <class Share>
   [[nodiscard]] BACKLIT_HD SampleGradient<Real> sample_backward(
       BoxId box, const Vec3<Real>& y, const Stencil<Real>& stencil, const Corners<Real, 2>& corners,
       const Vec3<Real>& grad_color, bool wants_position, Share&& share) const {
-    const auto [shade, unfaded] = Grid::blend(stencil, corners);
+    const auto [contracted, unfaded] = Grid::blend(stencil, corners);
     const Real window = fade(y);
-    const SampleShare<Real> own = share(shade, unfaded * window);
+    const SampleShare<Real> own = share(contracted, unfaded * window);
 
-    const Vec2<Real> grad_shaded{own.weight, own.grad_density * window};
-    SampleGradient<Real> gradient{grad_shaded, {stencil, shade_backward(grad_color, grad_shaded)}};
+    const Vec2<Real> grad_contracted{own.weight, own.grad_density * window};
+    SampleGradient<Real> gradient{grad_contracted,
+                                  {stencil, contract_backward(grad_color, grad_contracted)}};
     if (!wants_position) return gradient;
 
-    gradient.grad_y = template_grid.blend_backward(stencil, corners, grad_shaded);
+    gradient.grad_y = template_grid.blend_backward(stencil, corners, grad_contracted);
     if constexpr (kWarped) {
       const Vec3<Real> grad_z = gradient.grad_y;
       const Stencil<Real> at = warp_stencil(y);
@@ -135,7 +137,7 @@ struct Field {
       gradient.grad_y =
           warp_grid.blend_backward(at, warp_grid.template read<3>(warps, box, at.node), grad_z);
     }
-    gradient.grad_y += fade.log_backward(y, grad_shaded.y * unfaded);
+    gradient.grad_y += fade.log_backward(y, grad_contracted.y * unfaded);
     return gradient;
   }
 };

@@ -23,7 +23,7 @@ Real reach_of_runs(const Fade<Real>& fade) {
 
 /// Where to sample, in steps, and how many steps the sample stands for.
 template <class Real>
-struct Node {
+struct QuadratureNode {
   Real offset, weight;
 };
 
@@ -55,17 +55,17 @@ class GaussRule {
 
   [[nodiscard]] BACKLIT_HD int size() const { return min(count_, int32_t{kNodes}); }
 
-  BACKLIT_HD Node<Real> operator[](int i) const {
+  BACKLIT_HD QuadratureNode<Real> operator[](int i) const {
     if (count_ <= kNodes) return {static_cast<Real>(i), 1};
     const auto n = static_cast<Real>(count_);
     if (i == 2) return {(n - 1) / 2, n - 2 * (inner_.weight + outer_.weight)};
-    const Node<Real> node = i % 2 == 0 ? outer_ : inner_;
+    const QuadratureNode<Real> node = i % 2 == 0 ? outer_ : inner_;
     return {(n - 1) / 2 + (i < 2 ? -node.offset : node.offset), node.weight};
   }
 
  private:
   int32_t count_;
-  Node<Real> inner_{}, outer_{};
+  QuadratureNode<Real> inner_{}, outer_{};
 };
 
 /// Runs pay from about this many steps on.
@@ -81,13 +81,13 @@ BACKLIT_HD Real typical_run(const VoxelGrid<Real>& grid, Real reach, const Vec3<
 
 /// The samples of a ray in one box.
 template <class Real>
-struct Chord {
+struct BoxSpan {
   Steps steps;
   Vec3<Real> entry;  ///< The first sample, in the box's coordinates.
   Vec3<Real> slope;
   bool ends_ray;  ///< Its last sample may then be cut short or saturate, and joins no run.
 
-  BACKLIT_HD Chord(const Ray<Real>& ray, const Box<Real>& box, Steps within)
+  BACKLIT_HD BoxSpan(const Ray<Real>& ray, const Box<Real>& box, Steps within)
       : steps(ray.steps_in(box, within)),
         entry(box.local(ray.point(steps.begin))),
         slope(ray.slope_in(box)),
@@ -115,7 +115,7 @@ struct Chord {
 #pragma unroll 1
 #endif
         for (int i = 0; i < rule.size(); ++i) {
-          const Node<Real> node{first + rule[i].offset, rule[i].weight};
+          const QuadratureNode<Real> node{first + rule[i].offset, rule[i].weight};
           const Vec3<Real> y = at(node.offset);
           visit_node(node, y, grid.template stencil<false>(y, cell));
         }

@@ -116,10 +116,10 @@ class Compositor {
 
 /// The adjoint, with the samples and the one that stops the ray held fixed.
 ///
-/// A sample is worth v = grad . (colour, 1, t) per unit of weight, less the same for the sample
-/// that saturates the ray, whose weight it takes away. The gradient of its thickness is then (1 - k
-/// A) v, less k times the weighted worth of all later samples. So additive samples may come in any
-/// order.
+/// A sample has the value v = grad . (colour, 1, t) per unit of weight, less the same for the
+/// sample that saturates the ray, whose weight it takes away. The gradient of its thickness is then
+/// (1 - k A) v, less k times the weighted value of all later samples. So additive samples may come
+/// in any order.
 template <class Real>
 class CompositorBackward {
  public:
@@ -151,10 +151,10 @@ class CompositorBackward {
   }
 
   /// A sample's weight, and the gradient of its thickness.
-  BACKLIT_HD Vec2<Real> next(const Absorption<Real>& absorption, SampleId id, Real shade, Real t,
-                             Real thickness) {
+  BACKLIT_HD Vec2<Real> next(const Absorption<Real>& absorption, SampleId id, Real contracted,
+                             Real t, Real thickness) {
     if (id == stop_ && last_weight_ > 0) return {last_weight_, 0};
-    const Real worth = shade + grad_.opacity + grad_.depth * t;
+    const Real worth = contracted + grad_.opacity + grad_.depth * t;
     if (absorption.is_additive()) return {thickness, worth};
     const Real weight = absorption.weight(opacity_, thickness);
     opacity_ += weight;

@@ -28,81 +28,82 @@ BACKLIT_HD void take_sample(const Scene<FieldType>& scene, const Visit<Real>& at
 
 /// The same, for the terms of `volume_visibility`.
 template <class FieldType, class Real>
-BACKLIT_HD Splat<Real, 2> take_visibility(const Scene<FieldType>& scene, const Visit<Real>& at,
-                                          Ray<Real>& ray, Compositor<Real>& compositor) {
+BACKLIT_HD NodeTerms<Real, 2> take_visibility(const Scene<FieldType>& scene, const Visit<Real>& at,
+                                              Ray<Real>& ray, Compositor<Real>& compositor) {
   const Real visibility = 1 - compositor.opacity();
   take_sample(scene, at, ray, compositor);
   return {scene.field.template_stencil(at.box, at.y), {visibility, 1}};
 }
 
-/// Takes an additive ray over many fine steps at once, a box at a time. A leap that might saturate
-/// the ray is thrown away, and ever shorter ones close in on the place.
+/// Takes an additive ray over many fine steps at once, a box at a time. A macro step that might
+/// saturate the ray is thrown away, and bisection closes in on the place.
 template <class Real>
-class Leaper {
+class MacroStepper {
  public:
-  /// The length of leap for a ray that moves through boxes by `slope` a step, or zero if that is
-  /// too coarse.
+  /// The length of a macro step for a ray that moves through boxes by `slope` a step, or zero if
+  /// that is too coarse.
   template <class FieldType>
   static BACKLIT_HD int32_t length_for(const Scene<FieldType>& scene, const Vec3<Real>& slope) {
-    constexpr int kRunsPerLeap = 4;  // Longer ones waste more where a ray saturates.
+    constexpr int kRunsPerMacroStep = 4;  // Longer ones waste more where a ray saturates.
     const Real run = typical_run(scene.field.template_grid, scene.reach(), slope);
-    return run >= kShortestRun ? static_cast<int32_t>(kRunsPerLeap * run) : 0;
+    return run >= kShortestRun ? static_cast<int32_t>(kRunsPerMacroStep * run) : 0;
   }
 
-  BACKLIT_HD explicit Leaper(int32_t length) : length_(length) {}
+  BACKLIT_HD explicit MacroStepper(int32_t length) : length_(length) {}
 
   /// False once the rest is better taken step by step.
   [[nodiscard]] BACKLIT_HD bool goes_on() const { return length_ >= kShortestRun / 2; }
 
-  /// The next leap, which stops short of step `end`.
-  [[nodiscard]] BACKLIT_HD Steps leap(const Ray<Real>& ray, int32_t end) const {
+  /// The next macro step, which stops short of step `end`.
+  [[nodiscard]] BACKLIT_HD Steps macro_step(const Ray<Real>& ray, int32_t end) const {
     return {ray.steps.begin, min(ray.steps.begin + length_, end)};
   }
 
   template <class FieldType>
   BACKLIT_HD void add(const Scene<FieldType>& scene, const BoxSet<Real>& set, int32_t index,
-                      const Ray<Real>& ray, Steps leap) {
+                      const Ray<Real>& ray, Steps macro_step) {
     const FieldType& field = scene.field;
-    const Chord<Real> chord(ray, set[index], leap);
-    const Real t = ray.time(chord.steps.begin);
-    chord.for_each_run(field.template_grid, scene.reach(), [&](auto cell, auto for_each_node) {
+    const BoxSpan<Real> span(ray, set[index], macro_step);
+    const Real t = ray.time(span.steps.begin);
+    span.for_each_run(field.template_grid, scene.reach(), [&](auto cell, auto for_each_node) {
       const Corners<Real, 4> corners = field.corners(set.id_of(index), cell.node);
       Real least_density = 0;
       BACKLIT_UNROLL
       for (int c = 0; c < kCorners; ++c) least_density = min(corners[c].w, least_density);
-      for_each_node([&](const Node<Real>& node, const Vec3<Real>& y, const Stencil<Real>& stencil) {
-        const Sample<Real> sample = field.sample(y, stencil, corners);
-        const Real length =
-            node.weight * ray.length(chord.steps.begin + static_cast<int32_t>(node.offset));
-        totals_.add(sample.density * length, sample.color, t + node.offset * ray.step);
-        dip_ -= least_density * length;
-      });
+      for_each_node(
+          [&](const QuadratureNode<Real>& node, const Vec3<Real>& y, const Stencil<Real>& stencil) {
+            const Sample<Real> sample = field.sample(y, stencil, corners);
+            const Real length =
+                node.weight * ray.length(span.steps.begin + static_cast<int32_t>(node.offset));
+            totals_.add(sample.density * length, sample.color, t + node.offset * ray.step);
+            dip_ -= least_density * length;
+          });
     });
   }
 
-  /// Ends a leap to which every box has been added.
-  BACKLIT_HD void land(Steps leap, Ray<Real>& ray, Compositor<Real>& compositor) {
+  /// Ends a macro step to which every box has been added.
+  BACKLIT_HD void commit(Steps macro_step, Ray<Real>& ray, Compositor<Real>& compositor) {
     if (compositor.opacity() + totals_.opacity + dip_ < 1) {
       compositor.add(totals_);
-      ray.steps.begin = leap.end;
+      ray.steps.begin = macro_step.end;
     } else {
-      closing_in_ = true;
+      bisecting_ = true;
     }
-    if (closing_in_) length_ = (length_ + 1) / 2;
+    if (bisecting_) length_ = (length_ + 1) / 2;
     totals_ = {};
     dip_ = 0;
   }
 
  private:
   int32_t length_;
-  bool closing_in_ = false;
+  bool bisecting_ = false;
   Totals<Real> totals_{};
   Real dip_ = 0;  ///< Bounds what negative densities took away, and so might hide.
 };
 
 /// Sums over the samples of a ray in one box, from step `first` on.
 template <class Real>
-struct ChordGradient {
+struct SpanGradient {
   int32_t first;
   Vec3<Real> sum{};     ///< Of grad_y.
   Vec3<Real> moment{};  ///< Of grad_y times the steps since `first`.
@@ -151,55 +152,58 @@ class RayBackward {
   BACKLIT_HD SampleGradient<Real> sample(const Visit<Real>& at) {
     const Stencil<Real> stencil = scene_.field.template_stencil(at.box, at.y);
     return sample(at, {0, 1}, stencil,
-                  scene_.field.shaded_corners(at.box, stencil.node, compositor_.grad_color()));
+                  scene_.field.contracted_corners(at.box, stencil.node, compositor_.grad_color()));
   }
 
-  /// Takes a chord in runs, and adds each one's terms to `grad_templates`.
-  BACKLIT_HD ChordGradient<Real> runs(const Chord<Real>& chord, int32_t rank, BoxId box,
-                                      const Accumulator<Real>& grad_templates) {
+  /// Takes a span in runs, and adds each one's terms to `grad_templates`.
+  BACKLIT_HD SpanGradient<Real> runs(const BoxSpan<Real>& span, int32_t rank, BoxId box,
+                                     const Accumulator<Real>& grad_templates) {
     const VoxelGrid<Real>& grid = scene_.field.template_grid;
-    ChordGradient<Real> sums{chord.steps.begin};
-    chord.for_each_run(grid, scene_.reach(), [&](auto cell, auto for_each_node) {
-      const auto corners = scene_.field.shaded_corners(box, cell.node, compositor_.grad_color());
+    SpanGradient<Real> sums{span.steps.begin};
+    span.for_each_run(grid, scene_.reach(), [&](auto cell, auto for_each_node) {
+      const auto corners =
+          scene_.field.contracted_corners(box, cell.node, compositor_.grad_color());
       Corners<Real, 2> shares{};
-      for_each_node([&](const Node<Real>& node, const Vec3<Real>& y, const Stencil<Real>& stencil) {
-        const SampleGradient<Real> gradient =
-            sample({{chord.steps.begin, rank}, box, y}, node, stencil, corners);
-        sums.add(node.offset, gradient.grad_y);
-        BACKLIT_UNROLL
-        for (int c = 0; c < kCorners; ++c) shares[c] += stencil.weight(c) * gradient.grad_shaded;
-      });
+      for_each_node(
+          [&](const QuadratureNode<Real>& node, const Vec3<Real>& y, const Stencil<Real>& stencil) {
+            const SampleGradient<Real> gradient =
+                sample({{span.steps.begin, rank}, box, y}, node, stencil, corners);
+            sums.add(node.offset, gradient.grad_y);
+            BACKLIT_UNROLL
+            for (int c = 0; c < kCorners; ++c)
+              shares[c] += stencil.weight(c) * gradient.grad_contracted;
+          });
       if (!grad_templates) return;
       BACKLIT_UNROLL
       for (int c = 0; c < kCorners; ++c) {
         grad_templates.add_row(grid.row(box, cell.node + grid.offset(c)),
-                               shade_backward(compositor_.grad_color(), shares[c]));
+                               contract_backward(compositor_.grad_color(), shares[c]));
       }
     });
     return sums;
   }
 
-  /// Hands on the ray's part of a chord's gradient, and returns the box's.
-  BACKLIT_HD BoxGradient<Real> split(const Box<Real>& box, const ChordGradient<Real>& chord) const {
-    const Vec3<Real> moment = ray_.step * chord.moment;
+  /// Accumulates the ray's part of a span's gradient, and returns the box's.
+  BACKLIT_HD BoxGradient<Real> split(const Box<Real>& box, const SpanGradient<Real>& span) const {
+    const Vec3<Real> moment = ray_.step * span.moment;
     if (adjoint_.wants_rays) {
-      const Vec3<Real> grad_origin = box.local_vector_backward(chord.sum);
+      const Vec3<Real> grad_origin = box.local_vector_backward(span.sum);
       add(adjoint_.grad_origins, grad_origin);
       add(adjoint_.grad_directions,
-          box.local_vector_backward(ray_.time(chord.first) * chord.sum + moment));
+          box.local_vector_backward(ray_.time(span.first) * span.sum + moment));
       // Raising tmin slides every sample along the ray.
       add(adjoint_.grad_ranges, Vec2<Real>{dot(grad_origin, ray_.direction), 0});
     }
 
-    const Vec3<Real> arm = ray_.point(chord.first) - box.centre;
+    const Vec3<Real> arm = ray_.point(span.first) - box.centre;
     BoxGradient<Real> gradient;
     BACKLIT_UNROLL
     for (int j = 0; j < 3; ++j) {
       BACKLIT_UNROLL
       for (int i = 0; i < 3; ++i) {
-        gradient[4 * j + i] = chord.sum[j] * arm[i] + moment[j] * ray_.direction[i];
+        gradient[4 * j + i] = span.sum[j] * arm[i] + moment[j] * ray_.direction[i];
       }
-      gradient[4 * j + 3] = chord.sum[j];
+      gradient[4 * j + 3] = span.sum[j];
     }
     return gradient;
   }
@@ -211,15 +215,15 @@ class RayBackward {
 
  private:
   /// The sample lies `node.offset` steps past `at.id.step`.
-  BACKLIT_HD SampleGradient<Real> sample(const Visit<Real>& at, const Node<Real>& node,
+  BACKLIT_HD SampleGradient<Real> sample(const Visit<Real>& at, const QuadratureNode<Real>& node,
                                          const Stencil<Real>& stencil,
                                          const Corners<Real, 2>& corners) {
     const SampleId id{at.id.step + static_cast<int32_t>(node.offset), at.id.rank};
     const Real t = ray_.time(at.id.step) + node.offset * ray_.step;
     const Real length = node.weight * ray_.length(id.step);
-    const auto share = [&](Real shade, Real density) {
+    const auto share = [&](Real contracted, Real density) {
       const auto [weight, grad_thickness] =
-          compositor_.next(absorption_, id, shade, t, density * length);
+          compositor_.next(absorption_, id, contracted, t, density * length);
       if (id.step == ray_.last) grad_last_step_ += grad_thickness * density;
       return SampleShare<Real>{weight, grad_thickness * length};
     };

@@ -41,43 +41,43 @@ __global__ void __launch_bounds__(Tiling::kThreads, kBlocksAtOnce<Real>)
     }
     return gradient.grad_y;
   };
-  const auto add_chord = [&](BoxId box, const ChordGradient<Real>& chord, bool active) {
+  const auto add_span = [&](BoxId box, const SpanGradient<Real>& span, bool active) {
     if (!adjoint.wants_position) return;
     BoxGradient<Real> gradient{};
-    if (active) gradient = backward.split(Box<Real>(set.batch[box]), chord);
+    if (active) gradient = backward.split(Box<Real>(set.batch[box]), span);
     if (adjoint.grad_boxes) add_from_warp(adjoint.grad_boxes, box, gradient);
   };
 
-  Beam<Real, !kAdditive> beam(lists[Tiling::warp()], set, ray, Lineup::Abreast);
-  while (beam.advance(ray)) {
+  RayPacket<Real, !kAdditive> packet(lists[Tiling::warp()], set, ray, Alignment::SameDepth);
+  while (packet.advance(ray)) {
     if constexpr (kAdditive) {
-      for (int i = 0; i < beam.count(); ++i) {
-        const int32_t rank = set.rank_of(beam.box(i));
-        const BoxId box = set.id_of(beam.box(i));
-        const Steps window = beam.window(ray);
-        const Chord<Real> chord(ray, set[beam.box(i)],
-                                {window.begin, min(window.end, backward.end_for(rank))});
-        const int32_t longest = warp::maximum(chord.count());
+      for (int i = 0; i < packet.count(); ++i) {
+        const int32_t rank = set.rank_of(packet.box(i));
+        const BoxId box = set.id_of(packet.box(i));
+        const Steps window = packet.window(ray);
+        const BoxSpan<Real> span(ray, set[packet.box(i)],
+                                 {window.begin, min(window.end, backward.end_for(rank))});
+        const int32_t longest = warp::maximum(span.count());
         if (longest <= 0) continue;
 
-        ChordGradient<Real> sums{chord.steps.begin};
+        SpanGradient<Real> sums{span.steps.begin};
         if (scene.reach() > 0 && longest >= kShortestRun &&
-            warp::any(chord.pays_in_runs(field.template_grid, scene.reach()))) {
-          sums = backward.runs(chord, rank, box, adjoint.grad_templates);
+            warp::any(span.pays_in_runs(field.template_grid, scene.reach()))) {
+          sums = backward.runs(span, rank, box, adjoint.grad_templates);
         } else {
           for (int32_t step = 0; step < longest; ++step) {
             const auto offset = static_cast<Real>(step);
-            const Visit<Real> at{{chord.steps.begin + step, rank}, box, chord.at(offset)};
-            sums.add(offset, add_sample(at, step < chord.count()));
+            const Visit<Real> at{{span.steps.begin + step, rank}, box, span.at(offset)};
+            sums.add(offset, add_sample(at, step < span.count()));
           }
         }
-        add_chord(box, sums, chord.steps.any());
+        add_span(box, sums, span.steps.any());
       }
     } else {
-      beam.for_each_sample(ray, [&](const Visit<Real>& at, bool is_sample) {
+      packet.for_each_sample(ray, [&](const Visit<Real>& at, bool is_sample) {
         is_sample &= at.id.step < backward.end_for(at.id.rank);
         if (!warp::any(is_sample)) return;
-        add_chord(at.box, {at.id.step, add_sample(at, is_sample)}, is_sample);
+        add_span(at.box, {at.id.step, add_sample(at, is_sample)}, is_sample);
       });
     }
   }

@@ -86,27 +86,28 @@ void for_each_ray(const Cpu& cpu, const Scene<FieldType>& scene, const Body& bod
 }
 
 template <class FieldType, class Real>
-void leap(const Scene<FieldType>& scene, const BoxSet<Real>& set, Ray<Real>& ray,
-          Sweep<Real>& sweep, Compositor<Real>& compositor) {
+void macro_step(const Scene<FieldType>& scene, const BoxSet<Real>& set, Ray<Real>& ray,
+                Sweep<Real>& sweep, Compositor<Real>& compositor) {
   if (scene.reach() == 0 || sweep.hits().empty()) return;
-  const int32_t length = Leaper<Real>::length_for(scene, ray.slope_in(set[sweep.hits()[0].index]));
-  for (Leaper<Real> leaper(length); leaper.goes_on() && ray.steps.any();) {
+  const int32_t length =
+      MacroStepper<Real>::length_for(scene, ray.slope_in(set[sweep.hits()[0].index]));
+  for (MacroStepper<Real> stepper(length); stepper.goes_on() && ray.steps.any();) {
     const std::vector<Hit>& boxes = sweep.advance(ray, length);
     if (boxes.empty()) return;
-    const Steps steps = leaper.leap(ray, ray.steps.end);
-    for (const Hit& hit : boxes) leaper.add(scene, set, hit.index, ray, steps);
-    leaper.land(steps, ray, compositor);
+    const Steps steps = stepper.macro_step(ray, ray.steps.end);
+    for (const Hit& hit : boxes) stepper.add(scene, set, hit.index, ray, steps);
+    stepper.commit(steps, ray, compositor);
   }
 }
 
 template <class Real, int N>
 void scatter(const Accumulator<Real>& sums, const VoxelGrid<Real>& grid, BoxId box,
-             const Splat<Real, N>& splat) {
+             const NodeTerms<Real, N>& terms) {
   if (!sums) return;
   const Accumulator<Real> own = sums.for_this_thread();
   for (int c = 0; c < kCorners; ++c) {
-    own.add_row(grid.row(box, splat.stencil.node + grid.offset(c)),
-                splat.stencil.weight(c) * splat.terms);
+    own.add_row(grid.row(box, terms.stencil.node + grid.offset(c)),
+                terms.stencil.weight(c) * terms.terms);
   }
 }
 
@@ -117,7 +118,7 @@ void march(Cpu& cpu, const Scene<FieldType>& scene, const Image<Real>& image) {
   for_each_ray(cpu, scene, [&](int64_t index, const auto& set, auto& ray, auto& sweep) {
     Compositor<Real> compositor;
     sweep.start(set, ray);
-    leap(scene, set, ray, sweep, compositor);
+    macro_step(scene, set, ray, sweep, compositor);
     sweep.for_each_sample(set, ray,
                           [&](const auto& at) { take_sample(scene, at, ray, compositor); });
     compositor.store(image, index);
@@ -137,33 +138,32 @@ void march_backward(Cpu& cpu, const Scene<FieldType>& scene, const Adjoint<Real>
       scatter(adjoint.grad_warps, field.warp_grid, at.box, gradient.to_warp);
       return gradient.grad_y;
     };
-    const auto add_chord = [&](BoxId box, const ChordGradient<Real>& chord) {
-      const BoxGradient<Real> gradient = backward.split(set.batch[box], chord);
+    const auto add_span = [&](BoxId box, const SpanGradient<Real>& span) {
+      const BoxGradient<Real> gradient = backward.split(set.batch[box], span);
       if (adjoint.grad_boxes) adjoint.grad_boxes.for_this_thread().add_row(box, gradient);
     };
 
     if (scene.absorption.is_additive()) {
       for (const Hit& hit : sweep.hits()) {
         const BoxId box = set.id_of(hit.index);
-        const Chord<Real> chord(ray, set[hit.index],
-                                {hit.steps.begin, min(hit.steps.end, backward.end_for(hit.rank))});
-        if (!chord.steps.any()) continue;
-        ChordGradient<Real> sums{chord.steps.begin};
-        if (chord.pays_in_runs(field.template_grid, scene.reach())) {
-          sums = backward.runs(chord, hit.rank, box, adjoint.grad_templates.for_this_thread());
+        const BoxSpan<Real> span(ray, set[hit.index],
+                                 {hit.steps.begin, min(hit.steps.end, backward.end_for(hit.rank))});
+        if (!span.steps.any()) continue;
+        SpanGradient<Real> sums{span.steps.begin};
+        if (span.pays_in_runs(field.template_grid, scene.reach())) {
+          sums = backward.runs(span, hit.rank, box, adjoint.grad_templates.for_this_thread());
         } else {
-          for (int32_t i = 0; i < chord.count(); ++i) {
+          for (int32_t i = 0; i < span.count(); ++i) {
             const auto offset = static_cast<Real>(i);
-            sums.add(offset,
-                     add_sample({{chord.steps.begin + i, hit.rank}, box, chord.at(offset)}));
+            sums.add(offset, add_sample({{span.steps.begin + i, hit.rank}, box, span.at(offset)}));
           }
         }
-        add_chord(box, sums);
+        add_span(box, sums);
       }
     } else {
       sweep.for_each_sample(set, ray, [&](const Visit<Real>& at) {
         if (at.id.step >= backward.end_for(at.id.rank)) return;
-        add_chord(at.box, {at.id.step, add_sample(at)});
+        add_span(at.box, {at.id.step, add_sample(at)});
       });
     }
     backward.finish();

@@ -12,43 +12,45 @@ namespace {
 template <class Real>
 constexpr int kBlocksAtOnce = sizeof(Real) == 4 ? 5 : 2;
 
-/// The length of leap for the warp, judging by 32 of the boxes; zero if steps are too coarse.
+/// The length of a macro step for the warp, judging by 32 of the boxes; zero if steps are too
+/// coarse.
 template <class FieldType, class Real>
-BACKLIT_DEVICE int32_t length_of_leaps(const Scene<FieldType>& scene, const BoxSet<Real>& set,
-                                       const Ray<Real>& ray) {
+BACKLIT_DEVICE int32_t macro_step_length(const Scene<FieldType>& scene, const BoxSet<Real>& set,
+                                         const Ray<Real>& ray) {
   const uint32_t live = warp::ballot(ray.steps.any());
   if (scene.reach() == 0 || live == 0) return 0;
   const Box<Real> box = set[static_cast<int32_t>(int64_t{set.count} * warp::lane() / warp::kSize)];
   const Vec3<Real> stride = warp::read(ray.step * ray.direction, lowest_bit(live));
-  const int32_t length = Leaper<Real>::length_for(scene, box.local_vector(stride));
+  const int32_t length = MacroStepper<Real>::length_for(scene, box.local_vector(stride));
   const bool mostly_fine = count_bits(warp::ballot(length > 0)) >= warp::kSize / 2;
   return mostly_fine ? warp::minimum(length > 0 ? length : std::numeric_limits<int32_t>::max()) : 0;
 }
 
-/// Takes each ray in leaps to its end, or to just before it saturates.
+/// Takes each ray in macro steps to its end, or to just before it saturates.
 template <class FieldType, class Real>
-BACKLIT_DEVICE void leap(const Scene<FieldType>& scene, const BoxSet<Real>& set, BoxList& list,
-                         int32_t length, Ray<Real>& ray, Compositor<Real>& compositor) {
+BACKLIT_DEVICE void macro_step(const Scene<FieldType>& scene, const BoxSet<Real>& set,
+                               BoxList& list, int32_t length, Ray<Real>& ray,
+                               Compositor<Real>& compositor) {
   int32_t waiting_end = 0;
-  Leaper<Real> leaper(length);
-  for (Beam<Real> beam(list, set, ray, Lineup::Abreast); beam.advance(ray);) {
+  MacroStepper<Real> stepper(length);
+  for (RayPacket<Real> packet(list, set, ray, Alignment::SameDepth); packet.advance(ray);) {
     for (;;) {
-      // A ray that leaves off is hidden from the beam until the others have too.
-      if (beam.window(ray).any() && !(leaper.goes_on() && beam.is_complete())) {
+      // A ray that leaves off is hidden from the packet until the others have too.
+      if (packet.window(ray).any() && !(stepper.goes_on() && packet.is_complete())) {
         waiting_end = std::exchange(ray.steps.end, 0);
       }
-      const Steps window = beam.window(ray);
-      const int32_t first =
-          beam.skip_gap(warp::minimum(window.any() ? window.begin - beam.base() : beam.length()));
-      if (first >= beam.length()) break;
+      const Steps window = packet.window(ray);
+      const int32_t first = packet.skip_gap(
+          warp::minimum(window.any() ? window.begin - packet.base() : packet.length()));
+      if (first >= packet.length()) break;
 
-      if (window.any()) ray.steps.begin = clamp(beam.base() + first, window.begin, window.end);
-      const Steps steps = leaper.leap(ray, window.end);
-      const int32_t end = warp::maximum(window.any() ? steps.end - beam.base() : 0);
-      beam.for_each_box({first, end}, [&](int32_t index) {
-        if (window.any()) leaper.add(scene, set, index, ray, steps);
+      if (window.any()) ray.steps.begin = clamp(packet.base() + first, window.begin, window.end);
+      const Steps steps = stepper.macro_step(ray, window.end);
+      const int32_t end = warp::maximum(window.any() ? steps.end - packet.base() : 0);
+      packet.for_each_box({first, end}, [&](int32_t index) {
+        if (window.any()) stepper.add(scene, set, index, ray, steps);
       });
-      if (window.any()) leaper.land(steps, ray, compositor);
+      if (window.any()) stepper.commit(steps, ray, compositor);
     }
   }
   ray.steps.end = waiting_end;
@@ -63,13 +65,13 @@ __global__ void __launch_bounds__(Tiling::kThreads, kBlocksAtOnce<Real>)
   Ray<Real> ray = tiling.ray() >= 0 ? scene.rays.load(tiling.ray(), set) : Ray<Real>{};
   Compositor<Real> compositor;
 
-  // Leaps leave the rays at scattered depths, each a few steps from its end.
-  const int32_t length = length_of_leaps(scene, set, ray);
-  if (length > 0) leap(scene, set, list, length, ray, compositor);
-  const Lineup lineup = length > 0 ? Lineup::AtOnce : Lineup::Abreast;
+  // Macro steps leave the rays at scattered depths, each a few steps from its end.
+  const int32_t length = macro_step_length(scene, set, ray);
+  if (length > 0) macro_step(scene, set, list, length, ray, compositor);
+  const Alignment alignment = length > 0 ? Alignment::NextStep : Alignment::SameDepth;
 
-  for (Beam<Real> beam(list, set, ray, lineup); beam.advance(ray);) {
-    beam.for_each_sample(ray, [&](const Visit<Real>& at, bool is_sample) {
+  for (RayPacket<Real> packet(list, set, ray, alignment); packet.advance(ray);) {
+    packet.for_each_sample(ray, [&](const Visit<Real>& at, bool is_sample) {
       if (is_sample) take_sample(scene, at, ray, compositor);
     });
   }
@@ -87,12 +89,13 @@ __global__ void __launch_bounds__(Tiling::kThreads)
   Ray<Real> ray = index >= 0 ? scene.rays.load(index, set) : Ray<Real>{};
   Compositor<Real> compositor;
 
-  Beam<Real> beam(lists[Tiling::warp()], set, ray, Lineup::Abreast);
-  while (beam.advance(ray)) {
-    beam.for_each_sample(ray, [&](const Visit<Real>& at, bool is_sample) {
+  RayPacket<Real> packet(lists[Tiling::warp()], set, ray, Alignment::SameDepth);
+  while (packet.advance(ray)) {
+    packet.for_each_sample(ray, [&](const Visit<Real>& at, bool is_sample) {
       if (!warp::any(is_sample)) return;
-      const auto splat = is_sample ? take_visibility(scene, at, ray, compositor) : Splat<Real, 2>{};
-      scatters[Tiling::warp()].add(sums, scene.field.template_grid, at.box, splat, is_sample);
+      const auto terms =
+          is_sample ? take_visibility(scene, at, ray, compositor) : NodeTerms<Real, 2>{};
+      scatters[Tiling::warp()].add(sums, scene.field.template_grid, at.box, terms, is_sample);
     });
   }
 }

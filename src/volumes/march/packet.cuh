@@ -1,15 +1,16 @@
-// Finding the boxes that a warp's rays meet, any number of them, in a short list in shared memory.
+// Packet traversal: finding the boxes that a warp's rays meet, any number of them, in a short list
+// in shared memory.
 //
-// The warp takes a window of steps at a time. It bounds its rays over the window by one moving box,
-// the envelope, and walks the tree with that, a lane to a node. If the list overflows, the window
-// is halved; or the lanes are, where the rays lie far apart. If a single step still overflows it,
-// all boxes are scanned in order and handed over a list at a time.
+// The warp takes a window of steps at a time. It bounds its rays over the window by one swept box,
+// and traverses the BVH with that, a lane to a node. If the list overflows, the window is halved;
+// or the lanes are, where the rays lie far apart. If a single step still overflows it, all boxes
+// are scanned in order and handed over a list at a time.
 #pragma once
 
 #include <utility>
 
-#include "volumes/march/envelope.cuh"
 #include "volumes/march/march.h"
+#include "volumes/march/packet_bounds.cuh"
 
 namespace backlit::volumes {
 
@@ -22,18 +23,19 @@ struct alignas(16) BoxList {
   Steps spans[kCapacity];  ///< Over all lanes, counted from the start of the window.
 };
 
-enum class Lineup : uint8_t {
-  Abreast,  ///< The lanes are at the same t. Their lattices need not begin there.
-  AtOnce,   ///< Each lane is at its ray's next step.
+enum class Alignment : uint8_t {
+  SameDepth,  ///< The lanes are at the same t. Their lattices need not begin there.
+  NextStep,   ///< Each lane is at its ray's next step.
 };
 
 /// With `kOrdered`, its lists are in order of rank and have spans.
 template <class Real, bool kOrdered = true>
-class Beam {
+class RayPacket {
  public:
-  BACKLIT_DEVICE Beam(BoxList& list, const BoxSet<Real>& set, const Ray<Real>& ray, Lineup lineup)
+  BACKLIT_DEVICE RayPacket(BoxList& list, const BoxSet<Real>& set, const Ray<Real>& ray,
+                           Alignment alignment)
       : list_(list), set_(set), base_(ray.steps.begin) {
-    if (lineup == Lineup::AtOnce) return;
+    if (alignment == Alignment::NextStep) return;
     const Real t = ray.time(base_);
     const Real least = warp::minimum(ray.steps.any() ? t : Real(kInfinity<Real>));
     base_ -= static_cast<int32_t>(clamp(rint((t - least) / ray.step), Real(0), Real(0x1p20)));
@@ -42,7 +44,7 @@ class Beam {
   /// Lists the next boxes. False once no lane has steps left.
   BACKLIT_DEVICE bool advance(const Ray<Real>& ray) {
     if (scanned_ >= set_.count || !warp::any(window(ray).any())) {
-      if (member_) base_ += length_;
+      if (active_) base_ += length_;
       scanned_ = kNoScan;
       if (count_ <= BoxList::kCapacity / 4) wanted_ = min(2 * wanted_, int32_t{kLongest});
     }
@@ -50,25 +52,25 @@ class Beam {
       const bool live = max(base_, ray.steps.begin) < ray.steps.end;
       const uint32_t live_lanes = warp::ballot(live);
       if (live_lanes == 0) return false;
-      member_ = live && (warp::lane() ^ lowest_bit(live_lanes)) < lanes_;
-      length_ = warp::maximum(member_ ? ray.steps.end - base_ : 0);
+      active_ = live && (warp::lane() ^ lowest_bit(live_lanes)) < lanes_;
+      length_ = warp::maximum(active_ ? ray.steps.end - base_ : 0);
       length_ = scanned_ < set_.count ? 1 : min(length_, wanted_);
 
-      const Envelope envelope(ray, base_, length_, member_);
+      const PacketBounds bounds(ray, base_, length_, active_);
       warp::sync();
       const bool scanning = scanned_ < set_.count;
-      if (scanning) scan(envelope);
-      if (scanning || gather(envelope)) {
-        const bool loose = cull(envelope);
+      if (scanning) scan(bounds);
+      if (scanning || gather(bounds)) {
+        const bool loose = cull(bounds);
         if constexpr (kOrdered) {
-          sort(envelope);
+          sort(bounds);
           if (loose) tighten(ray);
         }
         return true;
       }
 
-      const float width = envelope.width();
-      const bool wide = width > size_of_boxes() && (width > envelope.travel() || length_ == 1);
+      const float width = bounds.width();
+      const bool wide = width > size_of_boxes() && (width > bounds.travel() || length_ == 1);
       if (lanes_ > 1 && warp::any(wide)) {
         lanes_ /= 2;
         wanted_ = kLongest;
@@ -94,7 +96,7 @@ class Beam {
 
   /// The steps that the lane has yet to take in the window.
   [[nodiscard]] BACKLIT_DEVICE Steps window(const Ray<Real>& ray) const {
-    return {max(base_, ray.steps.begin), member_ ? min(base_ + length_, ray.steps.end) : 0};
+    return {max(base_, ray.steps.begin), active_ ? min(base_ + length_, ray.steps.end) : 0};
   }
 
   /// The first step of the window, from `step` on, that is in some box's span; or else its length.
@@ -129,8 +131,8 @@ class Beam {
   BACKLIT_DEVICE void for_each_sample(const Ray<Real>& ray, Visitor&& visit) const {
     for (int32_t offset = skip_gap(0); offset < length_;) {
       const int32_t step = base_ + offset;
-      if (!warp::any(member_ && step < ray.steps.end)) return;
-      const bool begun = member_ && step >= ray.steps.begin;
+      if (!warp::any(active_ && step < ray.steps.end)) return;
+      const bool begun = active_ && step >= ray.steps.begin;
       const Vec3<Real> point = ray.point(step);
       const bool any = for_each_box({offset, offset + 1}, [&](int32_t index) {
         const Vec3<Real> y = set_[index].local(point);
@@ -155,7 +157,7 @@ class Beam {
   }
 
   /// False on overflow.
-  BACKLIT_DEVICE bool gather(const Envelope& envelope) {
+  BACKLIT_DEVICE bool gather(const PacketBounds& bounds) {
     count_ = 0;
     int pending = 0;
     bool fits = append(list_.stack, pending, warp::lane() == 0, 0);
@@ -168,7 +170,7 @@ class Beam {
       BACKLIT_UNROLL
       for (int side = 0; side < 2; ++side) {
         const int32_t child = node.children[side];
-        const bool met = works & envelope.meets(node.bounds[side]);
+        const bool met = works & bounds.meets(node.bounds[side]);
         fits &= append(list_.stack, pending, met && child >= 0, child);
         fits &= append(list_.boxes, count_, met && child < 0, ~child);
       }
@@ -177,18 +179,18 @@ class Beam {
     return fits;
   }
 
-  BACKLIT_DEVICE void scan(const Envelope& envelope) {
+  BACKLIT_DEVICE void scan(const PacketBounds& bounds) {
     for (count_ = 0; scanned_ < set_.count; scanned_ += warp::kSize) {
       const int32_t rank = scanned_ + warp::lane();
-      const bool near = rank < set_.count && envelope.steps_near(set_[set_.index_of(rank)]).any();
+      const bool near = rank < set_.count && bounds.steps_near(set_[set_.index_of(rank)]).any();
       if (!append(list_.boxes, count_, near, set_.index_of(rank))) break;
     }
     warp::sync();
   }
 
-  /// Moves to the stack the boxes that the envelope meets, and not just their bounds. Returns
+  /// Moves to the stack the boxes that the packet meets, and not just their AABBs. Returns
   /// whether it is too wide beside any of them to speak for its rays.
-  BACKLIT_DEVICE bool cull(const Envelope& envelope) {
+  BACKLIT_DEVICE bool cull(const PacketBounds& bounds) {
     constexpr Real kWidest = 0.75;  // Past this, most visits to a box would find no ray in it.
     bool loose = false;
     const int listed = std::exchange(count_, 0);
@@ -196,8 +198,8 @@ class Beam {
       const int i = first + warp::lane();
       const int32_t index = list_.boxes[min(i, listed - 1)];
       const Box<Real> box = set_[index];
-      const bool near = i < listed && envelope.steps_near(box).any();
-      const Vec3<Real> radius = envelope.radius_in(box);
+      const bool near = i < listed && bounds.steps_near(box).any();
+      const Vec3<Real> radius = bounds.radius_in(box);
       loose |= near && !(max(radius.x, max(radius.y, radius.z)) < kWidest);
       append(list_.stack, count_, near, index);
     }
@@ -205,15 +207,15 @@ class Beam {
     return warp::any(loose);
   }
 
-  /// Moves them back in order of rank, each with the envelope's span.
-  BACKLIT_DEVICE void sort(const Envelope& envelope) {
+  /// Moves them back in order of rank, each with the packet's span.
+  BACKLIT_DEVICE void sort(const PacketBounds& bounds) {
     for (int first = 0; first < count_; first += warp::kSize) {
       const int32_t index = list_.stack[min(first + warp::lane(), count_ - 1)];
       int place = 0;
       for (int i = 0; i < count_; ++i) place += set_.precedes(list_.stack[i], index) ? 1 : 0;
       if (first + warp::lane() >= count_) continue;
       list_.boxes[place] = index;
-      list_.spans[place] = envelope.steps_near(set_[index]);
+      list_.spans[place] = bounds.steps_near(set_[index]);
     }
     warp::sync();
   }
@@ -250,7 +252,7 @@ class Beam {
   int32_t wanted_ = kLongest;
   int lanes_ = warp::kSize;  ///< How many take a window together.
   int count_ = 0;
-  bool member_ = false;
+  bool active_ = false;
 };
 
 }  // namespace backlit::volumes

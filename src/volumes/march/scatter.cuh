@@ -7,22 +7,22 @@
 
 namespace backlit::volumes {
 
-/// Sums the splats of a warp's lanes into one box's grid, through shared memory.
+/// Sums the terms of a warp's lanes into one box's grid, through shared memory.
 ///
 /// Neighbouring rays share cells, but summing 8 corners times N channels across lanes would take a
-/// shuffle for each, several times over. So the work is transposed. The splats are sorted by cell
+/// shuffle for each, several times over. So the work is transposed. The terms are sorted by cell
 /// and dealt in four equal shares to the quarters of the warp, in which each lane takes one corner.
 /// It runs through its share, and makes one atomic addition whenever the cell changes.
 template <class Real, int N>
 class Scatter {
  public:
   BACKLIT_DEVICE void add(const Accumulator<Real>& sums, const VoxelGrid<Real>& grid, BoxId box,
-                          const Splat<Real, N>& splat, bool active) {
+                          const NodeTerms<Real, N>& own, bool active) {
     const int total = count_bits(warp::ballot(active));
     const int share = static_cast<int>(divide_up<uint32_t>(total, kQuarters));
 
     // The first lane of each cell reserves places for all of them. Idle lanes come last.
-    const uint32_t peers = warp::match(active ? splat.stencil.node : kGoesOn);
+    const uint32_t peers = warp::match(active ? own.stencil.node : kGoesOn);
     const int rank = count_bits(peers & warp::lanes_below());
     const int reserved = active && rank == 0 ? count_bits(peers) : 0;
     const int before = warp::read(warp::prefix_sum(reserved) - reserved, lowest_bit(peers));
@@ -40,11 +40,11 @@ class Scatter {
       slot += turn * kQuarters;
       AlignedRow<Real, kCorners> weights;
       BACKLIT_UNROLL
-      for (int c = 0; c < kCorners; ++c) weights.value[c] = splat.stencil.weight(c);
+      for (int c = 0; c < kCorners; ++c) weights.value[c] = own.stencil.weight(c);
       const bool ends_cell = active && (rank + 1 == count_bits(peers) || turn + 1 == share);
       weights_[slot] = weights;
-      terms_[slot] = {splat.terms};
-      nodes_[slot] = ends_cell ? splat.stencil.node : kGoesOn;
+      terms_[slot] = {own.terms};
+      nodes_[slot] = ends_cell ? own.stencil.node : kGoesOn;
     }
     warp::sync();
 

@@ -6,11 +6,11 @@
 
 namespace backlit::volumes {
 
-/// A box whose faces move steadily with the step, and hold the rays of the lanes that are `member`.
-class Envelope {
+/// A box whose faces move steadily with the step, and hold the rays of the lanes that are `active`.
+class PacketBounds {
  public:
   template <class Real>
-  BACKLIT_DEVICE Envelope(const Ray<Real>& ray, int32_t base, int32_t length, bool member)
+  BACKLIT_DEVICE PacketBounds(const Ray<Real>& ray, int32_t base, int32_t length, bool active)
       : length_(static_cast<float>(length)) {
     const Vec3<float> point = cast<float>(ray.point(base));
     const Vec3<float> stride = cast<float>(ray.step * ray.direction);
@@ -18,10 +18,10 @@ class Envelope {
     for (int j = 0; j < 3; ++j) {
       const float rounding = 0x1p-21F * (static_cast<float>(abs(ray.origin[j])) + abs(point[j]) +
                                          abs(stride[j]) * length_);
-      start_.low[j] = -greatest(rounding - point[j], member);
-      start_.high[j] = greatest(rounding + point[j], member);
-      speed_.low[j] = -greatest(-stride[j], member);
-      speed_.high[j] = greatest(stride[j], member);
+      start_.low[j] = -greatest(rounding - point[j], active);
+      start_.high[j] = greatest(rounding + point[j], active);
+      speed_.low[j] = -greatest(-stride[j], active);
+      speed_.high[j] = greatest(stride[j], active);
       slowness_.low[j] = clamp(reciprocal(speed_.low[j]), -kNever<float>, kNever<float>);
       slowness_.high[j] = clamp(reciprocal(speed_.high[j]), -kNever<float>, kNever<float>);
     }
@@ -75,9 +75,9 @@ class Envelope {
   static BACKLIT_DEVICE float longest(const Vec3<float>& v) { return max(v.x, max(v.y, v.z)); }
 
   /// As integers in the same order, which a warp reduces in one instruction.
-  static BACKLIT_DEVICE float greatest(float x, bool member) {
+  static BACKLIT_DEVICE float greatest(float x, bool active) {
     const auto flip = [](int32_t bits) { return bits ^ (bits >> 31 & 0x7fffffff); };
-    const int32_t ordered = flip(bit_cast<int32_t>(member ? x : -kInfinity<float>));
+    const int32_t ordered = flip(bit_cast<int32_t>(active ? x : -kInfinity<float>));
     return bit_cast<float>(flip(warp::maximum(ordered)));
   }
 
