@@ -72,7 +72,8 @@ def mip_chain(texels):
     levels = [texels]
     while max(levels[-1].shape[-3:-1]) > 1:
         rows, columns = map(shrink, levels[-1].shape[-3:-1])
-        levels.append(torch.einsum("ai,bj,...ijc->...abc", rows, columns, levels[-1]))
+        shorter = torch.einsum("ai,...ijc->...ajc", rows, levels[-1])
+        levels.append(torch.einsum("bj,...ajc->...abc", columns, shorter))
     return levels
 
 
