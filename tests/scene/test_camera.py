@@ -111,6 +111,23 @@ def test_moved_turns_by_the_rotation_vector():
     assert_close(moved.to_camera(torch.tensor([[1.0, 0, 0]])), torch.tensor([[[0.0, 1, 5]]]))
 
 
+def test_geometry_keeps_its_precision_under_autocast_and_tf32(device):
+    points, motion = 30 + torch.randn(64, 3, device=device), torch.full((1, 3), 0.1, device=device)
+
+    def geometry():
+        camera = Camera.orbit(20, 10, 9, points.mean(0), width=2000, height=2000)
+        camera = camera.moved(motion, motion)
+        return camera.positions, camera.clip_positions(points), camera.project(points)
+
+    expected = geometry()
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with torch.autocast(device.type, torch.bfloat16):
+            assert_close(geometry(), expected, rtol=0, atol=0)
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
 def test_indexing_and_stacking_are_inverses():
     camera = through(LENSES[1])
     restacked = Camera.stack([camera[0], camera[1:]])

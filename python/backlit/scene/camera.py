@@ -120,7 +120,7 @@ class Camera(Record):
             focal = focal / (goal - origin).norm(dim=-1)
         center = (torch.full_like(focal, side / 2) for side in (width, height))
         intrinsics = torch.stack([focal, focal, *center], -1)
-        pose = _rigid(rotation, -(rotation @ origin[..., None])[..., 0])
+        pose = _rigid(rotation, -_product(rotation, origin[..., None])[..., 0])
         return _batched(pose, intrinsics, width, height, projection)
 
     @staticmethod
@@ -184,7 +184,7 @@ class Camera(Record):
     @property
     def positions(self) -> Tensor:
         """The cameras' centres in the world, [N, 3]."""
-        return -(self._translation @ self._rotation)[:, 0]
+        return -_product(self._translation, self._rotation)[:, 0]
 
     @property
     def is_linear(self) -> bool:
@@ -203,12 +203,16 @@ class Camera(Record):
 
         Optimising the two from zero refines a pose.
         """
-        turn = rotation_matrices(rotation)
-        return replace(self, world_to_camera=_rigid(turn, translation) @ self.world_to_camera)
+        motion = _rigid(rotation_matrices(rotation), translation)
+        return replace(self, world_to_camera=_product(motion, self.world_to_camera))
 
     def to_camera(self, points: Tensor) -> Tensor:
         """World points [P, 3] or [N, P, 3] in each camera's frame, [N, P, 3]."""
-        return points @ self._rotation.mT + self._translation
+        local = self._translation
+        # An axis at a time, which takes a third of the memory of `_product`.
+        for coordinate, column in zip(points.split(1, -1), self._rotation.unbind(-1), strict=True):
+            local = torch.addcmul(local, coordinate, column[:, None])
+        return local
 
     def project(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """Pixels [N, P, 2] as (x, y), and depths [N, P], of points [P, 3] or [N, P, 3]."""
@@ -235,7 +239,7 @@ class Camera(Record):
         pixels = torch.stack(torch.meshgrid(x, y, indexing="xy"), -1)
         pixels = pixels + (0.5 if offsets is None else offsets)
         plane = (pixels.flatten(-3, -2) - self._center) / self._focal
-        origins = (pad(plane, (0, 1)) - self._translation) @ self._rotation
+        origins = _product(pad(plane, (0, 1)) - self._translation, self._rotation)
         origins = origins.view(len(self), self.height, self.width, 3)
         return origins, self._rotation[:, None, None, 2].expand_as(origins)
 
@@ -304,9 +308,13 @@ def rotation_matrices(vectors: Tensor) -> Tensor:
     identity = torch.eye(3, dtype=vectors.dtype, device=vectors.device)
     cross = identity[None].cross(vectors[:, None], -1)
     half_turns: Tensor = vectors.norm(dim=-1)[:, None, None] / torch.pi
-    return (
-        identity + half_turns.sinc() * cross + (half_turns / 2).sinc().square() * cross @ cross / 2
-    )
+    squared = _product(cross, cross)
+    return identity + half_turns.sinc() * cross + (half_turns / 2).sinc().square() * squared / 2
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right` in their own precision: autocast and TF32 leave `@` only three digits."""
+    return (left[..., None] * right[..., None, :, :]).sum(-2)
 
 
 def _tensors(*values: Numbers) -> list[Tensor]:
