@@ -1,0 +1,1 @@
+"""Where gsplat keeps its operators. These run on the CPU as well."""
