@@ -38,7 +38,8 @@ def test_a_sphere_becomes_a_torus(tmp_path, device):
     )
     assert metrics == json.loads((tmp_path / "metrics.json").read_text())
     assert metrics["psnr"] > 30
-    assert metrics["surface_distance"] < 0.005
+    # Carving by the masks alone, with vertices that never move, reaches 0.0031.
+    assert metrics["surface_distance"] < 0.0018
 
     mesh = read_mesh(tmp_path / "scene.glb").welded()
     assert (len(mesh), mesh.is_textured) == (metrics["primitives"], True)

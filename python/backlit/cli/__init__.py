@@ -1,6 +1,5 @@
 """The `backlit` command. PyTorch is imported only by the commands that need it."""
 
-import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -49,5 +48,7 @@ def _is_for_the_user(error: Exception) -> bool:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    if os.environ.get("RANK", "0") == "0":
+    from backlit.fit import ranks
+
+    if ranks.rank() == 0:
         print(f"warning: {message}", file=sys.stderr)

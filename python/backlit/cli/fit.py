@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, BadParameter, Option
 
 from backlit.cli.options import Device
@@ -12,7 +11,6 @@ from backlit.cli.progress import progress_bar
 
 _DEFAULT_KIND = "gaussians"
 _BY_KIND = "by kind"
-_INTERRUPTED = 130
 
 
 def fit(
@@ -74,9 +72,9 @@ def fit(
                 overwrite=overwrite,
                 progress=progress,
             )
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemExit):
         print("interrupted; --resume goes on from the last checkpoint", file=sys.stderr)
-        raise typer.Exit(_INTERRUPTED) from None
+        raise
     if metrics:
         summary = (
             "{psnr:.2f} dB and SSIM {ssim:.3f} held out, {primitives} primitives, {seconds:.0f} s"

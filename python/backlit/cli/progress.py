@@ -1,11 +1,28 @@
 """Progress on standard error: a bar on a terminal, and otherwise a line for every tenth."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeRemainingColumn,
+    track,
+)
+
+_T = TypeVar("_T")
+
+
+def counted(items: Collection[_T], label: str) -> Iterator[_T]:
+    """The items, under a bar if there are several and a terminal to show it."""
+    console = Console(stderr=True)
+    hidden = len(items) < 2 or not console.is_terminal
+    yield from items if hidden else track(items, label, console=console, transient=True)
 
 
 @contextmanager

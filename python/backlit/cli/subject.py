@@ -1,6 +1,9 @@
-"""A scene file as people want to see it, shared by `render` and `view`."""
+"""A scene as people want to see it, shared by `render` and `view`."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -9,8 +12,10 @@ from torch.nn.functional import normalize, pad
 
 from backlit import io
 from backlit.io.ellipsoids import PlyConvention
-from backlit.scene import Camera, Mesh, render
-from backlit.scene.defaults import default_device, framing_distance
+from backlit.io.formats import scene_file
+from backlit.io.framing import read_framing
+from backlit.scene import Camera, Mesh, Scene, render
+from backlit.scene.framing import Framing
 
 _TRANSPARENT_LAYERS = 4
 
@@ -18,73 +23,74 @@ _TRANSPARENT_LAYERS = 4
 _LEAST_RADIUS, _GREATEST_RADIUS, _FARTHEST_RADII = 1e-10, 1e9, 1e6
 
 
+@dataclass(frozen=True)
 class Subject:
-    """A scene on its device, with what suits it: lamps, layers and a distance to be seen from."""
+    scene: Scene
+    framing: Framing
+    #: The scene's own.
+    device: torch.device
 
-    def __init__(self, path: Path, device: str | None, convention: PlyConvention | None) -> None:
-        self.device = default_device(device)
-        scene = io.read_scene(path, ply_convention=convention).to(self.device)
+    @staticmethod
+    def read(path: Path, device: torch.device, convention: PlyConvention | None) -> Subject:
+        path = scene_file(path)
+        scene = io.read_scene(path, ply_convention=convention).to(device)
         if not len(scene):
             raise io.FileError(path, "has no triangles or other primitives to draw")
-        self.scene = scene.welded() if isinstance(scene, Mesh) else scene
-        self.center, self.radius = scene.bounding_sphere()
-        least = max(_LEAST_RADIUS, float(self.center.abs().max()) / _FARTHEST_RADII)
-        if not least <= self.radius <= _GREATEST_RADIUS:
+        framing = read_framing(path, scene)
+        least = max(_LEAST_RADIUS, float(framing.center.abs().max()) / _FARTHEST_RADII)
+        if not least <= framing.radius <= _GREATEST_RADIUS:
             raise io.FileError(
                 path,
-                f"cannot be drawn in float32: its radius is {self.radius:.3g}, and where it stands "
-                f"must be from {least:.3g} to {_GREATEST_RADIUS:g}; scale it or centre it",
+                f"cannot be drawn in float32: its radius is {framing.radius:.3g}, and where it "
+                f"stands must be from {least:.3g} to {_GREATEST_RADIUS:g}; scale it or centre it",
             )
+        return Subject(scene.welded() if isinstance(scene, Mesh) else scene, framing, device)
 
-    def framed(
-        self, azimuth: float, elevation: float, up: Sequence[float], width: int, height: int
-    ) -> Camera:
-        distance = framing_distance(self.radius, width, height)
-        return Camera.orbit(
-            azimuth, elevation, distance, self.center, up, width=width, height=height
-        )
+    def upright(self, up: Sequence[float] | None) -> Subject:
+        """With another unit vector for up, if one is given."""
+        if up is None:
+            return self
+        direction = torch.tensor(up, dtype=torch.float64)
+        return replace(self, framing=replace(self.framing, up=direction))
+
+    def cropped(self) -> Subject:
+        return Subject(*self.framing.cropped(self.scene), self.device)
 
     @torch.no_grad()
     def channels(self, camera: Camera, show: str) -> tuple[Tensor, Tensor]:
         """Colour or normals [H, W, 3] or depth [H, W], not premultiplied; and alpha [H, W]."""
         scene, camera = self.scene, camera.to(self.device)
-        if not isinstance(scene, Mesh):
-            image = render(scene, camera)
-        elif show == "depth":
-            image = render(scene, camera, antialias=False)
-        elif show == "normals":
+        if show == "normals" and isinstance(scene, Mesh):
             bare = Mesh(scene.vertices, scene.triangles)
             image = render(
-                bare, camera, light=lambda normals: normals, supersample=scene.supersample
+                bare, camera, light=lambda normals: normals, supersample=bare.supersample
             )
             return normalize(image.color[0], dim=-1), image.alpha[0]
-        else:
-            layers = _TRANSPARENT_LAYERS if scene.is_transparent else 1
-            image = render(
-                scene,
-                camera,
-                light=scene.default_light(),
-                layers=layers,
-                supersample=scene.supersample,
-            )
-        color, alpha, depth = (each[0] for each in image)
         if show == "color":
-            return color / alpha[..., None].clamp(min=1e-6), alpha
-        return depth if show == "depth" else _normals_of_depth(depth, camera), alpha
+            light = scene.default_light()
+            layers = _TRANSPARENT_LAYERS if getattr(scene, "is_transparent", False) else 1
+            color, alpha, _ = render(
+                scene, camera, light=light, layers=layers, supersample=scene.supersample
+            )
+            return color[0] / alpha[0, ..., None].clamp(min=1e-6), alpha[0]
+        # Blending the depths on the two sides of an outline would give one where nothing is.
+        _, alpha, depth = render(scene, camera, antialias=False)
+        return depth[0] if show == "depth" else _normals_of_depth(depth[0], camera), alpha[0]
 
     def picture(self, camera: Camera, show: str, background: Sequence[float] | None) -> Tensor:
-        """[H, W, 3] in front of a background, or [H, W, 4] with straight alpha."""
+        """From 0 to 1: [H, W, 3] in front of a background, or [H, W, 4] with straight alpha."""
         values, alpha = self.channels(camera, show)
         if show == "normals":
             values = values / 2 + 0.5
         elif show == "depth":
-            # The scene's bounding sphere spans the greys, near to far from white to black.
-            middle = camera.to(self.device).to_camera(self.center[None])[0, 0, 2]
-            values = (0.5 + (middle - values) / (2 * self.radius))[..., None].expand(-1, -1, 3)
+            # The subject's bounding sphere spans the greys, near to far from white to black.
+            center, radius = self.framing.center.float(), self.framing.radius
+            middle = float(camera.to("cpu").to_camera(center[None])[0, 0, 2])
+            values = (0.5 + (middle - values) / (2 * radius))[..., None].expand(-1, -1, 3)
         alpha = alpha[..., None].clamp(0, 1)
         if background is None:
-            return torch.cat([values * (alpha > 0), alpha], -1)
-        return values.new_tensor(background).lerp(values, alpha)
+            return torch.cat([values * (alpha > 0), alpha], -1).clamp(0, 1)
+        return values.new_tensor(background).lerp(values, alpha).clamp(0, 1)
 
 
 def _normals_of_depth(depth: Tensor, camera: Camera) -> Tensor:

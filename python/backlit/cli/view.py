@@ -13,7 +13,7 @@ def view(
     path: Annotated[Path, Argument(help="A scene file, or the folder of a fit, running or not.")],
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8080,
-    up: Up = "y",
+    up: Up = None,
     ply_convention: PlyConvention = None,
     device: Device = None,
     seed: Seed = 0,

@@ -20,15 +20,16 @@ from urllib.parse import parse_qsl, urlsplit
 
 import torch
 
-from backlit.cli.options import Axis, Show, up_vector
+from backlit.cli.options import Show, up_vector
 from backlit.cli.subject import Subject
 from backlit.io import FileError
 from backlit.io.ellipsoids import PlyConvention
 from backlit.io.formats import is_capture, scene_file
 from backlit.io.images import encode
+from backlit.scene.defaults import default_device
 
 _BACKGROUND = (0.13, 0.14, 0.16)
-_CHOICES = {"show": get_args(Show), "up": get_args(Axis)}
+_CHOICES = {"show": get_args(Show), "up": ("x", "y", "z", "-x", "-y", "-z")}
 # The default, least and greatest value of each number in a query. Shifts are in radii of the scene.
 _NUMBERS = {
     "width": (512, 1, 4096),
@@ -46,11 +47,11 @@ class Viewer(ThreadingHTTPServer):
         self,
         address: tuple[str, int],
         path: Path,
-        up: str,
+        up: str | None,
         device: str | None,
         convention: PlyConvention | None,
     ) -> None:
-        self._path, self._up, self._device, self._convention = path, up, device, convention
+        self._path, self._up, self._device, self._convention = path, up or "y", device, convention
         self._subject: Subject | None = None
         self._revision, self._problem = "", ""
         self._lock = threading.Lock()
@@ -92,10 +93,14 @@ class Viewer(ThreadingHTTPServer):
             if (subject := self._subject) is None:
                 raise ValueError(self._problem)
             size = int(numbers["width"]), int(numbers["height"])
-            camera = subject.framed(numbers["azimuth"], numbers["elevation"], up_vector(up), *size)
-            closer = float((camera.positions - subject.center).norm()) * (1 / numbers["zoom"] - 1)
-            shift = [numbers["right"] * subject.radius, numbers["down"] * subject.radius, closer]
-            translation = subject.center.new_tensor([shift])
+            framing = subject.upright(up_vector(up)).framing
+            (view,) = framing.turntable(
+                1, size[0] / size[1], numbers["azimuth"], numbers["elevation"]
+            )
+            camera = view.camera(framing.up, *size)
+            closer = view.distance * (1 / numbers["zoom"] - 1)
+            shift = [numbers["right"] * framing.radius, numbers["down"] * framing.radius, closer]
+            translation = torch.tensor([shift])
             camera = camera.moved(torch.zeros_like(translation), translation)
             picture = encode(subject.picture(camera, show, _BACKGROUND))
         picture.save(jpeg := BytesIO(), "JPEG", quality=92, subsampling=0)
@@ -104,9 +109,7 @@ class Viewer(ThreadingHTTPServer):
     def _reload(self) -> None:
         file = scene_file(self._path)
         if (revision := str(file.stat().st_mtime_ns)) != self._revision:
-            subject = Subject(file, self._device, self._convention)
-            if self._subject is not None:  # The view holds still while a fit changes the scene.
-                subject.center, subject.radius = self._subject.center, self._subject.radius
+            subject = Subject.read(file, default_device(self._device), self._convention)
             self._subject, self._revision = subject, revision
 
 

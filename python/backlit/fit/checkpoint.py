@@ -35,7 +35,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         write_tensors(partial, _KIND, _VERSION, header, checkpoint.tensors, with_checksum=True)
 
 
-def read_checkpoint(path: Path, device: torch.device) -> Checkpoint:
+def read_checkpoint(path: Path, device: torch.device | str) -> Checkpoint:
     header, tensors = read_tensors(path, _KIND, _VERSION)
     with blaming(path):
         return Checkpoint(

@@ -9,6 +9,11 @@ import torch
 import torch.distributed as distributed
 from torch import Tensor
 
+from backlit._core import ArgumentError
+from backlit.scene.defaults import default_device
+
+_GROUP_VARIABLES = ("WORLD_SIZE", "RANK", "MASTER_ADDR", "MASTER_PORT")
+
 _last_barrier: Any = None
 
 
@@ -58,16 +63,25 @@ def meet() -> None:
 
 def join(device: torch.device) -> torch.device:
     """Joins the group that `torchrun` describes, if it does, and returns this rank's device."""
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+    # Job scripts export some of these for other programs; only all together describe a group.
+    if not all(os.environ.get(name) for name in _GROUP_VARIABLES) or _number("WORLD_SIZE") == 1:
         return device
-    if device.type == "cuda" and "LOCAL_RANK" in os.environ:
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+    if _number("RANK") >= _number("WORLD_SIZE"):
+        raise ArgumentError("fit: the environment's RANK must be less than its WORLD_SIZE")
+    if device.type == "cuda" and os.environ.get("LOCAL_RANK"):
+        device = default_device(f"cuda:{_number('LOCAL_RANK')}")
         torch.cuda.set_device(device)
     # The group lasts as long as the process: a second one would meet the first one's addresses.
     if not _is_joined():
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
         atexit.register(distributed.destroy_process_group)
     return device
+
+
+def _number(variable: str) -> int:
+    if not (text := os.environ[variable].strip()).isdecimal():
+        raise ArgumentError(f"fit: the environment's {variable} must be a count, but is {text!r}")
+    return int(text)
 
 
 def _is_joined() -> bool:

@@ -1,13 +1,13 @@
 """A whole fit: from a source to a folder of results, safe to stop at any moment."""
 
+from __future__ import annotations
+
 import json
 import math
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, replace
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
@@ -20,22 +20,26 @@ from backlit._core import ArgumentError
 from backlit.fit import ranks, report
 from backlit.fit.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from backlit.fit.dataset import Dataset, from_capture, from_mesh
+from backlit.fit.determinism import deterministic_algorithms
 from backlit.fit.distance import surface_distance
+from backlit.fit.fingerprint import fingerprint, require_same_source
+from backlit.fit.folder import CAMERAS, CHECKPOINT, LOSS_PLOT, METRICS, PREVIEW, Folder
+from backlit.fit.framing import framing_of
 from backlit.fit.kinds import TRAINERS
 from backlit.fit.loop import Loop
 from backlit.fit.options import Options
+from backlit.fit.signals import deferred_signals
 from backlit.fit.trainer import Settings
-from backlit.io.errors import FileError, blaming
-from backlit.io.files import replacing
+from backlit.io.errors import FileError, blaming, warn
 from backlit.io.formats import SCENE_FILES, is_capture
+from backlit.io.framing import FRAMING_SUFFIX, write_crop, write_framing
 from backlit.io.transforms import write_cameras
-from backlit.scene import Mesh
+from backlit.scene import Camera, Mesh, Scene
 from backlit.scene.defaults import default_device
+from backlit.scene.framing import Framing
 
 #: Is told the steps done, the steps in all, and the recent loss.
 Progress = Callable[[int, int, float], None]
-
-CHECKPOINT, METRICS = "checkpoint.safetensors", "metrics.json"
 
 _PROGRESS_SECONDS = 0.25
 # Checkpoints come this often, or more rarely if writing them would take more than this share.
@@ -59,14 +63,16 @@ def fit(
     resume: bool = False,
     overwrite: bool = False,
     progress: Progress | None = None,
+    watch: Callable[[Run], None] | None = None,
 ) -> dict[str, Any]:
     """Fits a scene to a capture, or to pictures of a mesh file, and returns its metrics.
 
     This is `backlit fit`, and the arguments are its options. One left at None takes its default, or
-    on resuming its earlier value. Ctrl-C writes a checkpoint before it raises KeyboardInterrupt.
+    on resuming its earlier value. Ctrl-C, SIGTERM and SIGHUP take effect once a checkpoint is
+    written. `watch` is called between steps, with an object whose `scene()` is the scene so far.
     Ranks other than 0 write nothing, and return no metrics once rank 0 has written everything.
     """
-    began, directory = time.monotonic(), Path(directory)
+    began, source, directory = time.monotonic(), Path(source), Path(directory)
     asked = {
         "kind": kind,
         "steps": steps,
@@ -78,58 +84,158 @@ def fit(
         "refine_poses": refine_poses,
         "deterministic": deterministic,
     }
+    if resume and overwrite:
+        raise ArgumentError("fit: --resume and --overwrite contradict each other")
     device = ranks.join(default_device(device))
-    checkpoint = _earlier_work(directory, device, resume, overwrite)
-    options = Options.resolve(asked, checkpoint.options if checkpoint else None)
-    dataset = _load(Path(source), options, device)
-    fingerprint = dataset.fingerprint()
-    if checkpoint is not None:
-        _check_resumable(directory / CHECKPOINT, checkpoint, options, fingerprint)
-        began -= checkpoint.seconds
+    leads = ranks.rank() == 0
+    with Folder.locked(directory) if leads else nullcontext() as folder:
+        resuming = resume and (directory / CHECKPOINT).exists()
+        checkpoint = read_checkpoint(directory / CHECKPOINT, device) if resuming else None
+        options = Options.resolve(asked, checkpoint.options if checkpoint else None)
+        if folder and not resuming and not overwrite:
+            _require_no_fit(folder, resume)
 
-    def save() -> None:
-        if ranks.rank() == 0:
-            tensors = {"fingerprint": fingerprint, **loop.state()}
-            state = Checkpoint(asdict(options), loop.step, time.monotonic() - began, tensors)
-            (directory / METRICS).unlink(missing_ok=True)
-            write_checkpoint(directory / CHECKPOINT, state)
-            io.write_scene(directory / SCENE_FILES[options.kind], loop.trainer.scene().detach())
-
-    with _deterministic(options.deterministic):
-        loop = _start(options, dataset, device)
-        with blaming(directory):
-            directory.mkdir(parents=True, exist_ok=True)
+        with deterministic_algorithms() if options.deterministic else nullcontext():
+            if folder:
+                folder.require_writable(_outputs(options))
+            with folder.inputs.recording() if folder else nullcontext():
+                dataset = _load(source, options, device)
+            if folder:
+                folder.require_writable(_outputs(options))
+            run = Run(source, options, dataset, _start(options, dataset, device), folder, began)
             if checkpoint is not None:
-                loop.restore(checkpoint.tensors)
-        _run(loop, options.steps, save, progress if ranks.rank() == 0 else None)
-        metrics = _finish(loop, dataset, options, directory, began) if ranks.rank() == 0 else {}
+                run.restore(directory / CHECKPOINT, checkpoint)
+            run.train(*((progress, watch) if leads else (None, None)))
+            metrics = run.finish()
     ranks.meet()
     return metrics
 
 
-def _earlier_work(
-    directory: Path, device: torch.device, resume: bool, overwrite: bool
-) -> Checkpoint | None:
-    if resume and overwrite:
-        raise ArgumentError("fit: --resume and --overwrite contradict each other")
-    has_checkpoint = (directory / CHECKPOINT).exists()
-    if resume and has_checkpoint:
-        return read_checkpoint(directory / CHECKPOINT, device)
-    results = (CHECKPOINT, METRICS, *SCENE_FILES.values())
-    if not overwrite and any((directory / name).exists() for name in results):
-        advice = "--resume continues it and " if has_checkpoint else ""
-        raise FileError(directory, f"already holds a fit; {advice}--overwrite replaces it")
-    return None
+@dataclass
+class Run:
+    """A fit under way. Only rank 0 has a folder."""
+
+    source: Path
+    options: Options
+    dataset: Dataset
+    loop: Loop
+    folder: Folder | None
+    #: When it would have begun, had it never been stopped.
+    began: float
+
+    def __post_init__(self) -> None:
+        self._fingerprint = fingerprint(self.dataset)
+        #: The files of the fit that this one replaces, which stay until this one has its own.
+        self._replaced = self.folder.files if self.folder else []
+
+    def scene(self) -> Scene:
+        return self.loop.trainer.scene().detach()
+
+    def framing(self, scene: Scene) -> Framing:
+        held_out = {view.name: view.camera for view in self.dataset.test}
+        return framing_of(scene, self.dataset, held_out | self._training_cameras(), self.source)
+
+    def restore(self, path: Path, checkpoint: Checkpoint) -> None:
+        require_same_source(path, checkpoint.tensors, self._fingerprint, self.dataset)
+        if checkpoint.step > (steps := self.options.steps):
+            raise FileError(path, f"is at step {checkpoint.step}, beyond the {steps} asked for")
+        with blaming(path):
+            self.loop.restore(checkpoint.tensors)
+        self.began -= checkpoint.seconds
+        self._replaced = []
+
+    def train(self, progress: Progress | None, watch: Callable[[Run], None] | None) -> None:
+        loop, steps = self.loop, self.options.steps
+        shown, next_report = loop.step, 0.0
+        next_save = time.monotonic() + _CHECKPOINT_SECONDS
+        stopping = False
+        with deferred_signals() as signals:
+            while loop.step < steps and not stopping:
+                loop.advance()
+                now = time.monotonic()
+                stopping = ranks.any_(bool(signals), loop.losses.device)
+                ending = stopping or loop.step == steps
+                if ending or now >= min(next_report, next_save):
+                    loss = float(loop.losses[shown : loop.step].mean())
+                    if not math.isfinite(loss):
+                        raise FloatingPointError(f"fit: the loss became {loss} by step {loop.step}")
+                    shown, next_report = loop.step, now + _PROGRESS_SECONDS
+                    if progress is not None:
+                        progress(loop.step, steps, loss)
+                if now >= next_save and not ending:
+                    self._save()
+                    pause = max(_CHECKPOINT_SECONDS, (time.monotonic() - now) / _CHECKPOINT_SHARE)
+                    next_save = now + pause
+                if watch is not None:
+                    watch(self)
+            self._save()
+            if stopping:
+                ranks.meet()
+        if stopping:  # The signal came to another rank, or its handler returned.
+            raise KeyboardInterrupt
+
+    @torch.no_grad()
+    def finish(self) -> dict[str, Any]:
+        """Scores the scene, and writes the results."""
+        if self.folder is None:
+            return {}
+        scene, dataset = self.scene(), self.dataset
+        comparisons = report.compare(scene, dataset)
+        metrics: dict[str, Any] = {
+            "version": 1,
+            "psnr": fmean(each.psnr for each in comparisons),
+            "ssim": fmean(each.ssim for each in comparisons),
+            "steps": self.loop.step,
+            "primitives": len(scene),
+        }
+        if isinstance(scene, Mesh) and dataset.reference is not None:
+            metrics["surface_distance"] = surface_distance(scene, dataset.reference)
+        with self.folder.writing() as pending:
+            report.contact_sheet(comparisons).save(pending / PREVIEW)
+            report.loss_plot(self.loop.losses).save(pending / LOSS_PLOT)
+            if self.options.refine_poses:
+                write_cameras(pending / CAMERAS, self._training_cameras())
+            metrics["seconds"] = round(time.monotonic() - self.began, 2)
+            (pending / METRICS).write_text(json.dumps(metrics, indent=2) + "\n")
+        return metrics
+
+    @torch.no_grad()
+    def _save(self) -> None:
+        if (folder := self.folder) is None:
+            return
+        scene, name = self.scene(), SCENE_FILES[self.options.kind]
+        tensors, seconds = self._fingerprint | self.loop.state(), time.monotonic() - self.began
+        checkpoint = Checkpoint(asdict(self.options), self.loop.step, seconds, tensors)
+        with folder.writing(obsolete=[METRICS, *self._replaced]) as pending:
+            write_checkpoint(pending / CHECKPOINT, checkpoint)
+            io.write_scene(pending / name, scene)
+            write_framing(
+                pending / name, self.framing(scene), scene.origin, folder.path, folder.inputs
+            )
+        for old in {*self._replaced} & {*SCENE_FILES.values()}:
+            write_crop(folder.path / old, None, scene.origin)
+        self._replaced = []
+
+    def _training_cameras(self) -> dict[str, Camera]:
+        """As refined so far, and with the lenses that took the photos."""
+        return {
+            view.name: replace(view.camera, world_to_camera=self.loop.camera([i]).world_to_camera)
+            for i, view in enumerate(self.dataset.train)
+        }
 
 
-def _check_resumable(
-    path: Path, checkpoint: Checkpoint, options: Options, fingerprint: torch.Tensor
-) -> None:
-    earlier = checkpoint.tensors["fingerprint"]
-    if earlier.shape != fingerprint.shape or not earlier.allclose(fingerprint, rtol=0, atol=0.1):
-        raise FileError(path, "was fitted to other photos, or to another mesh")
-    if checkpoint.step > options.steps:
-        raise FileError(path, f"is at step {checkpoint.step}, beyond the {options.steps} asked for")
+def _outputs(options: Options) -> list[str]:
+    scene = SCENE_FILES[options.kind]
+    names = [CHECKPOINT, scene, scene + FRAMING_SUFFIX, PREVIEW, LOSS_PLOT, METRICS]
+    return [*names, CAMERAS] if options.refine_poses else names
+
+
+def _require_no_fit(folder: Folder, resume: bool) -> None:
+    if files := folder.files:
+        advice = "--resume continues it and" if CHECKPOINT in files else "it has no checkpoint, and"
+        raise FileError(folder.path, f"already holds a fit; {advice} --overwrite replaces it")
+    if resume:
+        warn(folder.path, "has no checkpoint to resume, so the fit starts afresh")
 
 
 def _load(source: Path, options: Options, device: torch.device) -> Dataset:
@@ -148,93 +254,3 @@ def _start(options: Options, dataset: Dataset, device: torch.device) -> Loop:
     settings = Settings(options.steps, options.batch, options.seed, device, options.max_primitives)
     torch.manual_seed(options.seed)
     return Loop(kind(dataset, settings), dataset, settings, options.refine_poses)
-
-
-def _run(loop: Loop, steps: int, save: Callable[[], None], progress: Progress | None) -> None:
-    shown, next_report = loop.step, 0.0
-    next_save = time.monotonic() + _CHECKPOINT_SECONDS
-    with _deferred_interrupt() as interrupt:
-        while loop.step < steps:
-            loop.advance()
-            now = time.monotonic()
-            stopping = ranks.any_(interrupt.is_set(), loop.losses.device)
-            saving = stopping or loop.step == steps or now >= next_save
-            if saving or now >= next_report:
-                loss = float(loop.losses[shown : loop.step].mean())
-                if not math.isfinite(loss):
-                    raise FloatingPointError(f"fit: the loss became {loss} by step {loop.step}")
-                shown, next_report = loop.step, now + _PROGRESS_SECONDS
-                if progress is not None:
-                    progress(loop.step, steps, loss)
-            if saving:
-                save()
-                pause = max(_CHECKPOINT_SECONDS, (time.monotonic() - now) / _CHECKPOINT_SHARE)
-                next_save = now + pause
-            if stopping:
-                ranks.meet()
-                raise KeyboardInterrupt
-
-
-@contextmanager
-def _deterministic(wanted: bool) -> Iterator[None]:
-    switching = wanted and not torch.are_deterministic_algorithms_enabled()
-    if switching:
-        torch.use_deterministic_algorithms(True)
-    try:
-        yield
-    finally:
-        if switching:
-            torch.use_deterministic_algorithms(False)
-
-
-@contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Turns the first Ctrl-C into an event, so that a step can end. A second acts at once."""
-    event = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield event
-        return
-
-    def handle(*_: object) -> None:
-        event.set()
-        signal.signal(signal.SIGINT, previous)
-
-    previous = signal.signal(signal.SIGINT, handle)
-    try:
-        yield event
-    finally:
-        signal.signal(signal.SIGINT, previous)
-
-
-@torch.no_grad()
-def _finish(
-    loop: Loop, dataset: Dataset, options: Options, directory: Path, began: float
-) -> dict[str, Any]:
-    scene = loop.trainer.scene().detach()
-    io.write_scene(directory / SCENE_FILES[options.kind], scene)
-    comparisons = report.compare(scene, dataset)
-    pictures = {"preview": report.contact_sheet(comparisons), "loss": report.loss_plot(loop.losses)}
-    for name, picture in pictures.items():
-        with replacing(directory / f"{name}.png") as partial:
-            picture.save(partial)
-    if options.refine_poses:
-        cameras = {
-            view.name: replace(view.camera, world_to_camera=loop.camera([index]).world_to_camera)
-            for index, view in enumerate(dataset.train)
-        }
-        write_cameras(directory / "cameras.json", cameras)
-
-    metrics: dict[str, Any] = {
-        "version": 1,
-        "psnr": fmean(each.psnr for each in comparisons),
-        "ssim": fmean(each.ssim for each in comparisons),
-        "steps": loop.step,
-        "primitives": len(scene),
-    }
-    if isinstance(scene, Mesh) and dataset.reference is not None:
-        metrics["surface_distance"] = surface_distance(scene, dataset.reference)
-    metrics["seconds"] = round(time.monotonic() - began, 2)
-    # This file comes last: a folder that has it holds a finished fit.
-    with replacing(directory / METRICS) as partial:
-        partial.write_text(json.dumps(metrics, indent=2) + "\n")
-    return metrics

@@ -10,6 +10,7 @@ from backlit.io.colmap import find_model, read_colmap
 from backlit.io.ellipsoids import PlyConvention, holds_ellipsoids, ply_ellipsoids, write_ellipsoids
 from backlit.io.errors import FileError, blaming
 from backlit.io.files import replacing
+from backlit.io.framing import FRAMING_SUFFIX
 from backlit.io.glb import write_glb
 from backlit.io.gltf import read_gltf
 from backlit.io.obj import read_obj
@@ -99,8 +100,10 @@ def scene_file(path: str | PathLike[str]) -> Path:
     """The path itself, or the scene in a fit's folder."""
     path = _existing(path)
     if path.is_dir():
-        files = filter(Path.is_file, (path / name for name in SCENE_FILES.values()))
-        if newest := max(files, key=lambda file: file.stat().st_mtime, default=None):
+        files = [file for name in SCENE_FILES.values() if (file := path / name).is_file()]
+        # Other scenes may stand beside the fit's own, which is the one that has a framing.
+        fitted = [file for file in files if Path(f"{file}{FRAMING_SUFFIX}").is_file()]
+        if newest := max(fitted or files, key=lambda file: file.stat().st_mtime, default=None):
             return newest
     if is_capture(path):
         raise FileError(path, "is a capture, not a scene; `backlit fit` makes one from it")

@@ -6,15 +6,16 @@ from functools import cache
 from io import BytesIO
 from os import PathLike
 from pathlib import Path, PureWindowsPath
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
 from PIL import Image, UnidentifiedImageError
 from torch import Tensor
 
+from backlit._core import ArgumentError
 from backlit.io.arrays import real_tensor
-from backlit.io.errors import blaming, warn
+from backlit.io.errors import FileError, blaming, warn
 from backlit.io.files import find, read_bytes, replacing, size_of
 from backlit.io.orientation import as_stored, stored_size
 from backlit.io.radiance import read_radiance
@@ -22,6 +23,16 @@ from backlit.io.radiance import read_radiance
 # Pillow goes by content, not by name, and hands some formats to other programs: PostScript to
 # Ghostscript, which runs it. These it decodes itself.
 _FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "JPEG2000", "TIFF", "BMP", "TGA", "GIF", "PPM", "DDS")
+
+#: The suffixes that keep a picture's size and its 8 bits, by whether they hold alpha.
+WITH_ALPHA = (".png", ".apng", ".webp", ".tif", ".tiff", ".tga", ".jp2", ".j2k", ".dds", ".avif")
+_WITHOUT_ALPHA = (".jpg", ".jpeg", ".jfif", ".bmp", ".ppm", ".pgm", ".pnm")
+# Pillow's own choice is lossy for WebP, and a quality of 75 with half the chroma for the others.
+_SAVING: dict[str, dict[str, Any]] = {
+    "WEBP": {"lossless": True, "exact": True},
+    "JPEG": {"quality": 95, "subsampling": "4:4:4"},
+    "AVIF": {"quality": 95, "subsampling": "4:4:4"},
+}
 
 # A larger picture needs a byte for so many pixels, which is twice what a blank PNG can pack.
 _PIXELS_ON_TRUST, _PIXELS_PER_BYTE = 4096**2, 2**14
@@ -51,9 +62,46 @@ def open_picture(path: Path) -> Iterator[Image.Image]:
 
 
 def write_image(path: str | PathLike[str], image: Tensor) -> None:
-    """Writes [H, W] or [H, W, 3 or 4] in 8 bits, in the format that the suffix names."""
-    with replacing(Path(path)) as partial:
-        encode(image).save(partial)
+    """Writes [H, W] or [H, W, 3 or 4] in 8 bits, in the format that the suffix names.
+
+    Real values run from 0 to 1, and bytes are written as they are. JPEG and AVIF compress with
+    loss. Any other change of values gives a warning, and a loss of transparency is refused.
+    """
+    path, suffix = Path(path), Path(path).suffix.lower()
+    if not is_picture_name(path):
+        raise FileError(path, "must end in .png, .jpg or another picture format")
+    if image.ndim not in (2, 3) or image.shape[2:] > (4,) or not image.numel():
+        raise ArgumentError(
+            f"write_image: `image` must be [H, W] or [H, W, 3 or 4], but is {list(image.shape)}"
+        )
+    pixels = _checked_bytes(path, image).cpu()
+    if pixels.shape[2:] in ((2,), (4,)) and suffix not in WITH_ALPHA:
+        if pixels[..., -1].min() < 255:
+            raise FileError(path, "cannot hold transparency; write .png, or blend in a background")
+        pixels = pixels[..., :-1]
+    if suffix not in (*WITH_ALPHA, *_WITHOUT_ALPHA):
+        warn(path, "its format may reduce the picture's colours or its size")
+    picture = Image.fromarray((pixels[..., 0] if pixels.shape[2:] == (1,) else pixels).numpy())
+    with replacing(path) as partial:
+        picture.save(partial, **_SAVING.get(Image.registered_extensions()[suffix], {}))
+
+
+def is_picture_name(path: Path) -> bool:
+    return Image.registered_extensions().get(path.suffix.lower()) in Image.SAVE
+
+
+def _checked_bytes(path: Path, image: Tensor) -> Tensor:
+    if image.dtype == torch.uint8:
+        return image
+    if not (image.is_floating_point() or image.dtype == torch.bool):
+        raise ArgumentError(f"write_image: `image` must be real or uint8, but is {image.dtype}")
+    image = image.detach().float()  # In 16 bits, the product with 255 would round twice.
+    if not image.isfinite().all():
+        raise ArgumentError("write_image: `image` has values that are not finite")
+    least, greatest = map(float, image.aminmax())
+    if max(-least, greatest - 1) > 0.5 / 255:
+        warn(path, f"values from {least:.4g} to {greatest:.4g} are clipped to between 0 and 1")
+    return to_bytes(image)
 
 
 class Textures:

@@ -53,7 +53,10 @@ def write_tensors(
     # safetensors would leave the file readable by its owner alone, whatever the umask.
     path.touch()
     mode = path.stat().st_mode
-    save_file(copies, path, header)
+    try:
+        save_file(copies, path, header)
+    except SafetensorError as error:
+        raise OSError(str(error)) from error
     path.chmod(mode)
 
 

@@ -9,7 +9,7 @@ from backlit import _core
 from backlit._core import ArgumentError
 
 
-def framing_distance(radius: float, width: int, height: int, fov: float = 40) -> float:
+def framing_distance(radius: float, width: float, height: float, fov: float = 40) -> float:
     """How far from its centre a sphere just fits a picture with this vertical field of view."""
     tangent = math.tan(math.radians(fov) / 2) * min(1, width / height)
     return radius / math.sin(math.atan(tangent))

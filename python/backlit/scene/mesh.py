@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from backlit.scene._record import Record
+from backlit.scene.box import Box
 from backlit.scene.lighting import Light, studio_light
 from backlit.scene.protocol import Scene
 
@@ -119,9 +120,23 @@ class Mesh(Scene):
 
     def bounding_sphere(self) -> tuple[Tensor, float]:
         corners = self.vertices.detach()[self.triangles]
-        points = corners[corners.isfinite().all((1, 2))].flatten(0, 1)
+        points = corners[corners.isfinite().flatten(1).all(1)].flatten(0, 1)
+        if not len(points):
+            return points.new_zeros(3), 1.0
         center = torch.stack(points.aminmax(dim=0)).mean(0)
         return center, float((points - center).norm(dim=-1).max()) or 1.0
+
+    def cropped(self, box: Box) -> Mesh:
+        inside = box.contains(self.vertices[self.triangles].mean(1))
+        used, triangles = self.triangles[inside].unique(return_inverse=True)
+        return replace(
+            self,
+            vertices=self.vertices[used],
+            triangles=triangles.to(self.triangles.dtype),
+            colors=None if self.colors is None else self.colors[used],
+            uv_triangles=None if self.uv is None else self._uv_rows[inside],
+            material_ids=None if self.material_ids is None else self.material_ids[inside],
+        )
 
     def default_light(self) -> Light | None:
         return None if self.is_textured else studio_light

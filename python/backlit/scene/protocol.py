@@ -3,23 +3,29 @@
 A new kind is a subclass here, a row in the tables of `io/formats.py` and one in `fit/kinds.py`.
 """
 
-import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from backlit.scene._record import Record
+from backlit.scene.box import Box
 from backlit.scene.camera import Camera
 from backlit.scene.lighting import Light
 
 #: A point of a file's own coordinates, in float64.
 Origin = tuple[float, float, float]
 
-# A medium that was fitted to photos includes far background; the subject is the nearer part of it.
-_SUBJECT_SHARE = 0.9
+_S = TypeVar("_S", bound="Scene")
+_M = TypeVar("_M", bound="Medium")
+
+# A primitive is faint if it has less than this share of the usual opacity.
+_FAINT = 0.1
+# A medium that was fitted to photos has floaters and far background. Its subject is what lies
+# within so many times the distance that holds this share of its opacity.
+_CORE_SHARE, _CORE_REACH = 0.75, 1.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +36,8 @@ class Scene(Record, ABC):
     kind: ClassVar[str]
     #: The side of the grid of samples in each pixel of a finished picture.
     supersample: ClassVar[int] = 1
+    #: Which way is up in a file of this kind, unless a fit has found out.
+    default_up: ClassVar[tuple[float, float, float]] = (0.0, 1.0, 0.0)
 
     #: Add this to a position to get that of its file, which may be too far away for float32.
     origin: Origin = field(default=(0.0, 0.0, 0.0), kw_only=True)
@@ -45,6 +53,10 @@ class Scene(Record, ABC):
     @abstractmethod
     def bounding_sphere(self) -> tuple[Tensor, float]:
         """The centre [3] and radius of a sphere round what is to be seen. It must not be empty."""
+
+    @abstractmethod
+    def cropped(self: _S, box: Box) -> _S:
+        """The primitives whose centres are in the box."""
 
     def default_light(self) -> Light | None:
         """Lamps for a scene whose shape would not show without them."""
@@ -81,11 +93,33 @@ class Medium(Scene):
     def spheres(self) -> Spheres: ...
 
     def bounds(self) -> Tensor:
-        centers, radii, _ = self.detach().spheres()
-        return torch.stack([(centers - radii[:, None]).amin(0), (centers + radii[:, None]).amax(0)])
+        return _box_round(*self.detach().spheres()[:2])
 
     def bounding_sphere(self) -> tuple[Tensor, float]:
-        centers, radii, _ = self.detach().spheres()
-        center = centers.median(0).values
-        reach = (centers - center).norm(dim=-1) + radii
-        return center, float(reach.kthvalue(math.ceil(_SUBJECT_SHARE * len(self))).values)
+        centers, radii, opacities = self.detach().spheres()
+        opacities = opacities.nan_to_num(0).clamp(min=1e-12)
+        visible = opacities >= _FAINT * _quantile(opacities, opacities.square(), 0.5)
+        centers, radii, opacities = centers[visible], radii[visible], opacities[visible]
+
+        middle = torch.stack([_quantile(axis, opacities, 0.5) for axis in centers.T])
+        reaches = (centers - middle).norm(dim=-1) + radii
+        near = reaches <= _CORE_REACH * _quantile(reaches, opacities, _CORE_SHARE)
+        centers, radii = centers[near], radii[near]
+
+        center = _box_round(centers, radii).mean(0)
+        return center, float(((centers - center).norm(dim=-1) + radii).max()) or 1.0
+
+    def cropped(self: _M, box: Box) -> _M:
+        inside = box.contains(self.spheres().centers)
+        return self._map(lambda tensor: tensor[inside])
+
+
+def _box_round(centers: Tensor, radii: Tensor) -> Tensor:
+    return torch.stack([(centers - radii[:, None]).amin(0), (centers + radii[:, None]).amax(0)])
+
+
+def _quantile(values: Tensor, weights: Tensor, share: float) -> Tensor:
+    """The least of the values [P] up to which this share of the weight lies."""
+    values, order = values.sort()
+    totals = weights[order].cpu().double().cumsum(0)  # It is not deterministic on CUDA.
+    return values[int(torch.searchsorted(totals, share * totals[-1]))]
