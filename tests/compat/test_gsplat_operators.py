@@ -73,6 +73,12 @@ def test_covariances_and_precisions(device, triu):
     assert gsplat.quat_scale_to_covar_preci(*tensors, False, False) == (None, None)
 
 
+def test_rotation_matrices():
+    quats = torch.nn.functional.normalize(torch.randn(2, 5, 4), dim=-1)
+    found = gsplat.utils.normalized_quat_to_rotmat(quats)
+    torch.testing.assert_close(found, reference.rotations(quats))
+
+
 def test_nothing_gives_nothing(device):
     dirs, coeffs = torch.zeros(0, 3, device=device), torch.zeros(0, 4, 3, device=device)
     assert gsplat.spherical_harmonics(1, dirs, coeffs).shape == (0, 3)

@@ -35,14 +35,18 @@ class Rendered(NamedTuple):
 
 
 def rotations(quats):
-    """Each axis v goes to v + 2 u × (u × v + w v), for the unit quaternion (w, u)."""
-    w, u = (quats / quats.norm(dim=-1, keepdim=True))[:, None].split([1, 3], -1)
-    axes = torch.eye(3, dtype=quats.dtype)[None]
-    return (axes + 2 * torch.linalg.cross(u, torch.linalg.cross(u, axes) + w * axes)).mT
+    """The textbook's matrices, which are rotations for unit quaternions."""
+    w, x, y, z = quats.unbind(-1)
+    rows = [
+        [1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)],
+        [2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)],
+        [2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)],
+    ]
+    return torch.stack([torch.stack(row, -1) for row in rows], -2)
 
 
 def covariances_of(scales, quats):
-    axes = rotations(quats) * scales[:, None]
+    axes = rotations(quats / quats.norm(dim=-1, keepdim=True)) * scales[:, None]
     return axes @ axes.mT
 
 
@@ -123,8 +127,8 @@ def project(
     depths = points[:, 2]
     means2d = torch.vmap(to_pixels)(points)
 
-    # A pinhole is linearised no further than 15% outside the picture.
-    if lens == "pinhole":
+    # A perspective is linearised no further than 15% outside the picture.
+    if lens in ("pinhole", "opencv"):
         low, high = ((share * size - principal) / focal for share in (-0.15, 1.15))
         slopes = (points[:, :2] / depths[:, None]).clamp(low, high)
         points = torch.cat([slopes * depths[:, None], depths[:, None]], -1)

@@ -4,21 +4,21 @@ import torch
 from torch import Tensor
 
 
-def rotation_matrices(quats: Tensor) -> Tensor:
-    """[..., 3, 3] for (w, x, y, z). It does not normalise: only unit quaternions give rotations."""
-    w, x, y, z = quats.unbind(-1)
-    rows = (
-        (1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)),
-        (2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)),
-        (2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)),
-    )
-    return torch.stack([entry for row in rows for entry in row], -1).unflatten(-1, (3, 3))
+def rotate(quats: Tensor, vectors: Tensor) -> Tensor:
+    """By (w, x, y, z), which is not normalised: only a unit quaternion keeps lengths."""
+    w, u = quats.split([1, 3], -1)
+    return vectors + 2 * torch.linalg.cross(u, torch.linalg.cross(u, vectors) + w * vectors)
 
 
-def covariances(rotations: Tensor, scales: Tensor) -> Tensor:
+def scaled_axes(quats: Tensor, scales: Tensor) -> Tensor:
+    """The columns of R diag(s), as rows [..., 3, 3]."""
+    return rotate(quats[..., None, :], torch.diag_embed(scales))
+
+
+def covariances(quats: Tensor, scales: Tensor) -> Tensor:
     """R diag(s²) Rᵀ, without a matrix product, which autocast and TF32 would round."""
-    axes = rotations * scales[..., None, :]
-    return (axes[..., :, None, :] * axes[..., None, :, :]).sum(-1)
+    axes = scaled_axes(quats, scales)
+    return (axes[..., :, None] * axes[..., None, :]).sum(-3)
 
 
 def pack_symmetric(matrices: Tensor) -> Tensor:

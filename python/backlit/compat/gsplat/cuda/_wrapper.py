@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from backlit._core import ArgumentError
-from backlit.compat._covariances import covariances, pack_symmetric, rotation_matrices
+from backlit.compat._covariances import covariances, pack_symmetric
 from backlit.compat._harmonics import sum_harmonics
 
 
@@ -45,10 +45,10 @@ def quat_scale_to_covar_preci(
             "quat_scale_to_covar_preci: `quats` and `scales` must be [..., 4] and [..., 3], but "
             f"are {list(quats.shape)} and {list(scales.shape)}"
         )
-    rotations = rotation_matrices(normalize(quats, dim=-1))
+    quats = normalize(quats, dim=-1)
 
     def with_deviations(deviations: Tensor) -> Tensor:
-        matrices = covariances(rotations, deviations)
+        matrices = covariances(quats, deviations)
         return pack_symmetric(matrices) if triu else matrices
 
     return (

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from backlit.compat._covariances import rotation_matrices
+from backlit.compat._covariances import covariances, rotate
 from backlit.compat.gsplat.relocation import compute_relocation
 from backlit.compat.gsplat.strategy.base import Optimizers, Parameters, State
 
@@ -43,7 +43,7 @@ def split(
     means, scales, quats, opacities = (
         params[name][len(kept) :] for name in ("means", "scales", "quats", "opacities")
     )
-    means += _apply(_rotations(quats), scales.exp() * torch.randn_like(means))
+    means += rotate(normalize(quats), scales.exp() * torch.randn_like(means))
     scales -= math.log(_SPLIT_SHRINK)
     if revised_opacity:
         # logit(1 − √(1 − o)), which stays finite where o rounds to 0 or 1.
@@ -113,11 +113,13 @@ def inject_noise_to_position(
     params: Parameters, optimizers: Optimizers, state: State, scaler: float
 ) -> None:
     """Moves each nearly transparent Gaussian by `scaler` times its covariance times white noise."""
-    means, rotations = params["means"], _rotations(params["quats"])
+    means = params["means"]
     opacities = params["opacities"].sigmoid().view(-1, 1)
     gate = torch.sigmoid(_NOISE_STEEPNESS * (_NOISE_OPACITY - opacities))
-    noise = _apply(rotations.mT, torch.randn_like(means) * gate * scaler)
-    means += _apply(rotations, torch.exp(2 * params["scales"]) * noise)
+    noise = torch.randn_like(means) * gate * scaler
+    means += (covariances(normalize(params["quats"]), params["scales"].exp()) * noise[:, None]).sum(
+        -1
+    )
 
 
 def _regroup(
@@ -177,11 +179,3 @@ def _rows(mask: Tensor) -> Tensor:
 def _all_rows(params: Parameters) -> Tensor:
     any_parameter = next(iter(params.values()))
     return torch.arange(len(any_parameter), device=any_parameter.device)
-
-
-def _rotations(quats: Tensor) -> Tensor:
-    return rotation_matrices(normalize(quats, dim=-1))
-
-
-def _apply(matrices: Tensor, vectors: Tensor) -> Tensor:
-    return (matrices * vectors[:, None]).sum(-1)
