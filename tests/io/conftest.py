@@ -11,7 +11,7 @@ from PIL import Image
 
 from backlit import Ellipsoids
 from backlit.fit.checkpoint import Checkpoint, write_checkpoint
-from backlit.io import write_scene
+from backlit.io import Frame, write_scene
 from backlit.io.transforms import write_cameras
 from backlit.scene import Camera
 from sample_scenes import box
@@ -209,7 +209,9 @@ def write_samples(folder):
     ellipsoids = Ellipsoids(*ones[..., :3].unbind(1)[:2], ones[:, 0], ones[:, 0, 0], ones[..., :3])
     write_scene(folder / "ellipsoids.ply", ellipsoids)
     write_scene(folder / "volumes.safetensors", box((0, 0, 0), 1.0, 2.0))
-    write_cameras(folder / "cameras.json", {"a.png": Camera.orbit(9, 9, 3, width=3, height=2)})
+    write_cameras(
+        folder / "cameras.json", [Frame("a.png", Camera.orbit(9, 9, 3, width=3, height=2), None)]
+    )
     checkpoint = Checkpoint({"kind": "mesh", "steps": 4}, 2, 0.5, {"losses": torch.ones(2)})
     write_checkpoint(folder / "checkpoint.safetensors", checkpoint)
     for path in folder.glob("*.safetensors"):  # Their keys come in a new order in each process.

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torch.testing import assert_close
 
-from backlit.io import FileError, FileWarning, read_capture, read_image
+from backlit.io import FileError, FileWarning, Frame, read_capture, read_image
 from backlit.io.ply import write_ply
 from backlit.io.transforms import write_cameras
 
@@ -100,10 +100,10 @@ def test_colmap_models_project_as_colmap_does(tmp_path, binary, model, parameter
 def test_reduced_photos_and_masks_are_found_from_the_model(tmp_path):
     model = colmap(tmp_path, names=["left/a.JPG"])
     photo(tmp_path / "images_2" / "left" / "a.JPG", (20, 15), "L", 128)
-    photo(tmp_path / "masks" / "left" / "a.JPG.png", (40, 30), "L", 51)
+    photo(tmp_path / "masks" / "left" / "a.JPG.png", (40, 30), "L", 255)
     (frame,) = read_capture(model).frames
     assert frame.camera.intrinsics.tolist() == [[20, 16, 10, 7.5]]
-    assert_close(frame.read(), torch.tensor([128, 128, 128, 51]).expand(15, 20, 4) / 255)
+    assert_close(frame.read(), torch.tensor([128, 128, 128, 255]).expand(15, 20, 4) / 255)
 
 
 def test_frames_without_photos_are_skipped_with_one_warning(tmp_path):
@@ -210,7 +210,7 @@ def test_nerfstudio_files_bring_lenses_masks_and_points(tmp_path):
 def test_written_cameras_read_back(tmp_path):
     colmap(tmp_path, model=(6, "FULL_OPENCV"), parameters=(40, 32, 20, 15, *[0.01] * 8))
     camera = read_capture(tmp_path).frames[0].camera
-    write_cameras(tmp_path / "cameras.json", {"a.png": camera})
+    write_cameras(tmp_path / "cameras.json", [Frame("a.png", camera, None)])
     assert_close(read_capture(tmp_path / "cameras.json").frames[0].camera.rays(), camera.rays())
 
 
@@ -257,8 +257,8 @@ def test_a_picture_that_claims_more_pixels_than_it_could_hold_is_refused(tmp_pat
 
 
 def test_cameras_of_a_later_version_are_refused(tmp_path):
-    with pytest.raises(FileError, match="format version 2"):
-        read_capture(transforms(tmp_path, backlit_version=2))
+    with pytest.raises(FileError, match="format version 3"):
+        read_capture(transforms(tmp_path, backlit_version=3))
 
 
 def test_cameras_of_version_1_read():

@@ -1,13 +1,14 @@
 """`backlit fit`"""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
 from backlit.cli.options import Device
-from backlit.cli.progress import progress_bar
+from backlit.cli.progress import progress_bar, stage_bars
 
 _DEFAULT_KIND = "gaussians"
 _BY_KIND = "by kind"
@@ -33,8 +34,19 @@ def fit(
         int | None, Option(help="The side of a mesh file's pictures.", show_default="512")
     ] = None,
     downscale: Annotated[
-        float | None, Option(help="Make the photos this many times smaller.", show_default="1")
+        float | None,
+        Option(help="Make the photos this many times smaller.", show_default="to 1600 pixels"),
     ] = None,
+    masks: Annotated[
+        Literal["ignore", "object", "none"] | None,
+        Option(
+            help="Whether black in a mask is to be left out, is empty space, or means nothing.",
+            show_default="ignore for mask files, object for alpha",
+        ),
+    ] = None,
+    train_all: Annotated[
+        bool, Option("--train-all", help="Train on every photo, and hold none out.")
+    ] = False,
     max_primitives: Annotated[
         int | None, Option(help="The most triangles, ellipsoids or boxes.", show_default=_BY_KIND)
     ] = None,
@@ -54,7 +66,7 @@ def fit(
         raise BadParameter(f"takes one SOURCE, but got {len(what) - 1}; quote a name with spaces")
     kind, source = what if len(what) == 2 else (_DEFAULT_KIND, *what)
     try:
-        with progress_bar() as progress:
+        with stage_bars() as stages, progress_bar() as progress:
             metrics = backlit.fit.fit(
                 kind,
                 source,
@@ -64,6 +76,8 @@ def fit(
                 seed=seed,
                 size=size,
                 downscale=downscale,
+                masks=masks,
+                train_all=train_all or None,
                 max_primitives=max_primitives,
                 refine_poses=refine_poses or None,
                 deterministic=deterministic or None,
@@ -71,12 +85,17 @@ def fit(
                 resume=resume,
                 overwrite=overwrite,
                 progress=progress,
+                stages=stages,
+                announce=_print_plan,
             )
     except (KeyboardInterrupt, SystemExit):
         print("interrupted; --resume goes on from the last checkpoint", file=sys.stderr)
         raise
     if metrics:
-        summary = (
-            "{psnr:.2f} dB and SSIM {ssim:.3f} held out, {primitives} primitives, {seconds:.0f} s"
-        )
-        print(f"{output}: {summary.format(**metrics)}")
+        summary = "{psnr:.2f} dB and SSIM {ssim:.3f} {on}, {primitives} primitives, {seconds:.0f} s"
+        on = "held out" if metrics["held_out"] else "on photos it was trained on"
+        print(f"{output}: {summary.format(on=on, **metrics)}")
+
+
+def _print_plan(plan: Mapping[str, str]) -> None:
+    print(*(f"{topic:<7} {words}" for topic, words in plan.items()), sep="\n", flush=True)

@@ -11,8 +11,9 @@ from backlit import io
 from backlit._core import ArgumentError
 from backlit.cli.progress import counted
 from backlit.cli.subject import Subject
+from backlit.io.capture_formats import is_capture
 from backlit.io.files import replacing, require_replaceable
-from backlit.io.formats import is_capture, scene_file
+from backlit.io.formats import scene_file
 from backlit.io.framing import read_framing
 from backlit.io.images import WITH_ALPHA, encode, is_picture_name
 from backlit.io.video_writer import VIDEO_SUFFIXES, write_video
@@ -25,7 +26,7 @@ _LOOPS = (".gif", ".webp")
 def cameras_of(path: Path, scene: Scene, size: tuple[int, int] | None) -> dict[str, Camera]:
     """Of a capture or a fit: by the stem of each photo's name, or by more where stems repeat."""
     named = list(_cameras_of_fit(path, scene).items()) or [
-        (frame.name, frame.camera) for frame in io.read_capture(path).frames
+        (frame.name, frame.camera) for frame in io.read_capture(path, origin=scene.origin).frames
     ]
     paths = [PurePosixPath(name.replace("\\", "/")) for name, _ in named]
     choices = (

@@ -1,5 +1,6 @@
 """Progress on standard error: a bar on a terminal, and otherwise a line for every tenth."""
 
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -10,12 +11,16 @@ from rich.progress import (
     BarColumn,
     MofNCompleteColumn,
     Progress,
+    TaskProgressColumn,
     TextColumn,
+    TimeElapsedColumn,
     TimeRemainingColumn,
     track,
 )
 
 _T = TypeVar("_T")
+
+_LINE_SECONDS = 5
 
 
 def counted(items: Collection[_T], label: str) -> Iterator[_T]:
@@ -54,4 +59,43 @@ def progress_bar() -> Iterator[Callable[[int, int, float], None]]:
         yield update
     finally:
         if not bar.disable:
+            bar.stop()
+
+
+@contextmanager
+def stage_bars() -> Iterator[Callable[[str, int, int], None]]:
+    """Yields a function to call with a stage's name, how much of it is done, and how much there is.
+
+    A bar goes when its stage ends. Without a terminal, slow stages write lines to standard output.
+    """
+    console = Console(stderr=True, highlight=False)
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
+    bar = Progress(*columns, console=console, transient=True)
+    last_line = time.monotonic()
+
+    def update(stage: str, done: int, total: int) -> None:
+        nonlocal last_line
+        if not console.is_terminal:
+            if not total or time.monotonic() > last_line + _LINE_SECONDS:
+                print(f"{stage} {done}/{total}" if total else stage, flush=True)
+                last_line = time.monotonic()
+            return
+        if not bar.tasks or bar.tasks[0].description != stage:
+            for task in bar.task_ids:
+                bar.remove_task(task)
+            bar.add_task(stage, total=total or None)
+            bar.start()
+        bar.update(bar.task_ids[0], completed=done)
+        if 0 < total <= done:
+            bar.stop()
+
+    try:
+        yield update
+    finally:
+        if console.is_terminal:
             bar.stop()

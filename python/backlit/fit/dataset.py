@@ -1,23 +1,24 @@
-"""The pictures that a fit learns from and is scored on, held on the device."""
+"""The pictures that a fit learns from and is scored on."""
 
 from __future__ import annotations
 
 import math
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, interpolate
 
-from backlit.io import Capture, FileError, Frame
+from backlit.fit.plan import Masks, reduced
+from backlit.io import Frame
 from backlit.io.images import to_bytes
+from backlit.io.origin import ZERO, Origin
 from backlit.scene import Camera, Mesh, render
 from backlit.scene.defaults import framing_distance
 from backlit.scene.mesh import with_opacity
 
-_TRAINING_VIEWS, _HELD_OUT_VIEWS = 32, 8
+TRAINING_VIEWS, HELD_OUT_VIEWS = 32, 8
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class View:
     image: Tensor
     #: [H, W] beside the image: False at the pixels to ignore. None ignores none.
     mask: Tensor | None = None
+    #: Where it was read from, if it is a photo.
+    frame: Frame | None = None
 
     @staticmethod
     def of(name: str, camera: Camera, picture: Tensor) -> View:
@@ -58,6 +61,11 @@ class View:
     def device(self) -> torch.device:
         return self.camera.intrinsics.device
 
+    def camera_within(self, side: int) -> Camera:
+        """The camera of a copy that is at most this wide and high."""
+        size = self.camera.width, self.camera.height
+        return self.camera.resized(*reduced(size, max(1, max(size) / side)))
+
     def undistorted(self) -> View:
         """As a pinhole camera with the same intrinsics would have taken it."""
         camera = self.camera
@@ -84,6 +92,12 @@ class Dataset:
     point_colors: Tensor | None = None
     #: The mesh of which the views are pictures, if they were rendered. Only scoring reads it.
     reference: Mesh | None = None
+    #: The source's coordinates are those of the cameras and points plus this.
+    origin: Origin = ZERO
+    #: False if every photo is trained on, and `test` holds some of those.
+    held_out: bool = True
+    #: What the masks were taken to mean.
+    masks: Masks = "object"
 
     @property
     def background(self) -> float:
@@ -97,13 +111,23 @@ class Dataset:
         that a later release may draw better.
         """
         if (mesh := self.reference) is None:
-            return torch.stack([view.image.double().mean() for view in self.train])
+            means = [view.image.sum().double() / view.image.numel() for view in self.train]
+            return torch.stack(means).to(self.train[0].device)
         corners = mesh.vertices.double()[mesh.triangles.flatten().long()]
         size = (corners - corners.mean(0)).norm(dim=-1).mean()
         shape = [size.log(), *(corners.mean(0) / size), *(corners.std(0) / size)]
         paints = [mesh.colors, *(t for each in mesh.materials for t in (each.color, each.texture))]
         means = [paint.double().mean() for paint in paints if paint is not None]
         return torch.stack([size.new_tensor(len(mesh)), *shape, *means]) * 255
+
+    def frames(self, cameras: Mapping[str, Camera]) -> list[Frame]:
+        """The source's frames, with the training views posed as these cameras are, by name."""
+        frames = []
+        for view in self.train:
+            frame = view.frame or Frame(view.name, view.camera, None)
+            pose = cameras[view.name].world_to_camera.detach().cpu()
+            frames.append(replace(frame, camera=replace(frame.camera, world_to_camera=pose)))
+        return frames + [view.frame for view in self.test if view.frame and self.held_out]
 
     def focus(self) -> tuple[Tensor, float]:
         """The point [3] nearest to all optical axes, and the radius that a view covers there."""
@@ -122,36 +146,6 @@ class Dataset:
         tangents = [max(c.width, c.height) / 2 / float(c.intrinsics[0, 0]) for c in cameras]
         radii = (positions - center).norm(dim=-1) * torch.tensor(tangents).atan().sin()
         return center.float().to(self.train[0].device), float(radii.median())
-
-
-def from_capture(path: Path, capture: Capture, device: torch.device, downscale: float) -> Dataset:
-    if capture.frames[0].photo is None:
-        raise FileError(path, f"none of its photos was found, such as {capture.frames[0].name}")
-    if all(frame.held_out for frame in capture.frames):
-        raise FileError(path, "has no photo left to train on once some are held out")
-
-    def load(frame: Frame) -> View:
-        camera, image = frame.camera, with_opacity(frame.read())
-        if downscale == 1:
-            return View(frame.name, camera.to(device), to_bytes(image).to(device))
-        size = [max(1, round(side / downscale)) for side in (camera.width, camera.height)]
-        picture = resize(premultiplied(image)[None], *size)[0]
-        return View.of(frame.name, camera.resized(*size).to(device), picture.to(device))
-
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        views = list(zip(capture.frames, pool.map(load, capture.frames), strict=True))
-    bare = [view.name for _, view in views if view.image[..., 3].min() == 255]
-    unmasked = [frame.name for frame, _ in views if frame.mask is None and frame.name in bare]
-    if unmasked and any(frame.mask for frame in capture.frames):
-        raise FileError(path, f"has masks for some photos, but none for {unmasked[0]}")
-    has_points = len(capture.points) > 0
-    return Dataset(
-        [view for frame, view in views if not frame.held_out],
-        [view for frame, view in views if frame.held_out],
-        masked=len(bare) < len(views),
-        points=capture.points.to(device) if has_points else None,
-        point_colors=capture.point_colors.to(device) if has_points else None,
-    )
 
 
 @torch.no_grad()
@@ -175,8 +169,8 @@ def from_mesh(mesh: Mesh, size: int) -> Dataset:
             result.append(View.of(f"{label} {i}", cameras[i], picture))
         return result
 
-    train, test = views("training", _TRAINING_VIEWS, 0), views("held out", _HELD_OUT_VIEWS, 60)
-    return Dataset(train, test, masked=True, reference=mesh)
+    train, test = views("training", TRAINING_VIEWS, 0), views("held out", HELD_OUT_VIEWS, 60)
+    return Dataset(train, test, masked=True, reference=mesh, origin=mesh.origin)
 
 
 def premultiplied(image: Tensor) -> Tensor:

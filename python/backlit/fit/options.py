@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from backlit._core import ArgumentError
 from backlit.fit import ranks
 from backlit.fit.kinds import TRAINERS
+from backlit.fit.plan import Masks
 
 _LEAST = {"steps": 1, "batch": 1, "seed": 0, "size": 16, "downscale": 1, "max_primitives": 1}
 
@@ -21,15 +22,23 @@ class Options:
     batch: int
     seed: int = 0
     size: int = 512
-    downscale: float = 1
+    #: None reduces only large photos.
+    downscale: float | None = None
     max_primitives: int | None = None
     refine_poses: bool = False
     deterministic: bool = False
+    #: None, until the source has been read, leaves it to that.
+    masks: Masks | None = None
+    train_all: bool = False
 
     def __post_init__(self) -> None:
         for name, least in _LEAST.items():
             if (value := getattr(self, name)) is not None and not least <= value < math.inf:
                 raise ArgumentError(f"fit: `{name}` must be at least {least}, but is {value}")
+        if self.masks not in (None, *get_args(Masks)):
+            raise ArgumentError(
+                f"fit: `masks` must be one of {get_args(Masks)}, not {self.masks!r}"
+            )
         if self.batch < ranks.count():
             raise ArgumentError(
                 f"fit: a batch of {self.batch} cannot keep {ranks.count()} ranks busy"
@@ -46,6 +55,8 @@ class Options:
         if earlier is None:
             batch = math.ceil(trainer.default_batch / ranks.count()) * ranks.count()
             return Options(**{"steps": trainer.default_steps, "batch": batch, **given})
+        # What a checkpoint of release 0.1.0 does not say.
+        earlier = {"masks": "object", "train_all": False, **earlier}
         for name in given.keys() - {"steps"}:
             if given[name] != earlier[name]:
                 raise ArgumentError(

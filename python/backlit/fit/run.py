@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
@@ -19,7 +19,7 @@ from backlit import io
 from backlit._core import ArgumentError
 from backlit.fit import ranks, report
 from backlit.fit.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
-from backlit.fit.dataset import Dataset, from_capture, from_mesh
+from backlit.fit.dataset import Dataset
 from backlit.fit.determinism import deterministic_algorithms
 from backlit.fit.distance import surface_distance
 from backlit.fit.fingerprint import fingerprint, require_same_source
@@ -28,11 +28,16 @@ from backlit.fit.framing import framing_of
 from backlit.fit.kinds import TRAINERS
 from backlit.fit.loop import Loop
 from backlit.fit.options import Options
+from backlit.fit.plan import Masks, Request
 from backlit.fit.signals import deferred_signals
+from backlit.fit.source import Announce, load
 from backlit.fit.trainer import Settings
+from backlit.io.capture import counted
 from backlit.io.errors import FileError, blaming, warn
-from backlit.io.formats import SCENE_FILES, is_capture
+from backlit.io.formats import SCENE_FILES
 from backlit.io.framing import FRAMING_SUFFIX, write_crop, write_framing
+from backlit.io.origin import ZERO, Origin
+from backlit.io.stages import Stages
 from backlit.io.transforms import write_cameras
 from backlit.scene import Camera, Mesh, Scene
 from backlit.scene.defaults import default_device
@@ -56,6 +61,8 @@ def fit(
     seed: int | None = None,
     size: int | None = None,
     downscale: float | None = None,
+    masks: Masks | None = None,
+    train_all: bool | None = None,
     max_primitives: int | None = None,
     refine_poses: bool | None = None,
     deterministic: bool | None = None,
@@ -64,12 +71,15 @@ def fit(
     overwrite: bool = False,
     progress: Progress | None = None,
     watch: Callable[[Run], None] | None = None,
+    stages: Stages | None = None,
+    announce: Announce | None = None,
 ) -> dict[str, Any]:
     """Fits a scene to a capture, or to pictures of a mesh file, and returns its metrics.
 
     This is `backlit fit`, and the arguments are its options. One left at None takes its default, or
     on resuming its earlier value. Ctrl-C, SIGTERM and SIGHUP take effect once a checkpoint is
     written. `watch` is called between steps, with an object whose `scene()` is the scene so far.
+    `announce` is told the plan, and `stages` how far the work before the first step has come.
     Ranks other than 0 write nothing, and return no metrics once rank 0 has written everything.
     """
     began, source, directory = time.monotonic(), Path(source), Path(directory)
@@ -80,6 +90,8 @@ def fit(
         "seed": seed,
         "size": size,
         "downscale": downscale,
+        "masks": masks,
+        "train_all": train_all,
         "max_primitives": max_primitives,
         "refine_poses": refine_poses,
         "deterministic": deterministic,
@@ -99,7 +111,9 @@ def fit(
             if folder:
                 folder.require_writable(_outputs(options))
             with folder.inputs.recording() if folder else nullcontext():
-                dataset = _load(source, options, device)
+                told = (stages, announce) if leads else (None, None)
+                dataset = _load(source, directory, options, device, checkpoint, *told)
+            options = replace(options, masks=dataset.masks)
             if folder:
                 folder.require_writable(_outputs(options))
             run = Run(source, options, dataset, _start(options, dataset, device), folder, began)
@@ -129,7 +143,7 @@ class Run:
         self._replaced = self.folder.files if self.folder else []
 
     def scene(self) -> Scene:
-        return self.loop.trainer.scene().detach()
+        return replace(self.loop.trainer.scene().detach(), origin=self.dataset.origin)
 
     def framing(self, scene: Scene) -> Framing:
         held_out = {view.name: view.camera for view in self.dataset.test}
@@ -185,6 +199,8 @@ class Run:
             "version": 1,
             "psnr": fmean(each.psnr for each in comparisons),
             "ssim": fmean(each.ssim for each in comparisons),
+            "held_out": dataset.held_out,
+            "masks": dataset.masks,
             "steps": self.loop.step,
             "primitives": len(scene),
         }
@@ -194,7 +210,8 @@ class Run:
             report.contact_sheet(comparisons).save(pending / PREVIEW)
             report.loss_plot(self.loop.losses).save(pending / LOSS_PLOT)
             if self.options.refine_poses:
-                write_cameras(pending / CAMERAS, self._training_cameras())
+                frames = dataset.frames(self._training_cameras())
+                write_cameras(pending / CAMERAS, frames, dataset.origin, self.folder.path)
             metrics["seconds"] = round(time.monotonic() - self.began, 2)
             (pending / METRICS).write_text(json.dumps(metrics, indent=2) + "\n")
         return metrics
@@ -205,6 +222,7 @@ class Run:
             return
         scene, name = self.scene(), SCENE_FILES[self.options.kind]
         tensors, seconds = self._fingerprint | self.loop.state(), time.monotonic() - self.began
+        tensors["origin"] = torch.tensor(scene.origin, dtype=torch.float64)
         checkpoint = Checkpoint(asdict(self.options), self.loop.step, seconds, tensors)
         with folder.writing(obsolete=[METRICS, *self._replaced]) as pending:
             write_checkpoint(pending / CHECKPOINT, checkpoint)
@@ -238,13 +256,33 @@ def _require_no_fit(folder: Folder, resume: bool) -> None:
         warn(folder.path, "has no checkpoint to resume, so the fit starts afresh")
 
 
-def _load(source: Path, options: Options, device: torch.device) -> Dataset:
-    if source.is_dir() or is_capture(source):
-        return from_capture(source, io.read_capture(source), device, options.downscale)
-    mesh = io.read_mesh(source)
-    if not len(mesh):
-        raise FileError(source, "has no triangles to take pictures of")
-    return from_mesh(mesh.to(device), max(1, round(options.size / options.downscale)))
+def _load(
+    source: Path,
+    directory: Path,
+    options: Options,
+    device: torch.device,
+    checkpoint: Checkpoint | None,
+    stages: Stages | None,
+    announce: Announce | None,
+) -> Dataset:
+    def announce_all(plan: Mapping[str, str]) -> None:
+        if announce is not None:
+            card = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
+            steps = f"{options.steps} of {counted(options.batch, 'view')} each, for {options.kind}"
+            announce({"device": f"{device}{card}", **plan, "steps": steps})
+
+    request = Request(
+        device,
+        options.masks,
+        options.downscale,
+        options.train_all,
+        TRAINERS[options.kind].needs_outline,
+        options.size,
+    )
+    origin: Origin | None = None
+    if checkpoint is not None:
+        origin = tuple(checkpoint.tensors.get("origin", torch.tensor(ZERO)).tolist())
+    return load(source, directory, request, origin, stages, announce_all)
 
 
 def _start(options: Options, dataset: Dataset, device: torch.device) -> Loop:

@@ -1,4 +1,8 @@
-"""JSON objects, read by type. A value of another type is refused under its place in the file."""
+"""JSON objects, read by type. A value of another type is refused under its place in the file.
+
+pydantic would do as much, but is compiled, and so would be one more wheel to carry to a machine
+that is offline.
+"""
 
 from __future__ import annotations
 
@@ -68,6 +72,11 @@ class Fields:
         found = self._read(key, f"{sizes} finite numbers", lambda v: _array(v, *shapes), default)
         return np.asarray(found, np.float64)
 
+    def matrix(self, key: str, *shapes: tuple[int, ...]) -> NDArray[np.float64]:
+        """As `array`, but the numbers need not be finite. `null` among them is NaN."""
+        sizes = " or ".join("x".join(map(str, shape)) for shape in shapes)
+        return self._read(key, f"{sizes} numbers", lambda each: _numbers(each, *shapes), None)
+
     def object(self, key: str) -> Fields:
         """An absent object is empty."""
         return Fields(self._values[key] if self.has_own(key) else {}, self._place(key))
@@ -130,7 +139,13 @@ def _integer(value: Any) -> int:
     return int(value)
 
 
-def _array(value: Any, *shapes: tuple[int, ...]) -> NDArray[np.float64]:
+def _numbers(value: Any, *shapes: tuple[int, ...]) -> NDArray[np.float64]:
     array = np.array(value, np.float64)
-    _expect(not isinstance(value, bool) and array.shape in shapes and np.isfinite(array).all())
+    _expect(not isinstance(value, bool) and array.shape in shapes)
+    return array
+
+
+def _array(value: Any, *shapes: tuple[int, ...]) -> NDArray[np.float64]:
+    array = _numbers(value, *shapes)
+    _expect(np.isfinite(array).all())
     return array

@@ -5,8 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from backlit.io.capture import Capture, matched_to_photos
-from backlit.io.colmap import find_model, read_colmap
+from backlit.io.capture_formats import is_capture
 from backlit.io.ellipsoids import PlyConvention, holds_ellipsoids, ply_ellipsoids, write_ellipsoids
 from backlit.io.errors import FileError, blaming
 from backlit.io.files import replacing
@@ -17,7 +16,6 @@ from backlit.io.obj import read_obj
 from backlit.io.ply import read_ply
 from backlit.io.ply_mesh import ply_mesh
 from backlit.io.stl import read_stl
-from backlit.io.transforms import find_transforms, read_transforms
 from backlit.io.volumes import read_volumes, write_volumes
 from backlit.scene import Ellipsoids, Mesh, Scene, Volumes
 
@@ -73,29 +71,6 @@ def write_scene(path: str | PathLike[str], scene: Scene) -> None:
         writers[path.suffix.lower()](partial, scene)
 
 
-def read_capture(path: str | PathLike[str]) -> Capture:
-    """Reads a COLMAP model or a `transforms.json`, given its folder or its file."""
-    path = _existing(path)
-    if _is_colmap_file(path):
-        capture = read_colmap(path.parent, path.suffix)
-    elif path.is_file() and path.suffix.lower() == ".json":
-        capture = read_transforms(path)
-    elif files := find_transforms(path):
-        capture = read_transforms(*files)
-    elif model := find_model(path):
-        capture = read_colmap(model.parent, model.suffix)
-    else:
-        raise FileError(path, "neither is nor holds a transforms.json or a COLMAP model")
-    return matched_to_photos(path, capture)
-
-
-def is_capture(path: str | PathLike[str]) -> bool:
-    path = _existing(path)
-    if path.is_file():
-        return path.suffix.lower() == ".json" or _is_colmap_file(path)
-    return bool(find_transforms(path) or find_model(path))
-
-
 def scene_file(path: str | PathLike[str]) -> Path:
     """The path itself, or the scene in a fit's folder."""
     path = _existing(path)
@@ -110,11 +85,6 @@ def scene_file(path: str | PathLike[str]) -> Path:
     if path.is_dir():
         raise FileError(path, "holds no fitted scene, transforms.json or COLMAP model")
     return path
-
-
-def _is_colmap_file(path: Path) -> bool:
-    names = ("cameras", "images", "points3d", "rigs", "frames")
-    return path.stem.lower() in names and path.suffix.lower() in (".bin", ".txt")
 
 
 def _existing(path: str | PathLike[str]) -> Path:

@@ -8,7 +8,6 @@ from os import PathLike
 from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO
 
-import numpy as np
 import torch
 from PIL import Image, UnidentifiedImageError
 from torch import Tensor
@@ -17,7 +16,7 @@ from backlit._core import ArgumentError
 from backlit.io.arrays import real_tensor
 from backlit.io.errors import FileError, blaming, warn
 from backlit.io.files import find, read_bytes, replacing, size_of
-from backlit.io.orientation import as_stored, stored_size
+from backlit.io.orientation import stored_pixels, stored_size
 from backlit.io.radiance import read_radiance
 
 # Pillow goes by content, not by name, and hands some formats to other programs: PostScript to
@@ -59,6 +58,19 @@ def open_picture(path: Path) -> Iterator[Image.Image]:
     size = size_of(path)
     with blaming(path), path.open("rb") as file, _opened(file, size) as image:
         yield image
+
+
+@contextmanager
+def load_picture(path: Path) -> Iterator[Image.Image]:
+    """As `open_picture`, but in memory, where it is safe to decode."""
+    data = read_bytes(path)
+    with blaming(path), _opened(BytesIO(data), len(data)) as image:
+        yield image
+
+
+def is_deep(image: Image.Image) -> bool:
+    """Whether it has more than 8 bits, which Pillow's own conversions would clip at 255."""
+    return image.mode.startswith(("I", "F"))
 
 
 def write_image(path: str | PathLike[str], image: Tensor) -> None:
@@ -155,9 +167,9 @@ def _opened(file: BinaryIO, size: int, subject: str = "") -> Iterator[Image.Imag
 def _decode(path: Path, data: bytes, subject: str = "") -> Tensor:
     """From memory, since Pillow would allocate for a read from disk whatever a chunk claims."""
     with blaming(path), _opened(BytesIO(data), len(data), subject) as image:
-        deep = image.mode.startswith(("I", "F"))  # Pillow's own conversion would clip these at 255.
+        deep = is_deep(image)
         mode = "RGBA" if image.has_transparency_data else "RGB"
-        pixels = np.array(as_stored(image) if deep else as_stored(image).convert(mode))
+        pixels = stored_pixels(image, None if deep else mode)
     if not deep:
         return torch.from_numpy(pixels) / 255
     with blaming(path):

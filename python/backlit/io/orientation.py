@@ -2,21 +2,16 @@
 
 import struct
 from contextlib import suppress
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image
-from PIL.Image import Transpose
 
 UPRIGHT = 1
 
-_TURNS = {
-    2: Transpose.FLIP_LEFT_RIGHT,
-    3: Transpose.ROTATE_180,
-    4: Transpose.FLIP_TOP_BOTTOM,
-    5: Transpose.TRANSPOSE,
-    6: Transpose.ROTATE_270,
-    7: Transpose.TRANSVERSE,
-    8: Transpose.ROTATE_90,
-}
+# The axes to flip. From 5 on, rows and columns are swapped first.
+_FLIPS = {1: (), 2: (1,), 3: (0, 1), 4: (0,), 5: (), 6: (1,), 7: (0, 1), 8: (0,)}
 
 
 def orientation_of(image: Image.Image) -> int:
@@ -24,7 +19,7 @@ def orientation_of(image: Image.Image) -> int:
     with suppress(SyntaxError, ValueError, struct.error):
         # PNG's own method would decode the whole picture, in search of a tag behind it.
         tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-        if tag in _TURNS:
+        if tag in _FLIPS:
             return int(tag)
     return UPRIGHT
 
@@ -33,18 +28,26 @@ def inverse(orientation: int) -> int:
     return {6: 8, 8: 6}.get(orientation, orientation)
 
 
-def turned(image: Image.Image, orientation: int) -> Image.Image:
-    return image if orientation == UPRIGHT else image.transpose(_TURNS[orientation])
+def turned(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
+    if orientation == UPRIGHT:
+        return pixels
+    return np.flip(pixels.swapaxes(0, 1) if orientation > 4 else pixels, _FLIPS[orientation]).copy()
 
 
 def turned_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
     return (size[1], size[0]) if orientation > 4 else size
 
 
-def as_stored(image: Image.Image) -> Image.Image:
-    """Pillow leaves other formats as they are stored, but turns a TIFF upright by itself."""
-    return turned(image, inverse(orientation_of(image))) if image.format == "TIFF" else image
-
-
 def stored_size(image: Image.Image) -> tuple[int, int]:
-    return turned_size(image.size, orientation_of(image)) if image.format == "TIFF" else image.size
+    return turned_size(image.size, _applied(image))
+
+
+def stored_pixels(image: Image.Image, mode: str | None = None) -> NDArray[Any]:
+    """Decodes a picture, in its own mode or another."""
+    back = inverse(_applied(image))
+    return turned(np.array(image if mode in (None, image.mode) else image.convert(mode)), back)
+
+
+def _applied(image: Image.Image) -> int:
+    """Pillow leaves other formats as they are stored, but turns a TIFF upright by itself."""
+    return orientation_of(image) if image.format == "TIFF" else UPRIGHT

@@ -3,8 +3,9 @@
 from os import PathLike
 from typing import Any
 
+from backlit.io.capture_formats import is_capture, read_capture
 from backlit.io.ellipsoids import holds_ellipsoids
-from backlit.io.formats import is_capture, read_capture, read_scene, scene_file
+from backlit.io.formats import read_scene, scene_file
 from backlit.io.ply import read_ply
 from backlit.io.ply_mesh import ply_mesh
 

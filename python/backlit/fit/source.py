@@ -1,0 +1,51 @@
+"""Whatever a fit is given, as its dataset."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from backlit import io
+from backlit.fit.dataset import HELD_OUT_VIEWS, TRAINING_VIEWS, Dataset, from_mesh
+from backlit.fit.loading import from_capture
+from backlit.fit.plan import Plan, Request
+from backlit.io.capture_formats import is_capture
+from backlit.io.errors import FileError
+from backlit.io.origin import Origin
+from backlit.io.stages import Stages
+
+#: Is told what is about to be loaded, as a few words under each of `photos`, `size` and so on.
+Announce = Callable[[Mapping[str, str]], None]
+
+
+def load(
+    source: Path,
+    directory: Path,
+    request: Request,
+    resumed_origin: Origin | None,
+    stages: Stages | None,
+    announce: Announce,
+) -> Dataset:
+    """The views of a capture, or pictures of a mesh file.
+
+    Args:
+        resumed_origin: that of the scene, if a fit is being resumed.
+    """
+    if not (source.is_dir() or is_capture(source)):
+        return _pictures_of_mesh(source, request, announce)
+    capture = io.read_capture(source, origin=resumed_origin)
+    plan = Plan.of(source, capture, request)
+    if request.masks in ("ignore", "object") and plan.masks == "none" and resumed_origin is None:
+        raise FileError(source, f"has no mask files and no alpha for `--masks {request.masks}`")
+    announce(plan.describe())
+    return from_capture(source, capture, plan, stages)
+
+
+def _pictures_of_mesh(source: Path, request: Request, announce: Announce) -> Dataset:
+    mesh = io.read_mesh(source)
+    if not len(mesh):
+        raise FileError(source, "has no triangles to take pictures of")
+    if request.train_all or request.masks not in (None, "object"):
+        raise FileError(source, "is a mesh file; `--masks` and `--train-all` are for photos")
+    side = max(1, round(request.size / (request.downscale or 1)))
+    photos = f"{TRAINING_VIEWS} pictures of the mesh to train on, {HELD_OUT_VIEWS} held out"
+    announce({"photos": photos, "size": f"{side}x{side}"})
+    return from_mesh(mesh.to(request.device), side)
