@@ -8,23 +8,8 @@ import torch
 from PIL import Image
 
 import backlit
-from backlit.cli import main
 from backlit.io import write_scene
 from sample_scenes import CUBE_OBJ, ball, box, square, torus, write_capture
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command line in a folder with a cube in it, and gives its exit code and output."""
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "cube.obj").write_text(CUBE_OBJ)
-
-    def run(line):
-        with pytest.raises(SystemExit) as stop:
-            main(line.split())
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def pixels(path):
@@ -105,11 +90,51 @@ def test_render_turns_the_table(run, tmp_path):
     assert Image.open("turn.gif").n_frames == 3
 
 
+@pytest.mark.parametrize("suffix", ["mp4", "webm"])
+def test_render_writes_a_video_with_the_colours_of_its_pictures(run, suffix):
+    av = pytest.importorskip("av")
+    for output in (f"a:b.{suffix}", "frames.v2/"):
+        line = f"render cube.obj --size 63x48 --turntable 4 --background #c02040 -o {output}"
+        assert run(line)[0] == 0
+    with av.open(f"./a:b.{suffix}") as video:
+        frames = [each.to_ndarray(format="rgb24") for each in video.decode(video=0)]
+    assert np.shape(frames) == (4, 48, 64, 3)
+    for index, frame in enumerate(frames):
+        picture = pixels(f"frames.v2/{index:04}.png")
+        assert np.abs(frame[:, :63] - picture).mean() < 8
+        assert np.abs(frame[0, 0] - picture[0, 0]).max() <= 4
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "render cube.obj --cameras photos -o photos/images",
+        "render cube.obj --cameras photos -o link",
+        "render painted.obj -o photos/images/03.png",
+        "render out -o photos/images/03.png",
+        "render out --cameras out -o photos/images",
+    ],
+)
+def test_render_never_replaces_what_its_inputs_name(run, tmp_path, line):
+    images = write_capture(tmp_path / "photos", torus(), [(16, 16)], count=4) / "images"
+    (tmp_path / "link").symlink_to(images)
+    (tmp_path / "painted.mtl").write_text("newmtl a\nmap_Kd photos/images/03.png\n")
+    triangle = "v 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\nf 1/1 2/1 3/1\n"
+    (tmp_path / "painted.obj").write_text(f"mtllib painted.mtl\nusemtl a\n{triangle}")
+    if " out " in line:
+        assert run("fit ellipsoids photos -o out --steps 1 --max-primitives 50")[0] == 0
+    before = {path: path.read_bytes() for path in images.iterdir()}
+    assert "is one of this command's inputs" in run(line)[0]
+    assert {path: path.read_bytes() for path in images.iterdir()} == before
+
+
 def test_fit_then_render_from_the_cameras_gives_the_photos(run, tmp_path, device):
     write_capture(tmp_path / "photos", torus())
     code, out, err = run(f"fit mesh photos -o out --steps 60 --batch 2 --device {device} --seed 3")
     assert (code, "dB" in out, "step 60/60  loss" in err) == (0, True, True)
     run("render out --cameras photos -o views")
+    run("render out --cameras out -o own")
+    assert np.array_equal(pixels("own/05.png"), pixels("views/05.png"))
     for name in ("00.png", "16.png"):
         ours, photo = (pixels(f"{folder}/{name}") for folder in ("views", "photos/images"))
         assert (
@@ -123,6 +148,9 @@ def test_fit_then_render_from_the_cameras_gives_the_photos(run, tmp_path, device
         ("info gone.obj", "gone.obj: No such file"),
         ("info .", "holds no fitted scene"),
         ("render cube.obj -o a.xyz", "a.xyz: must end in"),
+        ("render cube.obj -o a.avi --turntable 2", "a.avi: must end in"),
+        ("render cube.obj -o .", "must end in"),
+        ("fit cubes cube.obj -o out", "`kind` must be one of"),
         ("render cube.obj -o a.png --device tpu", "must be cpu, cuda"),
         ("render cube.obj -o a.png --background plaid", "plaid"),
         ("fit mesh cube.obj -o out --steps 0", "`steps` must be at least 1"),

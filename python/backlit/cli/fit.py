@@ -1,13 +1,14 @@
 """`backlit fit`"""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
-from backlit.cli.options import Device
+from backlit.cli.options import DEFAULT_HOST, DEFAULT_PORT, Device, Host, Port
 from backlit.cli.progress import progress_bar, stage_bars
 
 _DEFAULT_KIND = "gaussians"
@@ -56,6 +57,9 @@ def fit(
     deterministic: Annotated[
         bool, Option("--deterministic", help="Give the same bits every time, more slowly.")
     ] = False,
+    view: Annotated[bool, Option("--view", help="Show the fit live in the browser.")] = False,
+    host: Host = DEFAULT_HOST,
+    port: Port = DEFAULT_PORT,
     device: Device = None,
     seed: Annotated[int | None, Option(help="Seeds all that is random.", show_default="0")] = None,
 ) -> None:
@@ -65,8 +69,13 @@ def fit(
     if len(what) > 2:
         raise BadParameter(f"takes one SOURCE, but got {len(what) - 1}; quote a name with spaces")
     kind, source = what if len(what) == 2 else (_DEFAULT_KIND, *what)
-    try:
-        with stage_bars() as stages, progress_bar() as progress:
+    with ExitStack() as viewer:
+        watch = None
+        if view:
+            from backlit.cli.viewer import showing_fit
+
+            watch = viewer.enter_context(showing_fit(output, device, host, port))
+        with _advice_on_stopping(), stage_bars() as stages, progress_bar() as progress:
             metrics = backlit.fit.fit(
                 kind,
                 source,
@@ -85,16 +94,27 @@ def fit(
                 resume=resume,
                 overwrite=overwrite,
                 progress=progress,
+                watch=watch,
                 stages=stages,
                 announce=_print_plan,
             )
+        if metrics:
+            _print_result(output, metrics)
+
+
+@contextmanager
+def _advice_on_stopping() -> Iterator[None]:
+    try:
+        yield
     except (KeyboardInterrupt, SystemExit):
         print("interrupted; --resume goes on from the last checkpoint", file=sys.stderr)
         raise
-    if metrics:
-        summary = "{psnr:.2f} dB and SSIM {ssim:.3f} {on}, {primitives} primitives, {seconds:.0f} s"
-        on = "held out" if metrics["held_out"] else "on photos it was trained on"
-        print(f"{output}: {summary.format(on=on, **metrics)}")
+
+
+def _print_result(output: Path, metrics: Mapping[str, Any]) -> None:
+    summary = "{psnr:.2f} dB and SSIM {ssim:.3f} {on}, {primitives} primitives, {seconds:.0f} s"
+    on = "held out" if metrics["held_out"] else "on photos it was trained on"
+    print(f"{output}: {summary.format(on=on, **metrics)}", flush=True)
 
 
 def _print_plan(plan: Mapping[str, str]) -> None:

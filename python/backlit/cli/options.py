@@ -5,11 +5,15 @@ from typing import Annotated, Literal
 
 import typer
 
+DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8080
+
 Show = Literal["color", "depth", "normals"]
 
 Device = Annotated[
     str | None, typer.Option(help="cpu, cuda or cuda:N.", show_default="CUDA if it can be used")
 ]
+Host = Annotated[str, typer.Option(help="The address on which the viewer listens.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The viewer's; 0 takes any free one.")]
 PlyConvention = Annotated[
     Literal["ever", "splat"] | None,
     typer.Option(help="What a PLY file's fields mean, where the file does not tell."),

@@ -15,6 +15,7 @@ from backlit.io.ellipsoids import PlyConvention
 from backlit.io.formats import scene_file
 from backlit.io.framing import read_framing
 from backlit.scene import Camera, Mesh, Scene, render
+from backlit.scene.box import Box
 from backlit.scene.framing import Framing
 
 _TRANSPARENT_LAYERS = 4
@@ -52,6 +53,9 @@ class Subject:
             return self
         direction = torch.tensor(up, dtype=torch.float64)
         return replace(self, framing=replace(self.framing, up=direction))
+
+    def with_crop(self, crop: Box | None) -> Subject:
+        return replace(self, framing=replace(self.framing, crop=crop))
 
     def cropped(self) -> Subject:
         return Subject(*self.framing.cropped(self.scene), self.device)

@@ -1,27 +1,38 @@
 """`backlit view`"""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
-from backlit.cli.options import Device, PlyConvention, Seed, Up
+from backlit.cli.options import (
+    DEFAULT_HOST,
+    DEFAULT_PORT,
+    Device,
+    Host,
+    PlyConvention,
+    Port,
+    Seed,
+    Up,
+    up_vector,
+)
 
 
 def view(
     path: Annotated[Path, Argument(help="A scene file, or the folder of a fit, running or not.")],
-    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8080,
+    host: Host = DEFAULT_HOST,
+    port: Port = DEFAULT_PORT,
     up: Up = None,
     ply_convention: PlyConvention = None,
     device: Device = None,
     seed: Seed = 0,
 ) -> None:
-    """Orbit a scene in the browser. It is drawn here, and read again whenever its file changes."""
-    from backlit.cli.viewer import Viewer
+    """Look round a scene in the browser, crop it, and take pictures and videos of it."""
+    direction = up_vector(up)
+    from backlit.cli.viewer import FileSource, Session, serving
+    from backlit.scene.defaults import default_device
 
-    with Viewer((host, port), path, up, device, ply_convention) as viewer:
-        print(f"Open http://{host}:{viewer.server_port}/ (Ctrl-C stops)", flush=True)
-        with suppress(KeyboardInterrupt):
-            viewer.serve_forever()
+    session = Session(FileSource(path, default_device(device), ply_convention), direction)
+    with serving(session, host, port) as address:
+        print(f"Open {address} (Ctrl-C stops)", flush=True)
+        session.work_until_interrupted()

@@ -41,7 +41,8 @@ def up_direction(cameras: Sequence[Camera]) -> Tensor:
     """
     right, down, forward = poses_of(cameras)[1].unbind(1)
     # Looking straight down in all headings, the pictures' ups cancel, and up is behind the camera.
-    guess = normalize(-down.mean(0) - 0.1 * forward.mean(0) + 1e-9, dim=0)
+    cancelled = 1 - down.mean(0).norm()
+    guess = normalize(-down.mean(0) - cancelled**2 * forward.mean(0) + 1e-9, dim=0)
     up, identity = guess, torch.eye(3).to(right)
     for tolerance in torch.logspace(0, -2, 12).clamp(min=_USUAL_ROLL).tolist():
         weights = 1 / (1 + (right @ up / tolerance).square()).square()

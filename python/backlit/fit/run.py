@@ -142,6 +142,11 @@ class Run:
         #: The files of the fit that this one replaces, which stay until this one has its own.
         self._replaced = self.folder.files if self.folder else []
 
+    @property
+    def replaces_a_fit(self) -> bool:
+        """Whether the folder still holds another fit's files."""
+        return bool(self._replaced)
+
     def scene(self) -> Scene:
         return replace(self.loop.trainer.scene().detach(), origin=self.dataset.origin)
 

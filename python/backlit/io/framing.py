@@ -9,14 +9,16 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from torch import Tensor
 
 from backlit.io.errors import blaming, check_version
-from backlit.io.files import find, read_text, replacing
+from backlit.io.fields import Fields, parse_json
+from backlit.io.files import find, read_bytes, replacing
 from backlit.scene import Camera, Scene
+from backlit.scene._lens import Projection
 from backlit.scene.box import Box
 from backlit.scene.framing import Framing
 from backlit.scene.protocol import Origin
@@ -29,8 +31,17 @@ _VERSION = 1
 def read_framing(path: Path, scene: Scene) -> Framing:
     """Of the scene that was read from `path`: a fit's own, or else that of the scene's shape."""
     framing = _fitted(file, scene.origin) if (file := _beside(path, FRAMING_SUFFIX)) else None
-    crop = _crop(file, scene.origin) if (file := _beside(path, CROP_SUFFIX)) else None
-    return replace(framing or Framing.of(scene), crop=crop)
+    return replace(framing or Framing.of(scene), crop=read_crop(path, scene.origin))
+
+
+def read_crop(path: Path, origin: Origin) -> Box | None:
+    """Of the scene file `path`."""
+    if (file := _beside(path, CROP_SUFFIX)) is None:
+        return None
+    with blaming(file):
+        fields, shift = _read(file, origin)
+        box = parse_box(fields)
+    return box._replace(center=box.center + shift)
 
 
 def write_framing(
@@ -44,7 +55,7 @@ def write_framing(
         "background": framing.background,
         "source": framing.source and _relative(framing.source, folder),
         "inputs": [_relative(each, folder) for each in inputs],
-        "cameras": {name: _camera_fields(camera) for name, camera in framing.cameras.items()},
+        "cameras": [_camera_fields(name, camera) for name, camera in framing.cameras.items()],
     }
     _write(Path(f"{path}{FRAMING_SUFFIX}"), fields, origin)
 
@@ -56,7 +67,16 @@ def write_crop(path: Path, crop: Box | None, origin: Origin) -> None:
         with blaming(file):
             file.unlink(missing_ok=True)
     else:
-        _write(file, {name: each.tolist() for name, each in crop._asdict().items()}, origin)
+        _write(file, box_fields(crop), origin)
+
+
+def box_fields(box: Box) -> dict[str, Any]:
+    return {name: each.tolist() for name, each in box._asdict().items()}
+
+
+def parse_box(fields: Fields) -> Box:
+    center, half_extents = _tensor(fields, "center", (3,)), _tensor(fields, "half_extents", (3,))
+    return Box(_tensor(fields, "axes", (3, 3)), center, half_extents)
 
 
 def _beside(path: Path, suffix: str) -> Path | None:
@@ -76,43 +96,34 @@ def _write(path: Path, fields: dict[str, Any], origin: Origin) -> None:
         partial.write_text(json.dumps({"version": _VERSION, "origin": origin, **fields}) + "\n")
 
 
-def _read(path: Path, origin: Origin) -> tuple[dict[str, Any], Tensor]:
+def _read(path: Path, origin: Origin) -> tuple[Fields, Tensor]:
     """The fields, and what to add to their positions to have them about `origin`."""
-    try:
-        fields = dict(json.loads(read_text(path)))
-    except RecursionError:
-        raise ValueError("is nested too deeply") from None
-    check_version(fields["version"], _VERSION)
-    return fields, _numbers(fields, "origin", 3) - torch.tensor(origin, dtype=torch.float64)
+    fields = Fields(parse_json(read_bytes(path)))
+    check_version(fields.integer("version"), _VERSION)
+    return fields, _tensor(fields, "origin", (3,)) - torch.tensor(origin, dtype=torch.float64)
 
 
 def _fitted(path: Path, origin: Origin) -> Framing:
     with blaming(path):
         fields, shift = _read(path, origin)
-        up, radius = _numbers(fields, "up", 3), float(_numbers(fields, "radius"))
+        up, radius = _tensor(fields, "up", (3,)), fields.number("radius")
         if not (up.any() and radius > 0):
             raise ValueError("must have an `up` that is not zero, and a positive `radius`")
-        for name in fields["inputs"]:
-            find(path.parent, str(name))  # So that no picture of the scene replaces its photo.
+        for name in fields.texts("inputs"):
+            find(path.parent, name)  # So that no picture of the scene replaces one of its photos.
         return Framing(
             up / up.norm(),
-            _numbers(fields, "center", 3) + shift,
+            _tensor(fields, "center", (3,)) + shift,
             radius,
-            {name: _camera(each, shift) for name, each in dict(fields["cameras"]).items()},
-            float(_numbers(fields, "background")),
-            None if fields["source"] is None else path.parent / fields["source"],
+            {each.text("name"): _camera(each, shift) for each in fields.items("cameras")},
+            fields.number("background"),
+            path.parent / fields.text("source") if "source" in fields else None,
         )
 
 
-def _crop(path: Path, origin: Origin) -> Box:
-    with blaming(path):
-        fields, shift = _read(path, origin)
-        center = _numbers(fields, "center", 3) + shift
-        return Box(_numbers(fields, "axes", 3, 3), center, _numbers(fields, "half_extents", 3))
-
-
-def _camera_fields(camera: Camera) -> dict[str, Any]:
+def _camera_fields(name: str, camera: Camera) -> dict[str, Any]:
     return {
+        "name": name,
         "world_to_camera": camera.world_to_camera[0].tolist(),
         "intrinsics": camera.intrinsics[0].tolist(),
         "width": camera.width,
@@ -122,21 +133,24 @@ def _camera_fields(camera: Camera) -> dict[str, Any]:
     }
 
 
-def _camera(fields: dict[str, Any], shift: Tensor) -> Camera:
-    pose, intrinsics = _numbers(fields, "world_to_camera", 4, 4), _numbers(fields, "intrinsics", 4)
+def _camera(fields: Fields, shift: Tensor) -> Camera:
+    pose, intrinsics = (
+        _tensor(fields, "world_to_camera", (4, 4)),
+        _tensor(fields, "intrinsics", (4,)),
+    )
     pose[:3, 3] -= pose[:3, :3] @ shift
     if not (intrinsics[:2] > 0).all():
         raise ValueError("has a focal length that is not positive")
-    distortion = None
-    if fields["distortion"] is not None:
-        distortion = _numbers(fields, "distortion", len(fields["distortion"]))[None].float()
-    size = int(fields["width"]), int(fields["height"])
-    lens = {"projection": fields["projection"], "distortion": distortion}
-    return Camera(pose[None].float(), intrinsics[None].float(), *size, **lens)
+    distortion = _tensor(fields, "distortion", (4,), (8,)) if "distortion" in fields else None
+    return Camera(
+        pose[None].float(),
+        intrinsics[None].float(),
+        fields.integer("width"),
+        fields.integer("height"),
+        projection=fields.choice("projection", get_args(Projection)),
+        distortion=None if distortion is None else distortion[None].float(),
+    )
 
 
-def _numbers(fields: dict[str, Any], name: str, *shape: int) -> Tensor:
-    numbers = torch.tensor(fields[name], dtype=torch.float64)
-    if numbers.shape != shape or not numbers.isfinite().all():
-        raise ValueError(f"`{name}` must be {' x '.join(map(str, shape or [1]))} finite numbers")
-    return numbers
+def _tensor(fields: Fields, key: str, *shapes: tuple[int, ...]) -> Tensor:
+    return torch.from_numpy(fields.array(key, *shapes))

@@ -22,6 +22,7 @@ from backlit.scene.viewpoints import (
     horizon_axes,
     path_through,
     poses_of,
+    tangents_of,
 )
 
 _S = TypeVar("_S", bound=Scene)
@@ -115,8 +116,8 @@ class Framing:
         if not (cameras := list(self.cameras.values())):
             return []
         eyes, axes = poses_of(cameras)
-        forward, half_angles = axes[:, 2], half_angles_of(cameras)
-        distances = self.radius / half_angles.sin()
+        forward = axes[:, 2]
+        distances = self.radius / half_angles_of(cameras).sin()
         if looked_at(self.center, cameras):
             distances = (self.center - eyes).norm(dim=-1).clamp(min=1e-3 * self.radius)
         # Straight down, the top of the photo tells which way the camera faces.
@@ -124,7 +125,9 @@ class Framing:
         azimuths, _ = angles_of(-forward - 1e-3 * steep * axes[:, 1], self.up)
         _, elevations = angles_of(-forward, self.up)
         targets = eyes + distances[:, None] * forward
-        return _viewpoints(targets, azimuths, elevations, distances, _fovs(half_angles, aspect))
+        return _viewpoints(
+            targets, azimuths, elevations, distances, _fovs(tangents_of(cameras), aspect)
+        )
 
     def _orbit(self, turns: Tensor, aspect: float, azimuth: float | None) -> list[Viewpoint]:
         cameras = list(self.cameras.values())
@@ -142,15 +145,15 @@ class Framing:
             azimuths = middle + reach * (2 * math.pi * turns).sin()
 
         closeness = (azimuths[:, None] - headings).deg2rad().cos() / math.radians(_SMOOTHING) ** 2
-        weights = closeness.softmax(1)
-        reaches = offsets.norm(dim=-1).clamp(min=1e-3 * self.radius)
-        distances = (weights @ reaches.log()).exp()
-        # As wide as the photos, unless the subject is smaller than that.
-        half_angle = min(
-            half_angles_of(cameras).median(), (self.radius / distances.min()).clamp(max=1).asin()
-        )
-        targets, fovs = self.center.expand(len(turns), 3), _fovs(half_angle, aspect)
-        return _viewpoints(targets, azimuths, weights @ heights, distances, fovs.expand(len(turns)))
+        log_reaches = offsets.norm(dim=-1).clamp(min=1e-3 * self.radius).log()
+        # A photo counts by the area that it covers, as close-ups cut the subject off.
+        weights = (closeness + 2 * log_reaches).softmax(1)
+        distances = (weights @ log_reaches).exp()
+        # As wide as the photos, unless the whole subject takes less.
+        subject = (self.radius / distances.min()).clamp(max=1).asin().tan()
+        fov = _fovs(tangents_of(cameras).median(0).values.minimum(subject), aspect)
+        targets = self.center.expand(len(turns), 3)
+        return _viewpoints(targets, azimuths, weights @ heights, distances, fov.expand(len(turns)))
 
 
 def looked_at(point: Tensor, cameras: Sequence[Camera]) -> bool:
@@ -171,9 +174,9 @@ def _arc(azimuths: Tensor) -> tuple[float, float] | None:
     return float(angles[first] + length / 2), float(length / 2)
 
 
-def _fovs(half_angles: Tensor, aspect: float) -> Tensor:
-    """The vertical fields of view in degrees that give the shorter side these half angles."""
-    return 2 * (half_angles.tan() / min(aspect, 1)).atan().rad2deg()
+def _fovs(tangents: Tensor, aspect: float) -> Tensor:
+    """The least vertical fields of view in degrees that hold frames of tangents [..., 2]."""
+    return 2 * torch.maximum(tangents[..., 0] / aspect, tangents[..., 1]).atan().rad2deg()
 
 
 def _viewpoints(*columns: Tensor) -> list[Viewpoint]:

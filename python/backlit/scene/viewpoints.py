@@ -41,7 +41,7 @@ def path_through(keys: Sequence[Viewpoint], count: int) -> list[Viewpoint]:
     """`count` viewpoints at even times along a Catmull-Rom spline that starts and ends at rest."""
     if len(keys) == 1:
         return [keys[0]] * count
-    rows = np.array([[*key.target, *key[1:]] for key in keys])
+    rows = np.array([[*key.target, *key[1:]] for key in keys], np.float64)
     rows[:, 3] = np.unwrap(rows[:, 3], period=360)
     rows[:, 5:] = np.log(rows[:, 5:])
     slopes = np.zeros_like(rows)
@@ -65,7 +65,12 @@ def poses_of(cameras: Sequence[Camera]) -> tuple[Tensor, Tensor]:
     return -(axes * poses[:, :3, 3:]).sum(1), axes
 
 
+def tangents_of(cameras: Sequence[Camera]) -> Tensor:
+    """[N, 2]: the tangents of half the horizontal and half the vertical field of view."""
+    sizes = torch.tensor([[each.width, each.height] for each in cameras], dtype=torch.float64)
+    return sizes / 2 / torch.cat([each.intrinsics[:, :2].detach().cpu() for each in cameras])
+
+
 def half_angles_of(cameras: Sequence[Camera]) -> Tensor:
-    """[N] in radians: half the field of view of a square picture of the same area."""
-    areas = [each.width * each.height / float(each.intrinsics[0, :2].prod()) for each in cameras]
-    return (torch.tensor(areas, dtype=torch.float64).sqrt() / 2).atan()
+    """[N] in radians: half the field of view along each picture's longer side."""
+    return tangents_of(cameras).amax(1).atan()
