@@ -6,7 +6,9 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(_core PRIVATE backlit backlit_options)
+# Operators register themselves, so nothing refers to their object files.
+target_link_libraries(_core PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,backlit>" backlit_options)
+target_include_directories(_core PRIVATE ../src)
 
 # The JAX front end needs only XLA's FFI headers, which come with jaxlib.
 execute_process(

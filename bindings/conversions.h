@@ -4,7 +4,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "arguments.h"
+#include "call.h"
 
 namespace backlit::bindings {
 
@@ -27,11 +27,12 @@ inline Shape to_shape(const nanobind::tuple& sizes) {
   return shape;
 }
 
-inline void add_options(Arguments& arguments, const nanobind::dict& options) {
+inline void set_options(Call& call, const nanobind::dict& options) {
   for (const auto [name, value] : options) {
-    arguments.add(to_name(name), PyFloat_AsDouble(value.ptr()));
+    const double number = PyFloat_AsDouble(value.ptr());
+    if (number == -1) throw_if_python_failed();
+    call.set(to_name(name), number);
   }
-  throw_if_python_failed();
 }
 
 }  // namespace backlit::bindings

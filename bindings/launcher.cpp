@@ -19,32 +19,31 @@ nb::object to_tuple(const std::int64_t* numbers, int count) {
 
 Launcher::Launcher(nb::handle torch)
     : read_(torch.attr("dlpack_exchange"), torch.attr("to_dlpack")),
-      named_dtypes_(nb::cast<nb::dict>(torch.attr("dtypes"))),
       empty_on_cpu_(torch.attr("empty_on_cpu")),
       empty_on_cuda_(torch.attr("empty_on_cuda")),
       current_device_(torch.attr("current_device")),
       current_stream_(torch.attr("current_stream")),
       threads_(torch.attr("threads")),
       is_deterministic_(torch.attr("is_deterministic")) {
-  for (std::size_t i = 1; i < numbered_dtypes_.size(); ++i) {
-    numbered_dtypes_[i] = named_dtypes_[name_of(static_cast<Dtype>(i))];
+  for (std::size_t i = 1; i < dtypes_.size(); ++i) {
+    dtypes_[i] = torch.attr("dtypes")[name_of(static_cast<Dtype>(i))];
   }
 }
 
 bool Launcher::takes(nb::handle tensor) const { return view_if_taken(tensor).has_value(); }
 
 nb::object Launcher::run(std::string_view entry_point, const nb::dict& tensors,
-                         const nb::dict& outputs, const nb::dict& options) const {
-  Arguments arguments(tensors.size() + outputs.size(), options.size());
+                         const nb::dict& options, const nb::tuple& outputs) const {
+  Call call(entry_point);
   std::optional<Place> place;
   for (const auto [name, tensor] : tensors) {
     const std::optional<TensorView> view = view_if_taken(tensor);
     if (!view || (place && *place != view->place)) return nb::none();
     place = view->place;
-    arguments.add(to_name(name), view->array);
+    call.set(to_name(name), view->array);
   }
   if (!place) return nb::none();
-  add_options(arguments, options);
+  set_options(call, options);
 
   const Device device = place->device;
   Context context{.device = device,
@@ -54,8 +53,8 @@ nb::object Launcher::run(std::string_view entry_point, const nb::dict& tensors,
   std::vector<nb::object> scratch;
   const auto take_scratch = [&](std::size_t bytes) {
     const nb::gil_scoped_acquire with_gil;
-    scratch.push_back(empty(device, {static_cast<std::int64_t>(bytes)}, dtype(Dtype::UInt8)));
-    return array_of(scratch.back()).as<void>();
+    scratch.push_back(empty(device, {static_cast<std::int64_t>(bytes)}, Dtype::UInt8));
+    return address_of(scratch.back());
   };
   if (device == Device::Cuda) {
     if (nb::cast<int>(current_device_()) != place->index) return nb::none();
@@ -69,16 +68,19 @@ nb::object Launcher::run(std::string_view entry_point, const nb::dict& tensors,
 #endif
 
   nb::dict results;
-  for (const auto [name, spec] : outputs) {
-    const nb::object tensor = new_output(device, spec, arguments);
-    arguments.add(to_name(name), array_of(tensor));
-    results[name] = tensor;
-  }
-
-  {
-    const nb::gil_scoped_release without_gil;
-    find_entry_point(entry_point).run(context, arguments);
-  }
+  std::optional<nb::gil_scoped_release> without_gil;
+  const auto make_outputs = [&](const Checks& check) {
+    for (const nb::handle name : outputs) {
+      call.make(to_name(name), check, [&](Dtype dtype, const Shape& shape) {
+        const nb::object tensor = empty(device, shape, dtype);
+        results[name] = tensor;
+        return address_of(tensor);
+      });
+    }
+    without_gil.emplace();
+  };
+  call.run(context, std::cref(make_outputs));
+  without_gil.reset();
   return results;
 }
 
@@ -89,24 +91,13 @@ std::optional<TensorView> Launcher::view_if_taken(nb::handle tensor) const {
   return view;
 }
 
-MutableArray Launcher::array_of(nb::handle new_tensor) const {
+void* Launcher::address_of(nb::handle new_tensor) const {
   const std::optional<TensorView> view = read_(new_tensor);
   if (!view) throw Error("a tensor that PyTorch has just made cannot be read through DLPack");
-  return view->array;
+  return view->array.as<void>();
 }
 
-nb::object Launcher::new_output(Device device, nb::handle spec, const Arguments& arguments) const {
-  if (nb::isinstance<nb::str>(spec)) {
-    const Array like = arguments[to_name(spec)];
-    return empty(device, like.shape, dtype(like.dtype));
-  }
-  const auto parts = nb::cast<nb::tuple>(spec);
-  const nb::handle type = parts[1];
-  return empty(device, to_shape(nb::cast<nb::tuple>(parts[0])),
-               nb::isinstance<nb::str>(type) ? nb::object(named_dtypes_[type]) : type);
-}
-
-nb::object Launcher::empty(Device device, const Shape& shape, nb::handle type) const {
+nb::object Launcher::empty(Device device, const Shape& shape, Dtype dtype) const {
   std::int64_t sizes[Shape::kMaxRank];
   std::int64_t strides[Shape::kMaxRank];
   std::uint64_t stride = 1;  // If this overflows, PyTorch refuses the sizes.
@@ -116,7 +107,8 @@ nb::object Launcher::empty(Device device, const Shape& shape, nb::handle type) c
     stride *= std::max<std::int64_t>(shape[axis], 1);
   }
   const nb::handle allocate = device == Device::Cuda ? empty_on_cuda_ : empty_on_cpu_;
-  return allocate(to_tuple(sizes, shape.rank()), to_tuple(strides, shape.rank()), type);
+  return allocate(to_tuple(sizes, shape.rank()), to_tuple(strides, shape.rank()),
+                  dtypes_[static_cast<int>(dtype)]);
 }
 
 }  // namespace backlit::bindings

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "arguments.h"
+#include "call.h"
 #include "dlpack.h"
 
 namespace backlit::bindings {
@@ -17,29 +17,21 @@ class Launcher {
   /// Whether the core can take a tensor as it is.
   [[nodiscard]] bool takes(nanobind::handle tensor) const;
 
-  /// Allocates the `outputs`, runs the entry point, and returns them by name. Each is given by a
-  /// shape and a dtype, or by the name of the tensor that it is like. Unless it `takes` all
+  /// Allocates the `outputs`, runs the entry point, and returns them by name. Unless it `takes` all
   /// tensors, and all are on the CPU or all on the current CUDA device, this does nothing and
   /// returns None.
   [[nodiscard]] nanobind::object run(std::string_view entry_point, const nanobind::dict& tensors,
-                                     const nanobind::dict& outputs,
-                                     const nanobind::dict& options) const;
+                                     const nanobind::dict& options,
+                                     const nanobind::tuple& outputs) const;
 
  private:
   [[nodiscard]] std::optional<TensorView> view_if_taken(nanobind::handle tensor) const;
-  [[nodiscard]] MutableArray array_of(nanobind::handle new_tensor) const;
-  [[nodiscard]] nanobind::object new_output(Device device, nanobind::handle spec,
-                                            const Arguments& arguments) const;
-  [[nodiscard]] nanobind::object empty(Device device, const Shape& shape,
-                                       nanobind::handle type) const;
-  [[nodiscard]] nanobind::handle dtype(Dtype type) const {
-    return numbered_dtypes_[static_cast<int>(type)];
-  }
+  [[nodiscard]] void* address_of(nanobind::handle new_tensor) const;
+  [[nodiscard]] nanobind::object empty(Device device, const Shape& shape, Dtype dtype) const;
 
   TensorReader read_;
   nanobind::str is_neg_{"is_neg"};
-  nanobind::dict named_dtypes_;
-  std::array<nanobind::object, static_cast<int>(Dtype::Float64) + 1> numbered_dtypes_;
+  std::array<nanobind::object, static_cast<int>(Dtype::Float64) + 1> dtypes_;
   nanobind::object empty_on_cpu_, empty_on_cuda_;
   nanobind::object current_device_, current_stream_, threads_, is_deterministic_;
 };

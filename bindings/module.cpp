@@ -4,26 +4,14 @@
 #include <nanobind/stl/string_view.h>
 
 #include "backlit/build_info.h"
-#include "conversions.h"
 #include "launcher.h"
+#include "tables.h"
 #include "xla.h"
 
 namespace nb = nanobind;
 
 namespace backlit::bindings {
 namespace {
-
-/// Each array is given by its shape and the number of its dtype.
-void check(std::string_view entry_point, const nb::dict& arrays, const nb::dict& options) {
-  Arguments arguments(arrays.size(), options.size());
-  for (const auto [name, array] : arrays) {
-    const auto dtype = static_cast<Dtype>(nb::cast<int>(array[1]));
-    arguments.add(to_name(name),
-                  MutableArray(nullptr, dtype, to_shape(nb::cast<nb::tuple>(array[0]))));
-  }
-  add_options(arguments, options);
-  find_entry_point(entry_point).run({.dry_run = true}, arguments);
-}
 
 nb::dict capsules_of_xla_handlers() {
   nb::dict capsules;
@@ -39,12 +27,12 @@ NB_MODULE(_core, module) {  // NOLINT: nanobind's macro
       nb::make_tuple(nb::handle(PyExc_ValueError), nb::handle(PyExc_RuntimeError));
   const nb::exception<ArgumentError> argument_error(module, "ArgumentError", bases);
 
-  nb::dict dtypes;
+  nb::list dtypes;
   for (auto code = static_cast<int>(Dtype::Bool); code <= static_cast<int>(Dtype::Float64);
        ++code) {
-    dtypes[name_of(static_cast<Dtype>(code))] = code;
+    dtypes.append(name_of(static_cast<Dtype>(code)));
   }
-  module.attr("DTYPES") = dtypes;
+  module.attr("DTYPES") = nb::tuple(dtypes);
 
   const BuildInfo info = build_info();
   module.attr("VERSION") = info.version;
@@ -54,7 +42,9 @@ NB_MODULE(_core, module) {  // NOLINT: nanobind's macro
 
   module.def("why_no_cuda", &why_no_cuda, nb::arg("device_index") = 0);
   module.def("xla_handlers", &capsules_of_xla_handlers);
+  module.def("describe_operators", &describe_operators);
   module.def("check", &check);
+  module.def("output_specs", &output_specs);
 
   // PyTorch's table of ops keeps the launcher for as long as the process lives.
   nb::set_leak_warnings(false);

@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <string>
 
-#include "arguments.h"
+#include "call.h"
 
 namespace backlit::bindings {
 namespace {
@@ -46,29 +46,30 @@ MutableArray to_array(const ffi::AnyBuffer& buffer) {
 }
 
 /// `names` lists the inputs, the outputs and then the options, each followed by a space.
-Arguments to_arguments(const ffi::RemainingArgs& inputs, const ffi::RemainingRets& outputs,
-                       std::string_view names, ffi::Span<const double> options) {
+Call to_call(std::string_view entry_point, const ffi::RemainingArgs& inputs,
+             const ffi::RemainingRets& outputs, std::string_view names,
+             ffi::Span<const double> options) {
   const auto next_name = [&] {
     const std::string_view name = names.substr(0, names.find(' '));
     names = names.substr(name.size() + 1);
     return name;
   };
-  Arguments arguments(inputs.size() + outputs.size(), options.size());
+  Call call(entry_point);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    arguments.add(next_name(), to_array(*inputs.get<ffi::AnyBuffer>(i)));
+    call.set(next_name(), to_array(*inputs.get<ffi::AnyBuffer>(i)));
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    arguments.add(next_name(), to_array(**outputs.get<ffi::AnyBuffer>(i)));
+    call.set(next_name(), to_array(**outputs.get<ffi::AnyBuffer>(i)));
   }
-  for (const double option : options) arguments.add(next_name(), option);
-  return arguments;
+  for (const double option : options) call.set(next_name(), option);
+  return call;
 }
 
 ffi::Error run(Context context, ffi::RemainingArgs inputs, ffi::RemainingRets outputs,
                std::string_view entry_point, std::string_view names,
                ffi::Span<const double> options, bool deterministic) try {
   context.deterministic = deterministic;
-  find_entry_point(entry_point).run(context, to_arguments(inputs, outputs, names, options));
+  to_call(entry_point, inputs, outputs, names, options).run(context);
   return ffi::Error::Success();
 } catch (const ArgumentError& error) {
   return {ffi::ErrorCode::kInvalidArgument, error.what()};

@@ -5,7 +5,9 @@ VERSION: str
 CPU_INSTRUCTIONS: str
 CUDA_VERSION: str
 CUDA_ARCHITECTURES: str
-DTYPES: dict[str, int]
+DTYPES: tuple[str, ...]
+
+_Specs = dict[str, tuple[tuple[Any, ...], str]]
 
 class ArgumentError(ValueError, RuntimeError): ...
 
@@ -16,16 +18,17 @@ class Launcher:
         self,
         entry_point: str,
         tensors: Mapping[str, object],
-        outputs: Mapping[str, tuple[tuple[int, ...], object] | str],
-        options: Mapping[str, float],
+        options: dict[str, float],
+        outputs: tuple[str, ...],
         /,
     ) -> dict[str, Any] | None: ...
 
 def why_no_cuda(device_index: int = 0) -> str: ...
 def xla_handlers() -> dict[str, object]: ...
+def describe_operators() -> list[dict[str, Any]]: ...
+def output_specs(
+    name: str, inputs: _Specs, options: dict[str, Any], outputs: tuple[str, ...], /
+) -> _Specs: ...
 def check(
-    entry_point: str,
-    arrays: Mapping[str, tuple[tuple[int, ...], int]],
-    options: Mapping[str, float],
-    /,
+    name: str, inputs: _Specs, options: dict[str, Any], outputs: tuple[str, ...], /
 ) -> None: ...

@@ -1,18 +1,27 @@
-// The checks of casting rays and projecting points.
+// The operators that cast rays and project points.
 #include "backlit/camera.h"
 
-#include "camera/checks.h"
 #include "camera/projection.h"
 #include "camera/rays.h"
+#include "camera/tables.h"
+#include "core/operator.h"
 #include "core/pointwise.h"
 
 namespace backlit {
 namespace camera {
 
-void check_cameras(Checks& check, const Cameras& cameras, Lens lens) {
-  check.array("world_to_camera", cameras.world_to_camera, kReal, "N 4 4");
-  check.array("intrinsics", cameras.intrinsics, kReal, "N 4");
-  check.optional("lens_coefficients", cameras.lens_coefficients, kReal, "N L");
+void declare_cameras(Table& t, const Cameras& cameras, const Lens& lens,
+                     const CameraArrays<MutableArray>& grad) {
+  t.option("lens", lens, {"pinhole", "opencv", "fisheye", "orthographic"});
+  t.input("world_to_camera", cameras.world_to_camera, kReal, "N 4 4")
+      .gradient(grad.world_to_camera);
+  t.input("intrinsics", cameras.intrinsics, kReal, "N 4").gradient(grad.intrinsics);
+  t.input("lens_coefficients", cameras.lens_coefficients, kReal, "N L")
+      .optional()
+      .gradient(grad.lens_coefficients);
+}
+
+void validate_cameras(const Checks& check, const Cameras& cameras, Lens lens) {
   if (!cameras.lens_coefficients) return;
   if (lens == Lens::Pinhole || lens == Lens::Orthographic) {
     check.fail("`lens_coefficients` need a `lens` other than pinhole or orthographic");
@@ -20,38 +29,107 @@ void check_cameras(Checks& check, const Cameras& cameras, Lens lens) {
   check.at_most("L", lens == Lens::Fisheye ? 4 : kMaxLensCoefficients);
 }
 
-void check_gradients(Checks& check, const Cameras& cameras,
-                     const CameraArrays<MutableArray>& grad) {
-  check.gradient("grad_world_to_camera", grad.world_to_camera, cameras.world_to_camera);
-  check.gradient("grad_intrinsics", grad.intrinsics, cameras.intrinsics);
-  check.gradient("grad_lens_coefficients", grad.lens_coefficients, cameras.lens_coefficients);
-  check.gradient("grad_jitter", grad.jitter, cameras.jitter);
-}
-
 namespace {
 
-const char* origins_shape(Lens lens) { return lens == Lens::Orthographic ? "N H W 3" : "N 3"; }
+struct CameraRays {
+  static constexpr auto kName = "camera_rays";
+  Cameras cameras;
+  Lens lens;
+  MutableArray origins, directions, projections;
+  Array grad_origins, grad_directions;
+  CameraArrays<MutableArray> grad_cameras;
+  std::optional<int> height, width;
 
-/// `image` has the shape [N, H, W, ...], or is absent if no pixel matters.
-template <class Real>
-Film<Real> film(const Cameras& cameras, Lens lens, const Array& image) {
-  return {Batch<Real>::of(cameras, lens), cameras.jitter.as<Real>(), image ? image.shape[1] : 0,
-          image ? image.shape[2] : 0};
-}
+  void declare(Table& t) const {
+    t.option("height", height).binds("H");
+    t.option("width", width).binds("W");
+    declare_cameras(t, cameras, lens, grad_cameras);
+    t.input("jitter", cameras.jitter, kReal, "N H W 2").optional().gradient(grad_cameras.jitter);
+    t.output("origins", origins, kReal, "N 3")
+        .shape_if("lens", Lens::Orthographic, "N H W 3")
+        .gradient(grad_origins);
+    t.output("directions", directions, kReal, "N H W 3").gradient(grad_directions);
+    t.output("projections", projections, kReal, "N 4 4").optional();
+  }
 
-Checks check_points(const Context& context, const Cameras& cameras, Lens lens,
-                    const Array& points) {
-  Checks check("project_points", context);
-  check_cameras(check, cameras, lens);
-  check.array("points", points, kReal, "N P 3");
-  if (cameras.jitter) check.fail("`jitter` applies to rays only");
-  return check;
-}
+  void validate(const Checks& check) const { validate_cameras(check, cameras, lens); }
 
-template <class Real>
-ViewedPoints<Real> viewed(const Cameras& cameras, Lens lens, const Array& points) {
-  return {Batch<Real>::of(cameras, lens), points.as<Real>(), points.shape[1]};
-}
+  void forward(const Context& context, const Checks& check) const {
+    with_real(check.real(), [&]<class Real>() {
+      const CastRays<Real> work{film_of<Real>(directions), origins.as<Real>(),
+                                directions.as<Real>(), projections.as<Real>()};
+      on_backend(context, [&](auto& backend) { run_pointwise(backend, work); });
+    });
+  }
+
+  void backward(const Context& context, const Checks& check) const {
+    Array image = cameras.jitter ? cameras.jitter : grad_directions;
+    if (!image && lens == Lens::Orthographic) image = grad_origins;
+    with_real(check.real(), [&]<class Real>() {
+      const auto film = film_of<Real>(image);
+      const CastRaysBackward<Real> work{film, grad_origins.as<Real>(), grad_directions.as<Real>(),
+                                        grad_cameras.jitter.as<Real>(),
+                                        StoreGradients<Real>::of(grad_cameras, film.cameras)};
+      on_backend(context, [&](auto& backend) { run_pointwise(backend, work); });
+    });
+  }
+
+  /// `image` has the shape [N, H, W, ...], or is absent if no pixel matters.
+  template <class Real>
+  [[nodiscard]] Film<Real> film_of(const Array& image) const {
+    return {Batch<Real>::of(cameras, lens), cameras.jitter.as<Real>(), image ? image.shape[1] : 0,
+            image ? image.shape[2] : 0};
+  }
+};
+
+struct PointProjection {
+  static constexpr auto kName = "project_points";
+  Cameras cameras;
+  Lens lens;
+  Array points;
+  MutableArray pixels, depths, visible;
+  Array grad_pixels, grad_depths;
+  CameraArrays<MutableArray> grad_cameras;
+  MutableArray grad_points;
+
+  void declare(Table& t) const {
+    declare_cameras(t, cameras, lens, grad_cameras);
+    t.input("points", points, kReal, "N P 3").gradient(grad_points);
+    t.output("pixels", pixels, kReal, "N P 2").gradient(grad_pixels);
+    t.output("depths", depths, kReal, "N P").gradient(grad_depths);
+    t.output("visible", visible, Dtype::Int32, "N P");
+  }
+
+  void validate(const Checks& check) const {
+    validate_cameras(check, cameras, lens);
+    if (cameras.jitter || grad_cameras.jitter) check.fail("`jitter` applies to rays only");
+  }
+
+  void forward(const Context& context, const Checks& check) const {
+    with_real(check.real(), [&]<class Real>() {
+      const ProjectPoints<Real> work{viewed_points<Real>(), pixels.as<Real>(), depths.as<Real>(),
+                                     visible.as<int32_t>()};
+      on_backend(context, [&](auto& backend) { run_pointwise(backend, work); });
+    });
+  }
+
+  void backward(const Context& context, const Checks& check) const {
+    with_real(check.real(), [&]<class Real>() {
+      const auto viewed = viewed_points<Real>();
+      const ProjectPointsBackward<Real> work{
+          viewed, grad_pixels.as<Real>(), grad_depths.as<Real>(), grad_points.as<Real>(),
+          StoreGradients<Real>::of(grad_cameras, viewed.cameras)};
+      on_backend(context, [&](auto& backend) { run_pointwise(backend, work); });
+    });
+  }
+
+  template <class Real>
+  [[nodiscard]] ViewedPoints<Real> viewed_points() const {
+    return {Batch<Real>::of(cameras, lens), points.as<Real>(), points.shape[1]};
+  }
+};
+
+const Registration<CameraRays, PointProjection> kRegistration;
 
 }  // namespace
 }  // namespace camera
@@ -59,54 +137,21 @@ ViewedPoints<Real> viewed(const Cameras& cameras, Lens lens, const Array& points
 void camera_rays(const Context& context, const Cameras& cameras, Lens lens,
                  const MutableArray& origins, const MutableArray& directions,
                  const MutableArray& projections) {
-  Checks check("camera_rays", context);
-  camera::check_cameras(check, cameras, lens);
-  check.array("origins", origins, kReal, camera::origins_shape(lens));
-  check.array("directions", directions, kReal, "N H W 3");
-  check.optional("jitter", cameras.jitter, kReal, "N H W 2");
-  check.optional("projections", projections, kReal, "N 4 4");
-  with_real(check.real(), [&]<class Real>() {
-    const camera::CastRays<Real> work{camera::film<Real>(cameras, lens, directions),
-                                      origins.as<Real>(), directions.as<Real>(),
-                                      projections.as<Real>()};
-    on_backend(context, [&](auto& backend) { run_pointwise(backend, work); });
-  });
+  run_forward(context, camera::CameraRays{cameras, lens, origins, directions, projections});
 }
 
 void camera_rays_backward(const Context& context, const Cameras& cameras, Lens lens,
                           const Array& grad_origins, const Array& grad_directions,
                           const CameraArrays<MutableArray>& grad_cameras) {
-  Checks check("camera_rays", context);
-  camera::check_cameras(check, cameras, lens);
-  check.optional("grad_origins", grad_origins, kReal, camera::origins_shape(lens));
-  check.optional("grad_directions", grad_directions, kReal, "N H W 3");
-  check.optional("jitter", cameras.jitter, kReal, "N H W 2");
-  camera::check_gradients(check, cameras, grad_cameras);
-
-  Array image = cameras.jitter ? cameras.jitter : grad_directions;
-  if (!image && lens == Lens::Orthographic) image = grad_origins;
-  with_real(check.real(), [&]<class Real>() {
-    const auto film = camera::film<Real>(cameras, lens, image);
-    const camera::CastRaysBackward<Real> work{
-        film, grad_origins.as<Real>(), grad_directions.as<Real>(), grad_cameras.jitter.as<Real>(),
-        camera::StoreGradients<Real>::of(grad_cameras, film.cameras)};
-    on_backend(context, [&](auto& backend) { run_pointwise(backend, work); });
-  });
+  run_backward(
+      context,
+      camera::CameraRays{cameras, lens, {}, {}, {}, grad_origins, grad_directions, grad_cameras});
 }
 
 void project_points(const Context& context, const Cameras& cameras, Lens lens, const Array& points,
                     const MutableArray& pixels, const MutableArray& depths,
                     const MutableArray& visible) {
-  Checks check = camera::check_points(context, cameras, lens, points);
-  check.array("pixels", pixels, kReal, "N P 2");
-  check.array("depths", depths, kReal, "N P");
-  check.array("visible", visible, Dtype::Int32, "N P");
-  with_real(check.real(), [&]<class Real>() {
-    const camera::ProjectPoints<Real> work{camera::viewed<Real>(cameras, lens, points),
-                                           pixels.as<Real>(), depths.as<Real>(),
-                                           visible.as<int32_t>()};
-    on_backend(context, [&](auto& backend) { run_pointwise(backend, work); });
-  });
+  run_forward(context, camera::PointProjection{cameras, lens, points, pixels, depths, visible});
 }
 
 void project_points_backward(const Context& context, const Cameras& cameras, Lens lens,
@@ -114,18 +159,10 @@ void project_points_backward(const Context& context, const Cameras& cameras, Len
                              const Array& grad_depths,
                              const CameraArrays<MutableArray>& grad_cameras,
                              const MutableArray& grad_points) {
-  Checks check = camera::check_points(context, cameras, lens, points);
-  check.optional("grad_pixels", grad_pixels, kReal, "N P 2");
-  check.optional("grad_depths", grad_depths, kReal, "N P");
-  check.gradient("grad_points", grad_points, points);
-  camera::check_gradients(check, cameras, grad_cameras);
-  with_real(check.real(), [&]<class Real>() {
-    const auto viewed = camera::viewed<Real>(cameras, lens, points);
-    const camera::ProjectPointsBackward<Real> work{
-        viewed, grad_pixels.as<Real>(), grad_depths.as<Real>(), grad_points.as<Real>(),
-        camera::StoreGradients<Real>::of(grad_cameras, viewed.cameras)};
-    on_backend(context, [&](auto& backend) { run_pointwise(backend, work); });
-  });
+  run_backward(
+      context,
+      camera::PointProjection{
+          cameras, lens, points, {}, {}, {}, grad_pixels, grad_depths, grad_cameras, grad_points});
 }
 
 }  // namespace backlit

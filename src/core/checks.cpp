@@ -1,26 +1,35 @@
 #include "core/checks.h"
 
 #include <algorithm>
-#include <charconv>
+#include <cctype>
 
 namespace backlit {
 namespace {
 
-constexpr std::string_view kLeading = "...";
+using Role = ArrayRow::Role;
 
-/// Removes and returns what comes before the first of the `separators`.
-std::string_view take(std::string_view& text, std::string_view separators) {
-  const std::string_view head = text.substr(0, text.find_first_of(separators));
-  text.remove_prefix(std::min(text.size(), head.size() + 1));
-  return head;
+/// Leaves out the digits that tell the members of a list apart.
+std::string unnumbered(std::string_view text) {
+  std::string plain;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '.' && i + 1 < text.size() && std::isdigit(text[i + 1]) != 0) ++i;
+    else plain += text[i];
+  }
+  return plain;
 }
 
-std::string quoted(std::string_view name) { return "`" + std::string(name) + "`"; }
+/// Such as "[N or 1, V, C]".
+std::string to_string(const Pattern& pattern) {
+  std::string text = "[";
+  for (const char c : unnumbered(pattern.text)) {
+    text += c == ' ' ? ", " : c == '|' ? " or " : c == '=' ? " = " : std::string(1, c);
+  }
+  return text + "]";
+}
 
 std::string to_string(Dtypes dtypes) {
   std::string text;
-  for (auto code = static_cast<int>(Dtype::Bool); code <= static_cast<int>(Dtype::Float64);
-       ++code) {
+  for (int code = 0; code <= static_cast<int>(Dtype::Float64); ++code) {
     const auto dtype = static_cast<Dtype>(code);
     if (dtypes.has(dtype)) text += (text.empty() ? "" : " or ") + std::string(name_of(dtype));
   }
@@ -28,17 +37,6 @@ std::string to_string(Dtypes dtypes) {
 }
 
 }  // namespace
-
-const char* name_of(Dtype dtype) {
-  constexpr std::array kNames{"none",    "bool",     "uint8",   "int32",  "int64",
-                              "float16", "bfloat16", "float32", "float64"};
-  return kNames.at(static_cast<std::size_t>(dtype));
-}
-
-std::size_t size_of(Dtype dtype) {
-  constexpr std::array<std::size_t, 9> kSizes{0, 1, 1, 4, 8, 2, 2, 4, 8};
-  return kSizes.at(static_cast<std::size_t>(dtype));
-}
 
 std::string to_string(const Shape& shape) {
   std::string text = "[";
@@ -48,126 +46,206 @@ std::string to_string(const Shape& shape) {
   return text + "]";
 }
 
-void Checks::array(std::string_view name, const Array& array, Dtypes dtypes,
-                   std::string_view pattern) {
-  if (!array) fail(quoted(name) + " is required, with shape " + describe(pattern, name));
-  if (!match(array.shape, pattern, name)) {
-    fail(quoted(name) + " must have shape " + describe(pattern, name) + ", but has shape " +
-         to_string(array.shape));
+std::string Checks::Name::quoted() const {
+  return (is_gradient ? "`grad_" : "`") + unnumbered(*of) + "`";
+}
+
+Checks::Checks(const Table& table, Pass pass, void* call, const Context& context)
+    : table_(table),
+      pass_(pass),
+      call_(call),
+      needs_alignment_(context.device == Device::Cuda),
+      sizes_(table.sizes.size()) {
+  check_options();
+  const auto is_given = [&](int row) { return static_cast<bool>(array(table.arrays[row].member)); };
+  for (const ArrayRow& row : table.arrays) {
+    if (row.role != Role::Input) continue;
+    const bool required = !row.is_optional || (row.needed_by >= 0 && is_given(row.needed_by)) ||
+                          (row.stands_in_for >= 0 && !is_given(row.stands_in_for));
+    check_array(row, {&row.name}, array(row.member), required);
   }
-  check_dtype(name, array.dtype, dtypes);
-  check_alignment(name, array);
+  for (const LimitRow& limit : table.limits) check_limit(limit);
 }
 
-void Checks::gradient(std::string_view name, const Array& gradient, const Array& value) const {
-  if (!gradient) return;
-  if (!value) fail(quoted(name) + " is the gradient of an array that was not given");
-  if (gradient.dtype != value.dtype || gradient.shape != value.shape) {
-    fail(quoted(name) + " must be " + name_of(value.dtype) + " " + to_string(value.shape) +
-         ", but is " + name_of(gradient.dtype) + " " + to_string(gradient.shape));
+Array Checks::expected(const ArrayRow& output) const {
+  const Pattern& pattern = table_.shapes_of(output, call_).front();
+  Shape shape = pattern.leading ? leading_ : Shape{};
+  for (const auto& [size, choices] : pattern.axes) {
+    shape.append(size >= 0 ? value_of(size) : value_of(choices.front()));
   }
-  check_alignment(name, gradient);
+  if (output.dtype_source >= 0) {
+    return {nullptr, array(table_.arrays[output.dtype_source].member).dtype, shape};
+  }
+  return {nullptr, output.dtypes == kReal ? real_ : output.dtypes.first(), shape};
 }
 
-void Checks::bind(std::string_view size, int64_t value, std::string_view source) {
-  if (sizes_.empty()) sizes_.reserve(16);
-  sizes_.push_back({size, value, source});
+void Checks::check_results() {
+  const auto has_incoming_gradient = [](const ArrayRow& row) {
+    return row.role != Role::Input && row.grad_member != nullptr;
+  };
+  for (const ArrayRow& row : table_.arrays) {
+    if (row.role != Role::Input && (pass_ == Pass::Forward || row.is_saved)) {
+      const bool needed = pass_ == Pass::Backward && row.role == Role::Residual;
+      check_array(row, {&row.name}, array(row.member), needed || !row.is_optional);
+    }
+    if (pass_ == Pass::Forward || row.grad_member == nullptr) continue;
+    const Array& gradient = array(row.grad_member);
+    if (row.role != Role::Input) {
+      const bool required =
+          !gradient && std::ranges::count_if(table_.arrays, has_incoming_gradient) == 1;
+      check_array(row, {&row.name, true}, gradient, required);
+    }
+    if (gradient && (row.role == Role::Input || row.is_saved)) check_gradient(row);
+  }
 }
 
-void Checks::at_most(std::string_view size, int64_t limit) const {
-  if ((*this)[size] <= limit) return;
-  const Size& found = *find(size);
-  fail(quoted(found.source) + " has " + std::string(size) + " = " + std::to_string(found.value) +
-       ", but the limit is " + std::to_string(limit));
-}
-
-int64_t Checks::operator[](std::string_view size) const {
-  const Size* found = find(size);
-  if (found == nullptr) throw std::logic_error("the size " + std::string(size) + " is not bound");
-  return found->value;
-}
-
-Dtypes Checks::stored() const {
-  return real_ == Dtype::Float32 ? Dtypes(real_) | Dtype::Float16 | Dtype::BFloat16 : real_;
+void Checks::at_most(std::string_view size, int64_t most) const {
+  check_limit({table_.find_size(size), most});
 }
 
 void Checks::fail(const std::string& message) const {
-  throw ArgumentError(std::string(operation_) + ": " + message);
+  throw ArgumentError(table_.operation + (pass_ == Pass::Forward ? ": " : "_backward: ") + message);
 }
 
-const Checks::Size* Checks::find(std::string_view name) const {
-  const auto found = std::ranges::find(sizes_, name, &Size::name);
-  return found == sizes_.end() ? nullptr : &*found;
-}
-
-bool Checks::match_axis(std::string_view token, int64_t value, std::string_view source) {
-  while (!token.empty()) {
-    const std::string_view choice = take(token, "|");
-    int64_t expected = 0;
-    if (std::from_chars(choice.data(), choice.data() + choice.size(), expected).ec != std::errc{}) {
-      if (find(choice) == nullptr) bind(choice, value, source);
-      expected = (*this)[choice];
+void Checks::check_options() {
+  for (const OptionRow& row : table_.options) {
+    const std::optional<double> value = row.get(table_.in(call_, row.member));
+    if (!value) continue;
+    if (row.is_valid && !row.is_valid(*value)) {
+      fail("`" + row.name + "` must be " + row.expectation + ", but is " + to_text(*value));
     }
-    if (value == expected) return value >= 0;
+    if (row.size >= 0) sizes_[row.size] = {static_cast<int64_t>(*value), {&row.name}};
   }
-  return false;
 }
 
-bool Checks::match(const Shape& shape, std::string_view pattern, std::string_view source) {
-  const int tokens = pattern.empty() ? 0 : static_cast<int>(std::ranges::count(pattern, ' ')) + 1;
-  int axis = 0;
-  if (pattern.starts_with(kLeading)) {
-    if (shape.rank() < tokens - 1) return false;
-    take(pattern, " ");
-    Shape leading;
-    while (axis < shape.rank() - (tokens - 1)) leading.append(shape[axis++]);
-    if (find(kLeading) == nullptr) {
-      leading_ = leading;
-      bind(kLeading, leading.count(), source);
-    }
-    if (leading != leading_) return false;
-  } else if (shape.rank() != tokens) {
-    return false;
+void Checks::check_array(const ArrayRow& row, Name name, const Array& array, bool required) {
+  if (!array) {
+    if (!required) return;
+    const std::string lack = row.needed_by < 0 ? name.quoted() + " is required"
+                                               : Name{&table_.arrays[row.needed_by].name}.quoted() +
+                                                     " needs " + name.quoted();
+    fail(lack + ", with shape " + describe(row, name, array));
   }
-  for (; axis < shape.rank(); ++axis) {
-    if (!match_axis(take(pattern, " "), shape[axis], source)) return false;
+  const Pattern* const pattern = of_rank(table_.shapes_of(row, call_), array.shape.rank());
+  if (pattern == nullptr || !match(*pattern, array.shape, name)) {
+    fail(name.quoted() + " must have shape " + describe(row, name, array) + ", but has shape " +
+         to_string(array.shape));
   }
-  return true;
+  check_dtype(row, name, array.dtype);
+  check_alignment(name, array);
 }
 
-void Checks::check_dtype(std::string_view name, Dtype dtype, Dtypes dtypes) {
-  const bool follows_real = real_ != Dtype::None && (dtypes == kReal || dtypes == stored());
-  if (dtypes == kReal && follows_real) dtypes = real_;
-  if (!dtypes.has(dtype)) {
-    fail(quoted(name) + " must be " + to_string(dtypes) +
-         (follows_real ? ", to go with " + quoted(real_source_) : "") + ", but is " +
+void Checks::check_dtype(const ArrayRow& row, Name name, Dtype dtype) {
+  Dtypes allowed = row.dtypes;
+  Name source;
+  if (row.dtype_source >= 0 && array(table_.arrays[row.dtype_source].member)) {
+    const ArrayRow& other = table_.arrays[row.dtype_source];
+    allowed = array(other.member).dtype;
+    source = {&other.name};
+  } else if (real_ != Dtype::None && (allowed == kReal || allowed == kStored)) {
+    const bool may_be_half = allowed == kStored && real_ == Dtype::Float32;
+    allowed = may_be_half ? Dtypes(real_) | Dtype::Float16 | Dtype::BFloat16 : real_;
+    source = real_source_;
+  }
+  if (!allowed.has(dtype)) {
+    fail(name.quoted() + " must be " + to_string(allowed) +
+         (source.of != nullptr ? ", to go with " + source.quoted() : "") + ", but is " +
          name_of(dtype));
   }
-  if (dtypes == kReal) {
+  if (allowed == kReal) {
     real_ = dtype;
     real_source_ = name;
   }
 }
 
-void Checks::check_alignment(std::string_view name, const Array& array) const {
+void Checks::check_gradient(const ArrayRow& row) const {
+  const Name name{&row.name, true};
+  const Array& value = array(row.member);
+  const Array& gradient = array(row.grad_member);
+  if (!value) fail(name.quoted() + " is the gradient of an array that was not given");
+  if (gradient.dtype != value.dtype || gradient.shape != value.shape) {
+    fail(name.quoted() + " must be " + name_of(value.dtype) + " " + to_string(value.shape) +
+         ", but is " + name_of(gradient.dtype) + " " + to_string(gradient.shape));
+  }
+  check_alignment(name, gradient);
+}
+
+void Checks::check_alignment(Name name, const Array& array) const {
   if (needs_alignment_ && reinterpret_cast<std::uintptr_t>(array.data) % 16 != 0) {
-    fail(quoted(name) + " must be aligned to 16 bytes on a CUDA device");
+    fail(name.quoted() + " must be aligned to 16 bytes on a CUDA device");
   }
 }
 
+void Checks::check_limit(const LimitRow& limit) const {
+  const Name source = source_of(limit.size);  // The sizes of an absent array have none.
+  if (source.of == nullptr || value_of(limit.size) <= limit.most) return;
+  fail(source.quoted() + " has " + unnumbered(table_.sizes[limit.size].name) + " = " +
+       std::to_string(value_of(limit.size)) + ", but the limit is " + std::to_string(limit.most));
+}
+
+bool Checks::match(const Pattern& pattern, const Shape& shape, Name source) {
+  int axis = 0;
+  if (pattern.leading) {
+    Shape leading;
+    while (axis < shape.rank() - std::ssize(pattern.axes)) leading.append(shape[axis++]);
+    if (sizes_[Table::kLeading].source.of == nullptr) {
+      leading_ = leading;
+      sizes_[Table::kLeading] = {leading.count(), source};
+    }
+    if (leading != leading_) return false;
+  }
+  for (const auto& [size, choices] : pattern.axes) {
+    const int64_t value = shape[axis++];
+    if (size >= 0 && sizes_[size].source.of == nullptr) sizes_[size] = {value, source};
+    if (value < 0 || (size >= 0 && value != sizes_[size].value)) return false;
+    const auto is_met = [&](const Formula& choice) { return value == value_of(choice); };
+    if (!choices.empty() && std::ranges::none_of(choices, is_met)) return false;
+  }
+  return true;
+}
+
+int64_t Checks::value_of(int size) const {
+  if (sizes_[size].source.of != nullptr) return sizes_[size].value;
+  const auto& [name, formula] = table_.sizes[size];
+  if (!formula) fail("none of the arguments gives the size " + name);
+  return value_of(*formula);
+}
+
+int64_t Checks::value_of(const Formula& formula) const {
+  return formula.evaluate<int64_t>([&](int size) { return value_of(size); });
+}
+
+Checks::Name Checks::source_of(int size) const {
+  if (size < 0) return {};
+  const std::optional<Formula>& formula = table_.sizes[size].formula;
+  const bool derived = sizes_[size].source.of == nullptr && formula;
+  return derived ? source_of(formula->first_size()) : sizes_[size].source;
+}
+
 // Such as "[N or 1, V, C] where N = 2 from `barycentrics`".
-std::string Checks::describe(std::string_view pattern, std::string_view name) const {
-  std::string text = "[";
-  for (const char c : pattern) text += c == ' ' ? ", " : c == '|' ? " or " : std::string(1, c);
-  text += "]";
+std::string Checks::describe(const ArrayRow& row, Name name, const Array& given) const {
+  const std::vector<Pattern>& patterns = table_.shapes_of(row, call_);
+  const Pattern* const meant = given ? of_rank(patterns, given.shape.rank()) : nullptr;
+  std::string text;
+  std::vector<int> mentioned;
+  for (const Pattern& pattern : patterns) {
+    if (meant != nullptr && meant != &pattern) continue;
+    text += (text.empty() ? "" : " or ") + to_string(pattern);
+    if (pattern.leading) mentioned.push_back(Table::kLeading);
+    for (const auto& [size, choices] : pattern.axes) {
+      mentioned.push_back(size);
+      for (const Formula& choice : choices) mentioned.push_back(choice.first_size());
+    }
+  }
 
   const char* lead = " where ";
-  while (!pattern.empty()) {
-    const Size* size = find(take(pattern, " |"));
-    if (size == nullptr || size->source == name) continue;
-    text += lead + std::string(size->name) + " = " +
-            (size->name == kLeading ? to_string(leading_) : std::to_string(size->value)) +
-            " from " + quoted(size->source);
+  for (auto size = mentioned.begin(); size != mentioned.end(); ++size) {
+    const Name source = source_of(*size);
+    const bool is_repeat = std::find(mentioned.begin(), size, *size) != size;
+    if (source.of == nullptr || source.of == name.of || is_repeat) continue;
+    text += lead + unnumbered(table_.sizes[*size].name) + " = " +
+            (*size == Table::kLeading ? to_string(leading_) : std::to_string(value_of(*size))) +
+            " from " + source.quoted();
     lead = ", ";
   }
   return text;

@@ -1,63 +1,69 @@
-// The checks of shading.
+// The operator that gives each primitive one colour for each view.
 #include "harmonics/shade.h"
 
 #include "backlit/ellipsoids.h"
-#include "core/checks.h"
+#include "core/operator.h"
 #include "core/pointwise.h"
 
 namespace backlit {
 namespace {
 
-Checks check_shading(const Context& context, const Array& directions, const Array& features,
-                     const ShadingOptions& options) {
-  Checks check("shade_ellipsoids", context);
-  check.array("directions", directions, kReal, "N P 3");
-  check.array("features", features, kReal, "P 1|4|9|16|25 3");
-  if (options.degree < 0 || options.degree > sh::kMaxDegree) {
-    check.fail("`degree` must be from 0 to 4, but is " + std::to_string(options.degree));
-  }
-  return check;
-}
+struct ShadeEllipsoids {
+  static constexpr auto kName = "shade_ellipsoids";
+  Array directions, features;
+  ShadingOptions options;
+  MutableArray shaded;
+  Array grad_shaded;
+  MutableArray grad_directions, grad_features;
 
-template <class Real>
-sh::Shading<Real> shading(const Array& directions, const Array& features,
-                          const ShadingOptions& options) {
-  const auto stored = static_cast<int>(features.shape[1]);
-  return {directions.as<Real>(),
-          features.as<Real>(),
-          directions.shape[0],
-          directions.shape[1],
-          stored,
-          min(stored, (options.degree + 1) * (options.degree + 1)),
-          options.softplus};
-}
+  void declare(Table& t) const {
+    t.option("degree", options.degree).between(0, sh::kMaxDegree);
+    t.option("softplus", options.softplus);
+    t.input("directions", directions, kReal, "N P 3").gradient(grad_directions);
+    t.input("features", features, kReal, "P 1|4|9|16|25 3").gradient(grad_features);
+    t.output("shaded", shaded, kReal, "N P 1 3").gradient(grad_shaded);
+  }
+
+  void forward(const Context& context, const Checks& check) const {
+    with_real(check.real(), [&]<class Real>() {
+      const sh::Shade<Real> work{shading<Real>(check), shaded.as<Real>()};
+      on_backend(context, [&](auto& backend) { run_pointwise(backend, work); });
+    });
+  }
+
+  void backward(const Context& context, const Checks& check) const {
+    with_real(check.real(), [&]<class Real>() {
+      const sh::ShadeBackward<Real> work{shading<Real>(check), grad_shaded.as<Real>(),
+                                         grad_directions.as<Real>(), grad_features.as<Real>()};
+      on_backend(context, [&](auto& backend) { run_pointwise(backend, work); });
+    });
+  }
+
+  template <class Real>
+  [[nodiscard]] sh::Shading<Real> shading(const Checks& check) const {
+    const auto stored = static_cast<int>(features.shape[1]);
+    const int used = min(stored, (options.degree + 1) * (options.degree + 1));
+    return {directions.as<Real>(), features.as<Real>(), check["N"], check["P"], stored, used,
+            options.softplus};
+  }
+};
+
+const Registration<ShadeEllipsoids> kRegistration;
 
 }  // namespace
 
 void shade_ellipsoids(const Context& context, const Array& directions, const Array& features,
                       const ShadingOptions& options, const MutableArray& shaded) {
-  Checks check = check_shading(context, directions, features, options);
-  check.array("shaded", shaded, kReal, "N P 1 3");
-  with_real(check.real(), [&]<class Real>() {
-    const sh::Shade<Real> work{shading<Real>(directions, features, options), shaded.as<Real>()};
-    on_backend(context, [&](auto& backend) { run_pointwise(backend, work); });
-  });
+  run_forward(context, ShadeEllipsoids{directions, features, options, shaded});
 }
 
 void shade_ellipsoids_backward(const Context& context, const Array& directions,
                                const Array& features, const ShadingOptions& options,
                                const Array& grad_shaded, const MutableArray& grad_directions,
                                const MutableArray& grad_features) {
-  Checks check = check_shading(context, directions, features, options);
-  check.array("grad_shaded", grad_shaded, kReal, "N P 1 3");
-  check.gradient("grad_directions", grad_directions, directions);
-  check.gradient("grad_features", grad_features, features);
-  with_real(check.real(), [&]<class Real>() {
-    const sh::ShadeBackward<Real> work{shading<Real>(directions, features, options),
-                                       grad_shaded.as<Real>(), grad_directions.as<Real>(),
-                                       grad_features.as<Real>()};
-    on_backend(context, [&](auto& backend) { run_pointwise(backend, work); });
-  });
+  run_backward(context,
+               ShadeEllipsoids{
+                   directions, features, options, {}, grad_shaded, grad_directions, grad_features});
 }
 
 }  // namespace backlit

@@ -1,14 +1,15 @@
-// The operators: they check their arguments, prepare the boxes, and start a schedule.
+// The operators: they declare their arguments, prepare the boxes, and start a schedule.
 #include "backlit/volumes.h"
 
 #include <utility>
 
+#include "core/operator.h"
 #include "core/parallel.h"
 #include "core/summation.h"
-#include "volumes/checks.h"
 #include "volumes/passes.h"
 #include "volumes/problem.h"
 #include "volumes/staging.h"
+#include "volumes/tables.h"
 
 namespace backlit {
 namespace volumes {
@@ -126,114 +127,152 @@ void with_scene(const Context& context, const MarchInputs& inputs, const MarchOp
   });
 }
 
+struct MarchVolumes {
+  static constexpr auto kName = "march_volumes";
+  MarchInputs inputs;
+  MarchOptions options;
+  MarchOutputs outputs;
+  Array grad_rgba, grad_depth;
+  MarchGradients gradients;
+
+  void declare(Table& t) const {
+    declare_scene(t, inputs, options, gradients);
+    t.output("rgba", outputs.rgba, kReal, "N H W 4").saved().gradient(grad_rgba);
+    t.output("depth", outputs.depth, kReal, "N H W").optional().saved().gradient(grad_depth);
+    t.output("built_bvh", outputs.built_bvh, Dtype::Int32, "M K 16").optional().saved();
+    t.residual("stops", outputs.stops, Dtype::Int32, "N H W 2");
+    t.residual("saturation", outputs.saturation, kReal, "N H W 4");
+  }
+
+  void validate(const Checks& check) const { validate_scene(check, inputs); }
+
+  void forward(const Context& context, const Checks& check) const {
+    if (inputs.bvh && outputs.built_bvh)
+      check.fail("`built_bvh` must be left out if `bvh` is given");
+
+    with_scene(context, inputs, options, outputs.built_bvh, [&](auto& backend, const auto& scene) {
+      march(backend, scene, image_of<typename std::decay_t<decltype(scene)>::Real>(outputs));
+    });
+  }
+
+  void backward(const Context& context, const Checks& /*check*/) const {
+    MarchInputs with_tree = inputs;
+    if (!inputs.bvh) with_tree.bvh = outputs.built_bvh;
+    const bool wants_poses = gradients.positions || gradients.rotations || gradients.scales;
+    const bool wants_rays = gradients.origins || gradients.directions || gradients.ranges;
+
+    with_scene(context, with_tree, options, {}, [&](auto& backend, const auto& scene) {
+      using Real = typename std::decay_t<decltype(scene)>::Real;
+      Adjoint<Real> adjoint{.image = image_of<Real>(outputs),
+                            .grad_rgba = grad_rgba.as<Real>(),
+                            .grad_depth = grad_depth.as<Real>(),
+                            .grad_origins = gradients.origins.as<Real>(),
+                            .grad_directions = gradients.directions.as<Real>(),
+                            .grad_ranges = gradients.ranges.as<Real>(),
+                            .wants_rays = wants_rays,
+                            .wants_position = wants_poses || wants_rays || gradients.warps};
+
+      const StagedVoxels templates(inputs.templates, 4, 4, options.channels_last);
+      const StagedVoxels warps(inputs.warps, 3, 4, options.channels_last);
+      const MutableArray template_sums = templates.stand_in(backend, gradients.templates);
+      const MutableArray warp_sums = warps.stand_in(backend, gradients.warps);
+      const int64_t boxes = wants_poses ? templates.boxes : 0;
+      const MutableArray box_sums(backend.template scratch<Real>(boxes * kBoxSums),
+                                  {boxes, kBoxSums});
+
+      Summation<Real> summation(backend, scene.rays.count() * kTermsPerRay);
+      summation.into(template_sums, adjoint.grad_templates);
+      summation.into(warp_sums, adjoint.grad_warps);
+      summation.into(box_sums, adjoint.grad_boxes);
+      summation.run([&] { march_backward(backend, scene, adjoint); });
+
+      templates.write_back(backend, template_sums, gradients.templates);
+      warps.write_back(backend, warp_sums, gradients.warps);
+      for_each(
+          backend, boxes,
+          PrepareBoxesBackward<Real>{poses_of<Real>(inputs, options), box_sums.as<Real>(),
+                                     gradients.positions.as<Real>(), gradients.rotations.as<Real>(),
+                                     gradients.scales.as<Real>()});
+    });
+  }
+};
+
+struct VolumeVisibility {
+  static constexpr auto kName = "volume_visibility";
+  MarchInputs inputs;
+  MarchOptions options;
+  MutableArray sums;
+  MarchGradients no_gradients;
+
+  void declare(Table& t) const {
+    declare_scene(t, inputs, options, no_gradients);
+    t.output("sums", sums, kReal, "M K Dz Dy Dx 2");
+  }
+
+  void validate(const Checks& check) const { validate_scene(check, inputs); }
+
+  void forward(const Context& context, const Checks& /*check*/) const {
+    with_scene(context, inputs, options, {}, [&](auto& backend, const auto& scene) {
+      using Real = typename std::decay_t<decltype(scene)>::Real;
+      Accumulator<Real> accumulator;
+      Summation<Real> summation(backend, scene.rays.count() * kTermsPerRay);
+      summation.into(sums, accumulator);
+      summation.run([&] { visibility(backend, scene, accumulator); });
+    });
+  }
+};
+
+struct VolumeBounds {
+  static constexpr auto kName = "volume_bounds";
+  Array positions, rotations, scales;
+  MutableArray bounds;
+
+  void declare(Table& t) const {
+    t.input("positions", positions, kReal, "M K 3");
+    t.input("rotations", rotations, kReal, "M K 3 3");
+    t.input("scales", scales, kReal, "M K 3");
+    declare_box_count(t);
+    t.output("bounds", bounds, Dtype::Float32, "M K 2 3");
+  }
+
+  void forward(const Context& context, const Checks& check) const {
+    on_backend(context, [&](auto& backend) {
+      with_real(check.real(), [&]<class Real>() {
+        const Poses<Real> poses{positions.as<Real>(), rotations.as<Real>(), scales.as<Real>(),
+                                false};
+        for_each(backend, check["M"] * check["K"],
+                 PrepareBoxes<Real>{poses, nullptr, bounds.as<Aabb>()});
+      });
+    });
+  }
+};
+
+const Registration<MarchVolumes, VolumeVisibility, VolumeBounds> kRegistration;
+
 }  // namespace
 }  // namespace volumes
 
 void march_volumes(const Context& context, const MarchInputs& inputs, const MarchOptions& options,
                    const MarchOutputs& outputs) {
-  using namespace volumes;
-  Checks check("march_volumes", context);
-  check_inputs(check, inputs, options);
-  check_outputs(check, outputs);
-  if (inputs.bvh && outputs.built_bvh) check.fail("`built_bvh` must be left out if `bvh` is given");
-
-  with_scene(context, inputs, options, outputs.built_bvh, [&](auto& backend, const auto& scene) {
-    march(backend, scene, image_of<typename std::decay_t<decltype(scene)>::Real>(outputs));
-  });
+  run_forward(context, volumes::MarchVolumes{inputs, options, outputs});
 }
 
 void march_volumes_backward(const Context& context, const MarchInputs& inputs,
                             const MarchOptions& options, const MarchOutputs& outputs,
                             const Array& grad_rgba, const Array& grad_depth,
                             const MarchGradients& gradients) {
-  using namespace volumes;
-  Checks check("march_volumes_backward", context);
-  check_inputs(check, inputs, options);
-  check_outputs(check, outputs);
-  if (!outputs.stops || !outputs.saturation) {
-    check.fail("`stops` and `saturation` are required, as march_volumes filled them");
-  }
-  check.gradient("grad_rgba", grad_rgba, outputs.rgba);
-  check.gradient("grad_depth", grad_depth, outputs.depth);
-  check.gradient("grad_origins", gradients.origins, inputs.origins);
-  check.gradient("grad_directions", gradients.directions, inputs.directions);
-  check.gradient("grad_ranges", gradients.ranges, inputs.ranges);
-  check.gradient("grad_positions", gradients.positions, inputs.positions);
-  check.gradient("grad_rotations", gradients.rotations, inputs.rotations);
-  check.gradient("grad_scales", gradients.scales, inputs.scales);
-  check.gradient("grad_templates", gradients.templates, inputs.templates);
-  check.gradient("grad_warps", gradients.warps, inputs.warps);
-
-  MarchInputs with_tree = inputs;
-  if (!inputs.bvh) with_tree.bvh = outputs.built_bvh;
-  const bool wants_poses = gradients.positions || gradients.rotations || gradients.scales;
-  const bool wants_rays = gradients.origins || gradients.directions || gradients.ranges;
-
-  with_scene(context, with_tree, options, {}, [&](auto& backend, const auto& scene) {
-    using Real = typename std::decay_t<decltype(scene)>::Real;
-    Adjoint<Real> adjoint{.image = image_of<Real>(outputs),
-                          .grad_rgba = grad_rgba.as<Real>(),
-                          .grad_depth = grad_depth.as<Real>(),
-                          .grad_origins = gradients.origins.as<Real>(),
-                          .grad_directions = gradients.directions.as<Real>(),
-                          .grad_ranges = gradients.ranges.as<Real>(),
-                          .wants_rays = wants_rays,
-                          .wants_position = wants_poses || wants_rays || gradients.warps};
-
-    const StagedVoxels templates(inputs.templates, 4, 4, options.channels_last);
-    const StagedVoxels warps(inputs.warps, 3, 4, options.channels_last);
-    const MutableArray template_sums = templates.stand_in(backend, gradients.templates);
-    const MutableArray warp_sums = warps.stand_in(backend, gradients.warps);
-    const int64_t boxes = wants_poses ? templates.boxes : 0;
-    const MutableArray box_sums(backend.template scratch<Real>(boxes * kBoxSums),
-                                {boxes, kBoxSums});
-
-    Summation<Real> summation(backend, scene.rays.count() * kTermsPerRay);
-    summation.into(template_sums, adjoint.grad_templates);
-    summation.into(warp_sums, adjoint.grad_warps);
-    summation.into(box_sums, adjoint.grad_boxes);
-    summation.run([&] { march_backward(backend, scene, adjoint); });
-
-    templates.write_back(backend, template_sums, gradients.templates);
-    warps.write_back(backend, warp_sums, gradients.warps);
-    for_each(
-        backend, boxes,
-        PrepareBoxesBackward<Real>{poses_of<Real>(inputs, options), box_sums.as<Real>(),
-                                   gradients.positions.as<Real>(), gradients.rotations.as<Real>(),
-                                   gradients.scales.as<Real>()});
-  });
+  run_backward(context,
+               volumes::MarchVolumes{inputs, options, outputs, grad_rgba, grad_depth, gradients});
 }
 
 void volume_visibility(const Context& context, const MarchInputs& inputs,
                        const MarchOptions& options, const MutableArray& sums) {
-  using namespace volumes;
-  Checks check("volume_visibility", context);
-  check_inputs(check, inputs, options);
-  check.array("sums", sums, kReal, "M K Dz Dy Dx 2");
-
-  with_scene(context, inputs, options, {}, [&](auto& backend, const auto& scene) {
-    using Real = typename std::decay_t<decltype(scene)>::Real;
-    Accumulator<Real> accumulator;
-    Summation<Real> summation(backend, scene.rays.count() * kTermsPerRay);
-    summation.into(sums, accumulator);
-    summation.run([&] { visibility(backend, scene, accumulator); });
-  });
+  run_forward(context, volumes::VolumeVisibility{inputs, options, sums});
 }
 
 void volume_bounds(const Context& context, const Array& positions, const Array& rotations,
                    const Array& scales, const MutableArray& bounds) {
-  using namespace volumes;
-  Checks check("volume_bounds", context);
-  check_poses(check, positions, rotations, scales);
-  check.array("bounds", bounds, Dtype::Float32, "M K 2 3");
-
-  on_backend(context, [&](auto& backend) {
-    with_real(check.real(), [&]<class Real>() {
-      const Poses<Real> poses{positions.as<Real>(), rotations.as<Real>(), scales.as<Real>(), false};
-      for_each(backend, check["M"] * check["K"],
-               PrepareBoxes<Real>{poses, nullptr, bounds.as<Aabb>()});
-    });
-  });
+  run_forward(context, volumes::VolumeBounds{positions, rotations, scales, bounds});
 }
 
 }  // namespace backlit

@@ -222,7 +222,7 @@ def test_deterministic_mode_gives_the_same_bits_with_any_thread_count(device, dr
         ({"scales": torch.zeros(12, 3).double()}, "`scales` must be float32"),
         ({"tmax": torch.zeros(9, 11)}, r"`tmax` must have shape \[N, H, W\]"),
         ({"tmin": -1.0}, "`tmin` must not be negative"),
-        ({"tmax": NAN}, "must not be NaN"),
+        ({"tmax": NAN}, "`tmax` must be a number, but is nan"),
         ({"min_transmittance": 1}, r"`min_transmittance` must be in \[0, 1\)"),
         ({"lens": "wide"}, "`lens` must be one of"),
         ({"lens_coefficients": torch.zeros(1, 4)}, "need a `lens` other than pinhole"),

@@ -150,6 +150,10 @@ def render_ellipsoids(ops, a):
     return ops.render_ellipsoids(*scene, a.poses, a.intrinsics, size, shading="primitive")[:4]
 
 
+def project_points(ops, a):
+    return ops.project_points(a.points, a.poses, a.intrinsics)[:2]
+
+
 CASES = [
     Case("rasterize", mesh, rasterize),
     Case(
@@ -185,5 +189,10 @@ CASES = [
         "render_ellipsoids",
         lambda random, n: ellipsoids(random, n) | cameras(random),
         render_ellipsoids,
+    ),
+    Case(
+        "project_points",
+        lambda random, n: cameras(random) | {"points": random.random((2, n + 1, 3))},
+        project_points,
     ),
 ]

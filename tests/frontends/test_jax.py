@@ -1,6 +1,5 @@
 """Every operator under JAX's transforms, against PyTorch's results."""
 
-import inspect
 import re
 import runpy
 from functools import partial
@@ -150,13 +149,20 @@ def test_mips_pass_into_a_jitted_function(jax_device):
     assert_close(color, ops.texture(*lookup))
 
 
-@pytest.mark.parametrize("name", backlit.torch.__all__)
-def test_signatures_are_pytorchs(name):
-    def parameters(front_end):
-        found = inspect.signature(getattr(front_end, name)).parameters.values()
-        return [(parameter.name, parameter.kind, parameter.default) for parameter in found]
+def test_the_functions_are_pytorchs():
+    def sources(front_end):
+        found = {name: getattr(front_end, name) for name in front_end.__all__ if name.islower()}
+        return {name: function.__func__ for name, function in found.items()}
 
-    assert parameters(ops) == parameters(backlit.torch)
+    assert ops.__all__ == backlit.torch.__all__
+    assert sources(ops) == sources(backlit.torch)
+
+
+def test_a_tree_passes_into_a_jitted_function(jax_device):
+    bounds = np.float32([[[0, 0, 0], [1, 1, 1]], [[2, 2, 2], [3, 3, 3]]])
+    bvh = ops.build_bvh(bounds)
+    refitted = jax.jit(ops.Bvh.refit)(bvh, bounds + 1)
+    np.testing.assert_array_equal(refitted.nodes, ops.build_bvh(bounds + 1).nodes)
 
 
 def test_the_optax_example_converges(jax_device):

@@ -1,100 +1,120 @@
-"""What a front end must know of each operator, stated once and free of any framework.
+"""The public functions, each written once for PyTorch and JAX, and the operators that they call.
 
-An operator takes named arrays and named numbers (its options), and fills named output arrays. The
-core checks them all; a front end only allocates the outputs and links the call into its framework's
+An operator takes named arrays and named numbers (its options), and fills named output arrays. Its
+table in the core declares them all. A front end only links the call into its framework's
 differentiation. The adjoint of operator `f` is the entry point `f_backward`. It takes the same
 options, the inputs, the `saved` outputs and `grad_<output>` for each gradient that arrives, and it
-fills `grad_<input>` for each gradient that is wanted. A list of arrays goes by the names `name.0`,
-`name.1` and so on.
+fills `grad_<input>` for each gradient that is wanted.
 """
 
-import importlib
-import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from backlit import _core
 
-#: A framework's arrays by name. Rules read only their `shape` and `dtype`.
-Arrays = Mapping[str, Any]
+#: A framework's class of arrays.
+A = TypeVar("A", bound=Any, default=Any)
+Several = list[A] | tuple[A, ...]
 
-#: Options by name. The front end adds "differentiating": whether an adjoint may follow.
-Options = dict[str, Any]
+Names = tuple[str, ...]
 
-
-class Spec(NamedTuple):
-    """An output to allocate. Its dtype is a name such as "int32", or that of one of the inputs."""
-
-    shape: tuple[Any, ...]
-    dtype: Any
+#: Options by name. A mode is given by its name, and one that is left out has the core's default.
+Options = Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Operator:
+    """What a front end must know of an operator's table."""
+
     name: str
-    #: The outputs, given the inputs and options. Sizes may be symbolic.
-    rule: Callable[[Arrays, Options], dict[str, Spec]]
-    #: The inputs and outputs that carry gradients.
-    differentiable: tuple[str, ...] = ()
+    #: The outputs that are always filled, and those that are filled if an adjoint may follow.
+    outputs: Names
+    residuals: Names
     #: The outputs that the adjoint reads.
-    saved: tuple[str, ...] = ()
+    saved: Names
+    #: The inputs and outputs that carry gradients.
+    differentiable: Names
     #: The inputs that are read in 16 bits as they are. Any other is widened to float32 first.
-    half_precision: tuple[str, ...] = ()
+    half_precision: Names
+    #: The choices of each option that is a mode.
+    modes: dict[str, Names]
     #: Whether parts of the outputs, which nothing reads, are left unwritten.
-    leaves_gaps: bool = False
+    leaves_gaps: bool
 
-    def outputs(self, inputs: Arrays, options: Options) -> dict[str, Spec]:
-        try:
-            return self.rule(inputs, options)
-        except IndexError:
-            self._dry_run(inputs, options)  # An input has too few axes, and the core says which.
-            raise
+    def outputs_with(self, wanted: Names, differentiating: bool) -> Names:
+        """The outputs of a call, given the optional ones that are `wanted`."""
+        names = self.outputs + wanted
+        for name in self.residuals if differentiating else ():
+            if name not in wanted:
+                names += (name,)
+        return names
 
-    def check(self, inputs: Arrays, options: Options) -> None:
+    def numbered(self, options: Options) -> dict[str, Any]:
+        """The options, with the core's numbers for the modes."""
+        numbers = dict(options)
+        for name, choices in self.modes.items():
+            if name in numbers:
+                numbers[name] = choice(self.name, name, numbers[name], choices)
+        return numbers
+
+    def check(self, inputs: Mapping[str, Any], options: dict[str, Any], outputs: Names) -> None:
         """Raises what a call on inputs of these shapes and dtypes would raise."""
-        self._dry_run({**inputs, **self.outputs(inputs, options)}, options)
+        _core.check(self.name, self._specs(inputs), options, outputs)
 
-    def _dry_run(self, arrays: Arrays, options: Options) -> None:
-        described = {
-            name: (tuple(map(int, array.shape)), dtype_code(self.name, name, array.dtype))
+    def output_specs(
+        self, inputs: Mapping[str, Any], options: dict[str, Any], outputs: Names
+    ) -> dict[str, tuple[tuple[Any, ...], str]]:
+        """The shape and dtype of each output. Sizes may be symbolic."""
+        return _core.output_specs(self.name, self._specs(inputs), options, outputs)
+
+    def _specs(self, arrays: Mapping[str, Any]) -> dict[str, tuple[tuple[Any, ...], str]]:
+        return {
+            name: (tuple(array.shape), dtype_name(self.name, name, array.dtype))
             for name, array in arrays.items()
         }
-        _core.check(self.name, described, options)
-
-    def carries_gradient(self, name: str) -> bool:
-        return name.partition(".")[0] in self.differentiable
-
-    def reads_half(self, name: str) -> bool:
-        return name.partition(".")[0] in self.half_precision
 
 
-#: A front end's way to run an operator on the inputs that are not None.
-Apply = Callable[[Operator, Arrays, Options], dict[str, Any]]
+OPERATORS = {fields["name"]: Operator(**fields) for fields in _core.describe_operators()}
 
 
-def all_operators() -> list[Operator]:
-    """Those that the modules of this package define."""
-    modules = [
-        importlib.import_module(module.name)
-        for module in pkgutil.iter_modules(__path__, f"{__name__}.")
-    ]
-    values = [value for module in modules for value in vars(module).values()]
-    return list(dict.fromkeys(value for value in values if isinstance(value, Operator)))
+class FrontEnd(Generic[A]):
+    """What the public functions need of a framework. They are the methods of its subclasses."""
+
+    #: `torch` or `jax.numpy`, for the functions that the two have in common.
+    library: Any
+
+    def apply(
+        self, name: str, inputs: Mapping[str, A | None], options: Options, wanted: Names = ()
+    ) -> dict[str, A]:
+        """Runs an operator on the inputs that are not None, and returns its outputs by name.
+
+        Of the optional outputs, it fills those that are `wanted`.
+        """
+        raise NotImplementedError
+
+    def astype(self, array: A, dtype: Any) -> A:
+        raise NotImplementedError
+
+    def beside(self, array: A | None, other: A) -> A | None:
+        """The array on the device of the `other`, where a framework leaves that to its callers."""
+        return array
 
 
-def dtype_code(operation: str, argument: str, dtype: Any) -> int:
-    """The core's number for a dtype of any framework."""
+def dtype_name(operation: str, argument: str, dtype: Any) -> str:
+    """The core's name for a dtype of any framework."""
     name = str(dtype).rpartition(".")[2]
     if name not in _core.DTYPES:
         raise _core.ArgumentError(
             f"{operation}: `{argument}` must be floating point, or int32 or int64 for indices, "
             f"but is {dtype}"
         )
-    return _core.DTYPES[name]
+    return name
 
 
-def choice(operation: str, argument: str, value: str, choices: tuple[str, ...]) -> int:
+def choice(operation: str, argument: str, value: str, choices: Names) -> int:
     """The core's number for a mode that is given by name."""
     if value not in choices:
         expected = ", ".join(map(repr, choices))

@@ -1,27 +1,39 @@
-"""Building and refitting a bounding volume hierarchy."""
+"""Bounding volume hierarchies that outlive a call."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic
 
-from backlit._operators import Apply, Operator, Spec
+from typing_extensions import Self
 
-_WORDS_PER_NODE = 16
-
-
-def nodes_for(primitives: Any) -> Spec:
-    """The trees over an array [N, K, ...]."""
-    return Spec((primitives.shape[0], primitives.shape[1], _WORDS_PER_NODE), "int32")
+from backlit._operators import A, FrontEnd
 
 
-BUILD_BVH = Operator("build_bvh", lambda inputs, _: {"nodes": nodes_for(inputs["bounds"])})
-REFIT_BVH = Operator("refit_bvh", lambda inputs, _: {"refitted": nodes_for(inputs["bounds"])})
+@dataclass(frozen=True, eq=False)
+class Bvh(Generic[A]):
+    """The trees that `build_bvh` gives. They must bound the primitives they are used with."""
 
+    #: int32 [N, K, 16]. Opaque: it may be copied or moved to another device, but not edited.
+    nodes: A
 
-def build(apply: Apply, bounds: Any) -> Any:
-    return apply(BUILD_BVH, {"bounds": _batched(bounds)}, {})["nodes"]
+    _front_end: ClassVar[FrontEnd]
 
+    @classmethod
+    def build(cls, bounds: A) -> Self:
+        """Builds a tree to keep, for primitives that move little or not at all between calls.
 
-def refit(apply: Apply, nodes: Any, bounds: Any) -> Any:
-    return apply(REFIT_BVH, {"bounds": _batched(bounds), "nodes": nodes}, {})["refitted"]
+        Args:
+            bounds: float32 [K, 2, 3], or [N, K, 2, 3] for a batch: the least and the greatest
+                corner of each primitive. One whose bounds are not finite is left out.
+        """
+        return cls(cls._front_end.apply("build_bvh", {"bounds": _batched(bounds)}, {})["nodes"])
+
+    def refit(self, bounds: A) -> Self:
+        """The same trees around new bounds, which is quicker than building them again.
+
+        Results stay exact however far the primitives have moved, but rays get slower.
+        """
+        inputs = {"bounds": _batched(bounds), "nodes": self.nodes}
+        return type(self)(self._front_end.apply("refit_bvh", inputs, {})["refitted"])
 
 
 def _batched(bounds: Any) -> Any:

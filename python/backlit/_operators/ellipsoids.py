@@ -1,162 +1,188 @@
-"""Tracing, rendering and shading ellipsoids, and the rays of cameras.
+"""Exact rendering of solid ellipsoids."""
 
-Each function is the body of the public one of the same name, for any front end's `apply`.
-"""
-
-import numbers
+import math
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, get_args
+from numbers import Real
+from typing import Any, Generic, Literal, get_args
+
+from typing_extensions import NamedTuple
 
 from backlit._core import ArgumentError
-from backlit._operators import Apply, Arrays, Operator, Options, Spec, choice
+from backlit._operators import A, choice
+from backlit._operators.bvh import Bvh
+from backlit._operators.cameras import CameraFunctions, Lens
 
-Lens = Literal["pinhole", "opencv", "fisheye"]
 Shading = Literal["ray", "primitive"]
 
 #: The harmonic of degree 0. A colour c is the single coefficient (c - ½) / CONSTANT_HARMONIC.
 CONSTANT_HARMONIC = 0.28209479177387814
 
 _SCENE = ("means", "scales", "quats", "densities", "features")
-_INTEGRALS = ("color", "opacity", "depth", "distortion")
-_CAMERAS = ("world_to_camera", "intrinsics", "lens_coefficients", "jitter")
 
 
-class TracedEllipsoids(NamedTuple):
-    """What each ray sees, in arrays of the front end that was called."""
+class TracedEllipsoids(NamedTuple, Generic[A]):
+    """What each ray sees."""
 
     #: [..., 3], premultiplied: add `(1 - opacity) * background`.
-    color: Any
+    color: A
     #: [...]
-    opacity: Any
+    opacity: A
     #: [...], premultiplied: the mean distance along the ray is `depth / opacity`.
-    depth: Any
+    depth: A
     #: [...], the distortion loss of Mip-NeRF 360, in unwarped distance.
-    distortion: Any
+    distortion: A
     #: With `count_events`, int32 [P], or [N, P] for views: how often each surface was crossed.
-    touch_counts: Any = None
+    touch_counts: A | None = None
     #: With `count_events`, int32 [...]: how many surfaces each ray crossed.
-    ray_events: Any = None
+    ray_events: A | None = None
 
 
-def _integrals(inputs: Arrays, options: Options, rows: tuple[Any, ...]) -> dict[str, Spec]:
-    rays, dtype = tuple(inputs["directions"].shape[:-1]), inputs["means"].dtype
-    outputs = {"color": Spec((*rays, 3), dtype)}
-    outputs.update({name: Spec(rays, dtype) for name in _INTEGRALS[1:]})
-    if options["differentiating"]:
-        outputs["ends"] = Spec(rays, dtype)
-    if options["count_events"]:
-        outputs["touch_counts"] = Spec(rows, "int32")
-        outputs["ray_events"] = Spec(rays, "int32")
-    return outputs
+class EllipsoidFunctions(CameraFunctions[A]):
+    def trace_ellipsoids(
+        self,
+        means: A,
+        scales: A,
+        quats: A,
+        densities: A,
+        features: A,
+        origins: A,
+        directions: A,
+        *,
+        tmin: float | A = 0.0,
+        tmax: float | A = math.inf,
+        min_transmittance: float = 1e-4,
+        bvh: Bvh[A] | None = None,
+        count_events: bool = False,
+        screen_probe: A | None = None,
+        projections: A | None = None,
+    ) -> TracedEllipsoids[A]:
+        """Integrates overlapping ellipsoids of constant density exactly, along arbitrary rays.
 
+        Every floating-point array but `projections` gets a gradient. A primitive that is not
+        finite, or has a scale that is not positive, a negative density or a zero quaternion, is
+        skipped.
 
-def _rays(inputs: Arrays, options: Options) -> dict[str, Spec]:
-    views, dtype = inputs["world_to_camera"].shape[0], inputs["world_to_camera"].dtype
-    return {
-        "origins": Spec((views, 3), dtype),
-        "directions": Spec((views, options["height"], options["width"], 3), dtype),
-        "projections": Spec((views, 4, 4), dtype),
-    }
-
-
-def _shaded(inputs: Arrays, _: Options) -> dict[str, Spec]:
-    directions = inputs["directions"]
-    return {"shaded": Spec((directions.shape[0], directions.shape[1], 1, 3), directions.dtype)}
-
-
-_GRADIENTS = (*_SCENE, "origins", "directions", "tmin", "tmax", "screen_probe", *_INTEGRALS)
-
-TRACE_ELLIPSOIDS = Operator(
-    "trace_ellipsoids",
-    lambda inputs, options: _integrals(inputs, options, (inputs["means"].shape[0],)),
-    differentiable=_GRADIENTS,
-    saved=(*_INTEGRALS, "ends"),
-)
-RENDER_ELLIPSOIDS = Operator(
-    "render_ellipsoids",
-    lambda inputs, options: _integrals(
-        inputs, options, (inputs["origins"].shape[0], inputs["means"].shape[0])
-    ),
-    differentiable=_GRADIENTS,
-    saved=(*_INTEGRALS, "ends"),
-)
-ELLIPSOID_BOUNDS = Operator(
-    "ellipsoid_bounds",
-    lambda inputs, _: {"bounds": Spec((inputs["means"].shape[0], 2, 3), "float32")},
-)
-SHADE_ELLIPSOIDS = Operator("shade_ellipsoids", _shaded, ("directions", "features", "shaded"))
-CAMERA_RAYS = Operator("camera_rays", _rays, (*_CAMERAS, "origins", "directions"))
-
-
-def integrate(
-    apply: Apply,
-    operator: Operator,
-    scene: Sequence[Any],
-    *,
-    tmin: Any,
-    tmax: Any,
-    min_transmittance: float,
-    count_events: bool,
-    ever_moments: bool = False,
-    **arrays: Any,
-) -> TracedEllipsoids:
-    """Calls either operator that integrates along rays."""
-    inputs = {name: scene[i] for i, name in enumerate(_SCENE)}
-    inputs.update(arrays)
-    options: Options = {
-        "min_transmittance": float(min_transmittance),
-        "moments": int(ever_moments),
-        "count_events": count_events,
-    }
-    for name, bound in (("tmin", tmin), ("tmax", tmax)):
-        is_number = isinstance(bound, numbers.Real)
-        options[name] = float(bound) if is_number else 0.0
-        inputs[name] = None if is_number else bound
-    if arrays["screen_probe"] is not None and arrays["projections"] is None:
-        raise ArgumentError(f"{operator.name}: `screen_probe` needs `projections`")
-    outputs = apply(operator, inputs, options)
-    return TracedEllipsoids(*[outputs.get(name) for name in TracedEllipsoids._fields])
-
-
-def camera_rays(
-    apply: Apply, cameras: Sequence[Any], resolution: Sequence[int], lens: Lens
-) -> dict[str, Any]:
-    """`cameras` holds the pose, intrinsics, lens coefficients and jitter."""
-    if len(resolution) != 2 or resolution[0] < 0 or resolution[1] < 0:
-        raise ArgumentError(
-            f"camera_rays: `resolution` must be (height, width), but is {tuple(resolution)}"
+        Args:
+            means: [P, 3] centres.
+            scales: [P, 3] semi-axes.
+            quats: [P, 4] as w, x, y, z, of any length.
+            densities: [P] extinction per unit length.
+            features: [P, K, 3] spherical-harmonic coefficients, with K = 1, 4, 9 or 16. The colour
+                is ½ plus their sum in the ray's direction.
+            origins: [..., 3]. Rays that are laid out as an image are traced faster.
+            directions: [..., 3], of any length.
+            tmin: The distance at which rays start: a number, or [...].
+            tmax: Likewise where they end, such as at a mesh.
+            min_transmittance: A ray ends at the first surface that no more light than this reaches.
+            bvh: A tree around `ellipsoid_bounds`, to save building one.
+            count_events: Whether to return `touch_counts` and `ray_events`.
+            screen_probe: [P, 2]. Its values are not read. Its gradient is that of moving each mean
+                by one pixel at constant depth.
+            projections: For `screen_probe`, [1, 4, 4] or one for each ray: the matrix H with
+                (x, y, z, 1) H = (depth · px, depth · py, depth, 1).
+        """
+        inputs = {
+            "origins": origins,
+            "directions": directions,
+            "bvh": None if bvh is None else bvh.nodes,
+            "screen_probe": screen_probe,
+            "projections": None if screen_probe is None else projections,
+        }
+        scene = (means, scales, quats, densities, features)
+        return self._integrate(
+            "trace_ellipsoids", scene, inputs, tmin, tmax, min_transmittance, count_events
         )
-    options = {
-        "lens": choice("camera_rays", "lens", lens, get_args(Lens)),
-        "height": resolution[0],
-        "width": resolution[1],
-    }
-    return apply(CAMERA_RAYS, {name: cameras[i] for i, name in enumerate(_CAMERAS)}, options)
 
+    def render_ellipsoids(
+        self,
+        means: A,
+        scales: A,
+        quats: A,
+        densities: A,
+        features: A,
+        world_to_camera: A,
+        intrinsics: A,
+        resolution: Sequence[int],
+        *,
+        lens: Lens = "pinhole",
+        lens_coefficients: A | None = None,
+        jitter: A | None = None,
+        shading: Shading = "ray",
+        tmin: float | A = 0.0,
+        tmax: float | A = math.inf,
+        min_transmittance: float = 1e-4,
+        count_events: bool = False,
+        screen_probe: A | None = None,
+    ) -> TracedEllipsoids[A]:
+        """What `trace_ellipsoids` gives for the rays of `camera_rays`, sooner, as [N, H, W].
 
-def shade_ellipsoids(
-    apply: Apply, means: Any, features: Any, viewpoints: Any, degree: int, softplus: bool = True
-) -> Any:
-    for name, points in (("means", means), ("viewpoints", viewpoints)):
-        if points.ndim != 2 or points.shape[1] != 3:
-            raise ArgumentError(
-                f"shade_ellipsoids: `{name}` must be a list of points, with shape [..., 3] and two "
-                f"axes, but has shape {list(points.shape)}"
-            )
-    inputs = {"directions": means - viewpoints[:, None], "features": features}
-    return apply(SHADE_ELLIPSOIDS, inputs, {"degree": degree, "softplus": softplus})["shaded"]
+        The arguments are those of the two functions, with these differences.
 
+        Args:
+            features: [P, K, 3], or [N, P, K, 3] with `shading="ray"`.
+            shading: "ray" finds colours along each ray. "primitive" finds one for each primitive
+                and view, by `shade_ellipsoids`: that is quicker, and is what fitted scenes are made
+                for.
+            tmin: A number that is not negative, or [N, H, W], in which negative values count as
+                zero.
+            screen_probe: [N, P, 2]. It does not allow for the lens.
+        """
+        wanted = () if screen_probe is None else ("projections",)
+        rays = self._rays(
+            world_to_camera, intrinsics, resolution, lens, lens_coefficients, jitter, wanted
+        )
+        if choice("render_ellipsoids", "shading", shading, get_args(Shading)):
+            features = self._shade(means, features, rays["origins"], {"degree": 3})
+        scene = (means, scales, quats, densities, features)
+        inputs = {**rays, "world_to_camera": world_to_camera, "screen_probe": screen_probe}
+        return self._integrate(
+            "render_ellipsoids", scene, inputs, tmin, tmax, min_transmittance, count_events
+        )
 
-def render_ellipsoids(
-    apply: Apply,
-    scene: Sequence[Any],
-    cameras: Sequence[Any],
-    resolution: Sequence[int],
-    lens: Lens,
-    shading: Shading,
-    **rest: Any,
-) -> TracedEllipsoids:
-    rays = camera_rays(apply, cameras, resolution, lens)
-    if choice("render_ellipsoids", "shading", shading, get_args(Shading)):
-        scene = (*scene[:4], shade_ellipsoids(apply, scene[0], scene[4], rays["origins"], 3))
-    return integrate(apply, RENDER_ELLIPSOIDS, scene, world_to_camera=cameras[0], **rays, **rest)
+    def shade_ellipsoids(self, means: A, features: A, viewpoints: A, *, degree: int = 3) -> A:
+        """One colour for each primitive and viewpoint, as features [N, P, 1, 3] of degree 0.
+
+        The colour is ln(1 + exp(10 c)) / 10, where c is ½ plus the harmonics up to `degree` in the
+        direction from the viewpoint [N, 3] to the mean. Every array gets a gradient.
+        """
+        wide = self.library.promote_types(viewpoints.dtype, self.library.float32)
+        return self._shade(means, features, self.astype(viewpoints, wide), {"degree": degree})
+
+    def ellipsoid_bounds(self, means: A, scales: A, quats: A) -> A:
+        """The boxes, float32 [P, 2, 3], that `build_bvh` and `Bvh.refit` take. No gradients."""
+        inputs = {"means": means, "scales": scales, "quats": quats}
+        return self.apply("ellipsoid_bounds", inputs, {})["bounds"]
+
+    def _integrate(
+        self,
+        operator: str,
+        scene: Sequence[A],
+        inputs: dict[str, A | None],
+        tmin: float | A,
+        tmax: float | A,
+        min_transmittance: float,
+        count_events: bool,
+        moments: str = "exact",
+    ) -> TracedEllipsoids[A]:
+        """Calls either operator that integrates along rays."""
+        arrays: dict[str, Any] = {name: scene[i] for i, name in enumerate(_SCENE)} | inputs
+        options = {"min_transmittance": float(min_transmittance), "moments": moments}
+        for name, bound in (("tmin", tmin), ("tmax", tmax)):
+            if isinstance(bound, Real):
+                options[name] = float(bound)
+            else:
+                arrays[name] = bound
+        counts = ("touch_counts", "ray_events") if count_events else ()
+        outputs = self.apply(operator, arrays, options, counts)
+        fields = ("color", "opacity", "depth", "distortion", *counts)
+        return TracedEllipsoids(*[outputs[name] for name in fields])
+
+    def _shade(self, means: A, features: A, viewpoints: A, options: dict[str, Any]) -> A:
+        for name, points in (("means", means), ("viewpoints", viewpoints)):
+            if points.ndim != 2 or points.shape[1] != 3:
+                raise ArgumentError(
+                    f"shade_ellipsoids: `{name}` must be a list of points, with shape [..., 3] "
+                    f"and two axes, but has shape {list(points.shape)}"
+                )
+        inputs = {"directions": means - viewpoints[:, None], "features": features}
+        return self.apply("shade_ellipsoids", inputs, options)["shaded"]

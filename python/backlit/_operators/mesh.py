@@ -1,99 +1,245 @@
-"""The operators on meshes: `rasterize`, `interpolate` and `antialias`."""
+"""The functions on triangle meshes: `rasterize`, `interpolate` and `antialias`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Generic, Literal, overload
+
+from typing_extensions import NamedTuple
 
 from backlit._core import ArgumentError
-from backlit._operators import Apply, Arrays, Operator, Options, Spec
+from backlit._operators import A, FrontEnd, Several
+
+#: `torch.library.opcheck` sums an op's outputs into the first, so that one is real.
+_FIELDS = ("barycentrics", "depth", "triangle_id", "mask")
 
 _MAX_BUFFERS = 8
-_BUFFER_NAMES = [(f"attributes.{i}", f"values.{i}", f"slopes.{i}") for i in range(_MAX_BUFFERS)]
-
-
-def _rasterize_outputs(inputs: Arrays, options: Options) -> dict[str, Spec]:
-    positions = inputs["positions"]
-    if "ranges" in inputs:
-        images = inputs["ranges"].shape[0]
-    else:
-        images = positions.shape[0] if len(positions.shape) == 3 else 1
-    size, real = (images, options["height"], options["width"]), positions.dtype
-
-    outputs = {"packed": Spec((*size, 4), real)} if options["pack"] else {"depth": Spec(size, real)}
-    if options["with_barycentrics"]:
-        outputs |= {"barycentrics": Spec((*size, 2), real), "mask": Spec(size, "bool")}
-    # The adjoint has ids of its own, so that a packed raster may be edited in place.
-    if options["differentiating"] or not options["pack"]:
-        outputs["triangle_id"] = Spec(size, "int32")
-    if options["with_derivatives"]:
-        outputs["derivatives"] = Spec((*size, 4), real)
-    if options["peel"]:
-        outputs["layer"] = Spec((*size, 2), "int32")
-    return outputs
-
-
-def _raster_spec(inputs: Arrays, field: str) -> Spec:
-    """[N, H, W] and the precision of a raster that is packed or has this field."""
-    array = inputs["packed" if "packed" in inputs else field]
-    size = array.shape
-    return Spec((size[0], size[1], size[2]), array.dtype)
-
-
-def _interpolate_outputs(inputs: Arrays, options: Options) -> dict[str, Spec]:
-    size, real = _raster_spec(inputs, "barycentrics")
-    outputs = {}
-    for i, (attributes, values, slopes) in enumerate(_BUFFER_NAMES):
-        if attributes not in inputs:
-            break
-        channels = inputs[attributes].shape[-1]
-        if i < options["values_until"]:
-            outputs[values] = Spec((*size, channels), real)
-        if i >= options["slopes_from"]:
-            outputs[slopes] = Spec((*size, 2 * channels), real)
-    return outputs
-
-
-def per_edge(inputs: Arrays, *entry: int) -> Spec:
-    return Spec((inputs["triangles"].shape[0], 3, *entry), "int32")
-
-
-def edge_mask_words(width: int) -> int:
-    """Four bits for each pixel of a row."""
-    return (width + 7) // 8
-
-
-def _boundaries_outputs(inputs: Arrays, _: Options) -> dict[str, Spec]:
-    images, height, width = _raster_spec(inputs, "depth").shape
-    return {"boundaries": Spec((images, height, 4 * width + 2 * edge_mask_words(width)), "int32")}
-
-
-RASTERIZE = Operator(
-    "rasterize",
-    _rasterize_outputs,
-    differentiable=("positions", "packed", "barycentrics", "depth", "derivatives"),
-    saved=("triangle_id",),
-)
-INTERPOLATE = Operator(
-    "interpolate",
-    _interpolate_outputs,
-    differentiable=("attributes", "packed", "barycentrics", "derivatives", "values", "slopes"),
-    half_precision=("attributes",),
-)
-BUILD_TOPOLOGY = Operator("build_topology", lambda inputs, _: {"topology": per_edge(inputs, 2)})
-FIND_BOUNDARIES = Operator("find_boundaries", _boundaries_outputs, leaves_gaps=True)
-ANTIALIAS = Operator(
-    "antialias",
-    lambda inputs, _: {"blended": Spec(tuple(inputs["color"].shape), inputs["color"].dtype)},
-    differentiable=("color", "positions", "blended"),
+_ATTRIBUTES, _VALUES, _SLOPES = (
+    tuple(f"{name}.{i}" for i in range(_MAX_BUFFERS)) for name in ("attributes", "values", "slopes")
 )
 
 
-def rasterize_options(
-    resolution: Sequence[int],
-    *,
-    derivatives: bool = False,
-    cull_back_faces: bool = False,
-    peel: bool = False,
-) -> Options:
+class Raster(NamedTuple, Generic[A]):
+    """What `rasterize` finds at each pixel. Real values are zero where nothing is."""
+
+    #: int32 [N, H, W]: a row of `triangles`, or -1.
+    triangle_id: A
+    #: [N, H, W, 2]: (u, v), the perspective-correct weights of the first and second vertex.
+    barycentrics: A
+    #: [N, H, W]: z / w, from -1 at the near plane to 1 at the far one.
+    depth: A
+    #: bool [N, H, W]: whether a triangle covers the pixel's centre.
+    mask: A
+    #: [N, H, W, 4]: (du/dX, du/dY, dv/dX, dv/dY) per pixel, if they were asked for.
+    derivatives: A | None = None
+
+
+class MeshFunctions(FrontEnd[A]):
+    def rasterize(
+        self,
+        positions: A,
+        triangles: A,
+        resolution: Sequence[int],
+        *,
+        ranges: A | None = None,
+        cull_back_faces: bool = False,
+        derivatives: bool = False,
+    ) -> Raster[A]:
+        """Finds the nearest triangle at each pixel's centre. Row 0 is at y / w = -1.
+
+        The barycentrics, the depth and the derivatives carry gradients to `positions`. Which
+        triangle a pixel gets does not: that is the job of `antialias`.
+
+        Args:
+            positions: [N, V, 4] in clip space, or [V, 4] for one image or for all of `ranges`.
+            triangles: [T, 3], int32 or int64. Those with a bad index or a position that is not
+                finite are not drawn.
+            resolution: (H, W).
+            ranges: [N, 2] integers. Image n shows `ranges[n, 1]` triangles from `ranges[n, 0]` on.
+            cull_back_faces: Leave out triangles that run clockwise when x points right and y up.
+            derivatives: Also give the barycentrics' pixel derivatives, which mipmapping needs.
+        """
+        return self.rasterize_layers(
+            positions,
+            triangles,
+            resolution,
+            1,
+            ranges=ranges,
+            cull_back_faces=cull_back_faces,
+            derivatives=derivatives,
+        )[0]
+
+    def rasterize_layers(
+        self,
+        positions: A,
+        triangles: A,
+        resolution: Sequence[int],
+        layers: int,
+        *,
+        ranges: A | None = None,
+        cull_back_faces: bool = False,
+        derivatives: bool = False,
+    ) -> list[Raster[A]]:
+        """Peels off `layers` surfaces, nearest first. The other arguments are those of `rasterize`.
+
+        Each layer lies strictly behind the one before, so of several surfaces at one depth only one
+        appears.
+        """
+        if layers < 1:
+            raise ArgumentError(f"rasterize_layers: `layers` must be at least 1, but is {layers}")
+        inputs = {
+            "positions": positions,
+            "triangles": triangles,
+            "ranges": self.beside(ranges, positions),
+        }
+        options = image_size(resolution) | {"cull_back_faces": bool(cull_back_faces)}
+        fields = (*_FIELDS, "derivatives") if derivatives else _FIELDS
+
+        rasters = []
+        for layer in range(layers):
+            outputs = self.apply(
+                "rasterize", inputs, options, (*fields, "layer") if layer + 1 < layers else fields
+            )
+            rasters.append(Raster(**{name: outputs[name] for name in fields}))
+            inputs["behind"] = outputs.get("layer")
+        return rasters
+
+    @overload
+    def interpolate(
+        self, attributes: A, raster: Raster[A], triangles: A, *, derivatives: Literal[False] = False
+    ) -> A: ...
+    @overload
+    def interpolate(
+        self, attributes: A, raster: Raster[A], triangles: A, *, derivatives: Literal[True]
+    ) -> tuple[A, A]: ...
+    @overload
+    def interpolate(
+        self,
+        attributes: Several[A],
+        raster: Raster[A],
+        triangles: A,
+        *,
+        derivatives: Literal[False] = False,
+    ) -> list[A]: ...
+    @overload
+    def interpolate(
+        self, attributes: Several[A], raster: Raster[A], triangles: A, *, derivatives: Literal[True]
+    ) -> list[tuple[A, A]]: ...
+    def interpolate(
+        self,
+        attributes: A | Several[A],
+        raster: Raster[A],
+        triangles: A,
+        *,
+        derivatives: bool = False,
+    ) -> object:
+        """Blends vertex attributes into an image [N, H, W, C], which is zero where nothing is.
+
+        Gradients go to the attributes, and through the raster to the positions.
+
+        Args:
+            attributes: [V, C], [1, V, C] or [N, V, C]; beside a float32 raster they may have 16
+                bits. A list of them shares one lookup, and gives a list of results.
+            raster: From `rasterize`, as it is or edited.
+            triangles: [T, 3] rows of `attributes`. They may differ from the indices that were
+                rasterized, as those of texture coordinates do, as long as the rows correspond.
+            derivatives: Return (image, [N, H, W, 2 C]), the latter with (d/dX, d/dY) of each
+                channel.
+        """
+        _check_raster("interpolate", raster)
+        if derivatives and raster.derivatives is None:
+            raise ArgumentError(
+                "interpolate: `derivatives` needs a raster made with derivatives=True, "
+                "but `raster.derivatives` is None"
+            )
+        lookup = {
+            "raster.triangle_id": raster.triangle_id,
+            "raster.barycentrics": raster.barycentrics,
+            "raster.derivatives": raster.derivatives if derivatives else None,
+            "triangles": triangles,
+        }
+
+        buffers = attributes if isinstance(attributes, (list, tuple)) else [attributes]
+        results: list[Any] = []
+        for first in range(0, len(buffers), _MAX_BUFFERS):
+            batch = buffers[first : first + _MAX_BUFFERS]
+            inputs = lookup | {_ATTRIBUTES[i]: buffer for i, buffer in enumerate(batch)}
+            values, slopes = _VALUES[: len(batch)], _SLOPES[: len(batch) if derivatives else 0]
+            outputs = self.apply("interpolate", inputs, {}, values + slopes)
+            for i, name in enumerate(values):
+                results.append(
+                    (outputs[name], outputs[slopes[i]]) if derivatives else outputs[name]
+                )
+        return results if isinstance(attributes, (list, tuple)) else results[0]
+
+    def build_topology(self, triangles: A) -> A:
+        """What lies across each edge of `triangles` [T, 3], for `antialias` to reuse.
+
+        The result is opaque. Neighbours are found by index, not by position.
+        """
+        return self.apply("build_topology", {"triangles": triangles}, {})["topology"]
+
+    @overload
+    def antialias(
+        self,
+        color: A,
+        raster: Raster[A],
+        positions: A,
+        triangles: A,
+        *,
+        topology: A | None = None,
+    ) -> A: ...
+    @overload
+    def antialias(
+        self,
+        color: Several[A],
+        raster: Raster[A],
+        positions: A,
+        triangles: A,
+        *,
+        topology: A | None = None,
+    ) -> list[A]: ...
+    def antialias(
+        self,
+        color: A | Several[A],
+        raster: Raster[A],
+        positions: A,
+        triangles: A,
+        *,
+        topology: A | None = None,
+    ) -> object:
+        """Blends pixels across silhouettes and intersections, so that visibility has a gradient.
+
+        Gradients go to `color` and `positions`.
+
+        Args:
+            color: [N, H, W, C]. A list of images shares one search for the edges, and gives a list.
+            raster: From `rasterize`, or one of `rasterize_layers`.
+            positions: [N, V, 4] or [V, 4], as they were rasterized.
+            triangles: [T, 3], as they were rasterized.
+            topology: `build_topology(triangles)`, to save building it on every call.
+        """
+        _check_raster("antialias", raster)
+        picture = self._picture(positions, triangles, raster.triangle_id, raster.depth, topology)
+        if not isinstance(color, (list, tuple)):
+            return self.apply("antialias", picture | {"color": color}, {})["blended"]
+        return [self.apply("antialias", picture | {"color": each}, {})["blended"] for each in color]
+
+    def _picture(
+        self, positions: A, triangles: A, triangle_id: A, depth: A, topology: A | None
+    ) -> dict[str, A]:
+        """A mesh and its raster, with all else that antialiasing needs to know of them."""
+        picture = {
+            "positions": positions,
+            "triangles": triangles,
+            "raster.triangle_id": triangle_id,
+            "raster.depth": depth,
+        }
+        if topology is None:
+            topology = self.build_topology(triangles)
+        return picture | self.apply("find_boundaries", picture | {"topology": topology}, {})
+
+
+def image_size(resolution: Sequence[int]) -> dict[str, Any]:
+    """The options of `rasterize` for this resolution."""
     if not hasattr(resolution, "__len__") or len(resolution) != 2:
         raise ArgumentError(f"rasterize: `resolution` must be (height, width), but is {resolution}")
     height, width = [
@@ -106,77 +252,10 @@ def rasterize_options(
     return {
         "height": int(height) if isinstance(height, float) else height,
         "width": int(width) if isinstance(width, float) else width,
-        "with_derivatives": bool(derivatives),
-        "cull_back_faces": bool(cull_back_faces),
-        "peel": peel,
-        "pack": False,
-        "with_barycentrics": True,
-        "damped_gradients": False,
-        "differentiate_derivatives": True,
     }
 
 
-def rasterize_layers(apply: Apply, mesh: Arrays, options: Options, layers: int) -> list[list[Any]]:
-    """The fields of a `Raster` for each layer."""
-    if layers < 1:
-        raise ArgumentError(f"rasterize_layers: `layers` must be at least 1, but is {layers}")
-    fields = ("triangle_id", "barycentrics", "depth", "mask", "derivatives")
-    rasters, behind = [], None
-    for layer in range(layers):
-        peel = layer + 1 < layers
-        outputs = apply(RASTERIZE, {**mesh, "behind": behind}, {**options, "peel": peel})
-        rasters.append([outputs.get(field) for field in fields])
-        behind = outputs.get("layer")
-    return rasters
-
-
-def _fields(operation: str, raster: Any, *names: str) -> dict[str, Any]:
+def _check_raster(operation: str, raster: object) -> None:
     if not hasattr(raster, "triangle_id"):
         kind = type(raster).__name__
         raise TypeError(f"{operation}: `raster` must be a Raster, but is a {kind}")
-    return {name: getattr(raster, name) for name in ("triangle_id", *names)}
-
-
-def interpolate(
-    apply: Apply, attributes: Any, raster: Any, triangles: Any, derivatives: bool
-) -> Any:
-    inputs = _fields("interpolate", raster, "barycentrics") | {"triangles": triangles}
-    if derivatives:
-        if raster.derivatives is None:
-            raise ArgumentError(
-                "interpolate: `derivatives` needs a raster made with derivatives=True, "
-                "but `raster.derivatives` is None"
-            )
-        inputs["derivatives"] = raster.derivatives
-    options = {"values_until": _MAX_BUFFERS, "slopes_from": 0 if derivatives else _MAX_BUFFERS}
-
-    several = isinstance(attributes, (list, tuple))
-    buffers = attributes if several else [attributes]
-    results = []
-    for first in range(0, len(buffers), _MAX_BUFFERS):
-        batch = buffers[first : first + _MAX_BUFFERS]
-        named = {f"attributes.{i}": buffer for i, buffer in enumerate(batch)}
-        outputs = apply(INTERPOLATE, inputs | named, options)
-        for i in range(len(batch)):
-            values = outputs[f"values.{i}"]
-            results.append((values, outputs[f"slopes.{i}"]) if derivatives else values)
-    return results if several else results[0]
-
-
-def with_boundaries(apply: Apply, picture: dict[str, Any], topology: Any) -> dict[str, Any]:
-    """A mesh and its raster, with all else that antialiasing needs to know of them."""
-    if topology is None:
-        topology = apply(BUILD_TOPOLOGY, {"triangles": picture["triangles"]}, {})["topology"]
-    return picture | apply(FIND_BOUNDARIES, picture | {"topology": topology}, {})
-
-
-def antialias(
-    apply: Apply, color: Any, raster: Any, positions: Any, triangles: Any, topology: Any
-) -> Any:
-    picture = {"positions": positions, "triangles": triangles}
-    picture |= _fields("antialias", raster, "depth")
-    several = isinstance(color, (list, tuple))
-    picture = with_boundaries(apply, picture, topology)
-    colors = color if several else [color]
-    results = [apply(ANTIALIAS, {**picture, "color": each}, {})["blended"] for each in colors]
-    return results if several else results[0]

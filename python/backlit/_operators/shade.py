@@ -1,64 +1,78 @@
-"""The fused operator `shade`, and `render_mesh` around it."""
+"""From a mesh to an image in one call."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Generic, Literal
+
+from typing_extensions import NamedTuple
 
 from backlit._core import ArgumentError
-from backlit._operators import Apply, Arrays, Operator, Options, Spec, mesh, texture
+from backlit._operators import A
+from backlit._operators.mesh import MeshFunctions, image_size
+from backlit._operators.texture import Filter, Mips, TextureFunctions
 
 
-def _shade_outputs(inputs: Arrays, _: Options) -> dict[str, Spec]:
-    size, real = tuple(inputs["triangle_id"].shape), inputs["positions"].dtype
-    channels = inputs["texels" if "texels" in inputs else "attributes"].shape[-1]
-    return {"color": Spec((*size, channels), real), "coverage": Spec(size, real)}
+class MeshImage(NamedTuple, Generic[A]):
+    """All three are zero where nothing is."""
+
+    #: [N, H, W, C], antialiased, and so premultiplied by the mask.
+    color: A
+    #: [N, H, W]: the antialiased coverage.
+    mask: A
+    #: [N, H, W]: z / w at the pixel's centre.
+    depth: A
 
 
-SHADE = Operator(
-    "shade",
-    _shade_outputs,
-    differentiable=("positions", "attributes", "texels", "mips", "color", "coverage"),
-    half_precision=("attributes", "texels", "mips"),
-)
+class ShadeFunctions(MeshFunctions[A], TextureFunctions[A]):
+    def render_mesh(
+        self,
+        positions: A,
+        triangles: A,
+        resolution: Sequence[int],
+        *,
+        colors: A | None = None,
+        uv: A | None = None,
+        texels: A | None = None,
+        uv_triangles: A | None = None,
+        mips: Mips[A] | Sequence[A] | None = None,
+        filter: Filter = "auto",
+        boundary: Literal["wrap", "clamp", "zero"] = "wrap",
+        topology: A | None = None,
+        cull_back_faces: bool = False,
+    ) -> MeshImage[A]:
+        """`rasterize`, `interpolate`, `texture` and `antialias`, without the images between them.
 
+        Values and gradients are those of that chain. Give either `colors`, or `uv` and `texels`.
 
-def render_mesh(
-    apply: Apply,
-    concatenate: Callable[[list[Any]], Any],
-    positions: Any,
-    triangles: Any,
-    resolution: Sequence[int],
-    *,
-    colors: Any,
-    uv: Any,
-    texels: Any,
-    uv_triangles: Any,
-    mips: texture.Mips | Sequence[Any] | None,
-    filter: str,
-    boundary: str,
-    topology: Any,
-    cull_back_faces: bool,
-) -> tuple[Any, Any, Any]:
-    """The colour, the mask and the depth."""
-    named = (("colors", colors), ("uv", uv), ("texels", texels), ("uv_triangles", uv_triangles))
-    given = [name for name, array in named if array is not None]
-    if given not in (["colors"], ["uv", "texels"], ["uv", "texels", "uv_triangles"]):
-        raise ArgumentError(
-            f"render_mesh: give either `colors`, or `uv` and `texels`; but it was given {given}"
+        Args:
+            positions: [N, V, 4] in clip space, or [V, 4] for one image.
+            triangles: [T, 3].
+            resolution: (H, W).
+            colors: [V, C], [1, V, C] or [N, V, C].
+            uv: [U, 2], [1, U, 2] or [N, U, 2].
+            texels: [M, Ht, Wt, C], where M is 1 or N.
+            uv_triangles: [T, 3] rows of `uv`, if they are not those of `positions`.
+            mips: As for `texture`.
+            filter: As for `texture`; "auto" is "linear-mipmap-linear".
+            boundary: As for `texture`.
+            topology: `build_topology(triangles)`, to save building it on every call.
+            cull_back_faces: As for `rasterize`.
+        """
+        material = {"colors": colors, "uv": uv, "texels": texels, "uv_triangles": uv_triangles}
+        given = [name for name, array in material.items() if array is not None]
+        if given not in (["colors"], ["uv", "texels"], ["uv", "texels", "uv_triangles"]):
+            raise ArgumentError(
+                f"render_mesh: give either `colors`, or `uv` and `texels`; but it was given {given}"
+            )
+
+        geometry = {"positions": positions, "triangles": triangles}
+        drawing = image_size(resolution) | {"cull_back_faces": bool(cull_back_faces)}
+        raster = self.apply("rasterize", geometry, drawing, ("depth", "triangle_id"))
+
+        material["mips"], options = self._filtering(
+            texels, mips, filter, boundary, None, texels is not None
         )
-
-    geometry = {"positions": positions, "triangles": triangles}
-    drawing = mesh.rasterize_options(resolution, cull_back_faces=cull_back_faces)
-    raster = apply(mesh.RASTERIZE, geometry, drawing | {"with_barycentrics": False})
-
-    levels, options = texture.filtering(
-        apply, concatenate, texels, mips, filter, boundary, None, texels is not None
-    )
-    material = {
-        "attributes": uv if colors is None else colors,
-        "uv_triangles": uv_triangles,
-        "texels": texels,
-        "mips": levels,
-    }
-    picture = mesh.with_boundaries(apply, geometry | raster, topology)
-    shaded = apply(SHADE, picture | material, options)
-    return shaded["color"], shaded["coverage"], raster["depth"]
+        picture = self._picture(
+            positions, triangles, raster["triangle_id"], raster["depth"], topology
+        )
+        shaded = self.apply("shade", picture | material, options, ("coverage",))
+        return MeshImage(shaded["color"], shaded["coverage"], raster["depth"])

@@ -1,68 +1,132 @@
-"""The operators on textures: `build_mips` and `texture`."""
+"""The functions on textures: `build_mips` and `texture`."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Generic, Literal, get_args
+
+from typing_extensions import NamedTuple
 
 from backlit._core import ArgumentError
-from backlit._operators import Apply, Arrays, Operator, Options, Spec, choice
+from backlit._operators import A, FrontEnd, choice
 
-FILTERS = ("nearest", "linear", "linear-mipmap-nearest", "linear-mipmap-linear")
-BOUNDARIES = ("wrap", "clamp", "zero", "cube")
+Filter = Literal["nearest", "linear", "linear-mipmap-nearest", "linear-mipmap-linear", "auto"]
+Boundary = Literal["wrap", "clamp", "zero", "cube"]
 
-_NO_LIMIT = 64
+_FILTERS = get_args(Filter)
 
 
-class Mips(NamedTuple):
+class Mips(NamedTuple, Generic[A]):
     """The mip levels of a texture as it was when `build_mips` made them. Treat it as opaque."""
 
-    levels: Any
+    levels: A
     shape: tuple[int, ...]
 
 
-def level_sizes(shape: Sequence[int], max_level: int | None) -> list[tuple[int, int]]:
+class TextureFunctions(FrontEnd[A]):
+    def build_mips(self, texels: A, *, max_level: int | None = None) -> Mips[A]:
+        """Mip levels for several calls of `texture` to share.
+
+        Each level has half the rows and columns of the one before, rounded down, and holds its
+        area-weighted means. The levels keep no link to autograd: `texture` sends their gradient to
+        the texels that it is given.
+
+        Args:
+            texels: [M, Ht, Wt, C] of any size, or a cube map [M, 6, Wt, Wt, C].
+            max_level: Stop at this level rather than at 1 x 1.
+        """
+        if max_level is not None and max_level < 0:
+            raise ArgumentError(f"build_mips: `max_level` must not be negative, but is {max_level}")
+        shape = tuple(texels.shape)
+        planes = (shape[0] if shape else 0) * (6 if len(shape) == 5 else 1)
+        count = planes * sum([height * width for height, width in _level_sizes(shape, max_level)])
+        levels = self.apply("build_mips", {"texels": texels}, {"texel_count": count})["mips"]
+        return Mips(levels, shape)
+
+    def texture(
+        self,
+        texels: A,
+        uv: A,
+        uv_derivatives: A | None = None,
+        *,
+        level_bias: A | None = None,
+        mips: Mips[A] | Sequence[A] | None = None,
+        filter: Filter = "auto",
+        boundary: Boundary = "wrap",
+        max_level: int | None = None,
+    ) -> A:
+        """Samples a texture into an image [N, H, W, C].
+
+        Texel [i, j] has its centre at uv = ((j + 0.5) / Wt, (i + 0.5) / Ht). Every array gets a
+        gradient.
+
+        Args:
+            texels: [M, Ht, Wt, C], or [M, 6, Wt, Wt, C] for the boundary "cube". M is 1 or N.
+                Beside float32 coordinates they may have 16 bits.
+            uv: [N, H, W, 2], or directions [N, H, W, 3] for a cube map.
+            uv_derivatives: [N, H, W, 4] or [N, H, W, 6], as `interpolate` gives them. The level of
+                detail is log2 of the long axis of the pixel's footprint.
+            level_bias: [N, H, W], added to the level of detail.
+            mips: From `build_mips`, or a list of your own levels from 1 on, each with its own
+                gradient. Left out, they are built when the filter needs them.
+            filter: "auto" is "linear-mipmap-linear" if there are derivatives or a bias, else
+                "linear".
+            boundary: How the texture goes on past its sides.
+            max_level: The last level to build.
+        """
+        has_level_of_detail = uv_derivatives is not None or level_bias is not None
+        levels, options = self._filtering(
+            texels, mips, filter, boundary, max_level, has_level_of_detail
+        )
+        inputs: dict[str, A | None] = {"texels": texels, "uv": uv}
+        if levels is not None:
+            inputs |= {"mips": levels, "uv_derivatives": uv_derivatives, "level_bias": level_bias}
+        return self.apply("texture", inputs, options)["color"]
+
+    def _filtering(
+        self,
+        texels: Any,
+        mips: Mips[A] | Sequence[A] | None,
+        filter: str,
+        boundary: str,
+        max_level: int | None,
+        has_level_of_detail: bool,
+    ) -> tuple[A | None, dict[str, Any]]:
+        """The array of mip levels, if the filter uses any, and the options of a lookup."""
+        choice("texture", "filter", filter, _FILTERS)
+        if filter == "auto":
+            filter = "linear-mipmap-linear" if has_level_of_detail else "linear"
+        built = mips is None or isinstance(mips, Mips)
+        options = {"filter": filter, "boundary": boundary, "built_mips": built}
+        if "mipmap" not in filter or not has_level_of_detail:
+            return None, options
+        if max_level == 0:
+            return None, options | {"filter": "linear"}
+
+        if mips is None:
+            mips = self.build_mips(texels, max_level=max_level)
+        if not isinstance(mips, Mips):
+            return self.library.concatenate(_flattened(texels, mips)), options
+        if mips.shape != tuple(texels.shape):
+            raise ArgumentError(
+                f"texture: `mips` must be built from a texture shaped like `texels`, "
+                f"{list(texels.shape)}, but is from one shaped {list(mips.shape)}"
+            )
+        return mips.levels, options
+
+
+def _level_sizes(shape: Sequence[int], max_level: int | None) -> list[tuple[int, int]]:
     """The rows and columns of levels 1 and up."""
     sizes: list[tuple[int, int]] = []
-    height, width = shape[-3], shape[-2]
+    height, width = (shape[-3], shape[-2]) if len(shape) >= 4 else (1, 1)
     while (height > 1 or width > 1) and (max_level is None or len(sizes) < max_level):
         height, width = height // 2 or 1, width // 2 or 1
         sizes.append((height, width))
     return sizes
 
 
-def _mips_output(inputs: Arrays, options: Options) -> dict[str, Spec]:
-    shape = inputs["texels"].shape
-    planes = shape[0] * (6 if len(shape) == 5 else 1)
-    count = sum([height * width for height, width in level_sizes(shape, options["max_level"])])
-    return {"mips": Spec((planes * count, shape[-1]), inputs["texels"].dtype)}
-
-
-def _texture_output(inputs: Arrays, _: Options) -> dict[str, Spec]:
-    size, channels = inputs["uv"].shape, inputs["texels"].shape[-1]
-    return {"color": Spec((size[0], size[1], size[2], channels), inputs["uv"].dtype)}
-
-
-BUILD_MIPS = Operator("build_mips", _mips_output, half_precision=("texels",))
-TEXTURE = Operator(
-    "texture",
-    _texture_output,
-    differentiable=("texels", "mips", "uv", "uv_derivatives", "level_bias", "color"),
-    half_precision=("texels", "mips"),
-)
-
-
-def build_mips(apply: Apply, texels: Any, max_level: int | None) -> Mips:
-    if max_level is not None and max_level < 0:
-        raise ArgumentError(f"build_mips: `max_level` must not be negative, but is {max_level}")
-    options = {"max_level": _NO_LIMIT if max_level is None else min(max_level, _NO_LIMIT)}
-    return Mips(apply(BUILD_MIPS, {"texels": texels}, options)["mips"], tuple(texels.shape))
-
-
-def _join_levels(
-    concatenate: Callable[[list[Any]], Any], texels: Any, levels: Sequence[Any]
-) -> Any:
-    """Custom levels, checked and laid end to end."""
+def _flattened(texels: A, levels: Sequence[A]) -> list[A]:
+    """Custom levels, checked, and each as a list of texels."""
     shape = tuple(texels.shape)
-    sizes = level_sizes(shape, None) if len(shape) >= 4 else []
+    sizes = _level_sizes(shape, None)
     if not 1 <= len(levels) <= len(sizes):
         raise ArgumentError(
             f"texture: `mips` must list from 1 to {len(sizes)} levels for `texels` {list(shape)}, "
@@ -75,61 +139,4 @@ def _join_levels(
                 f"texture: level {i + 1} in `mips` must be {texels.dtype} {list(expected)}, "
                 f"but is {level.dtype} {list(level.shape)}"
             )
-    return concatenate([level.reshape(-1, shape[-1]) for level in levels])
-
-
-def filtering(
-    apply: Apply,
-    concatenate: Callable[[list[Any]], Any],
-    texels: Any,
-    mips: Mips | Sequence[Any] | None,
-    filter: str,
-    boundary: str,
-    max_level: int | None,
-    has_level_of_detail: bool,
-) -> tuple[Any, Options]:
-    """The array of mip levels, if the filter uses any, and the options of a lookup."""
-    if filter == "auto":
-        filter = "linear-mipmap-linear" if has_level_of_detail else "linear"
-    options = {
-        "filter": choice("texture", "filter", filter, (*FILTERS, "auto")),
-        "boundary": choice("texture", "boundary", boundary, BOUNDARIES),
-        "built_mips": mips is None or isinstance(mips, Mips),
-    }
-    if "mipmap" not in filter or not has_level_of_detail:
-        return None, options
-    if max_level == 0:
-        return None, options | {"filter": FILTERS.index("linear")}
-
-    if mips is None:
-        mips = build_mips(apply, texels, max_level)
-    if not isinstance(mips, Mips):
-        return _join_levels(concatenate, texels, mips), options
-    if mips.shape != tuple(texels.shape):
-        raise ArgumentError(
-            f"texture: `mips` must be built from a texture shaped like `texels`, "
-            f"{list(texels.shape)}, but is from one shaped {list(mips.shape)}"
-        )
-    return mips.levels, options
-
-
-def texture(
-    apply: Apply,
-    concatenate: Callable[[list[Any]], Any],
-    texels: Any,
-    uv: Any,
-    uv_derivatives: Any,
-    level_bias: Any,
-    mips: Mips | Sequence[Any] | None,
-    filter: str,
-    boundary: str,
-    max_level: int | None,
-) -> Any:
-    has_level_of_detail = uv_derivatives is not None or level_bias is not None
-    levels, options = filtering(
-        apply, concatenate, texels, mips, filter, boundary, max_level, has_level_of_detail
-    )
-    inputs = {"texels": texels, "uv": uv}
-    if levels is not None:
-        inputs |= {"mips": levels, "uv_derivatives": uv_derivatives, "level_bias": level_bias}
-    return apply(TEXTURE, inputs, options)["color"]
+    return [level.reshape(-1, shape[-1]) for level in levels]

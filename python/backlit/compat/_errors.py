@@ -3,7 +3,27 @@
 import re
 from collections.abc import Mapping
 
+from torch import Tensor
+
 from backlit._core import ArgumentError
+from backlit._operators import Names, Options
+from backlit.torch._autograd import apply
+from backlit.torch._front_end import TorchFunctions
+
+
+class PeerFunctions(TorchFunctions):
+    """The native functions, with their operators' errors `renamed`."""
+
+    def __init__(self, names: Mapping[str, str], function: str = "") -> None:
+        self.names, self.function = names, function
+
+    def apply(  # type: ignore[override]
+        self, name: str, inputs: Mapping[str, Tensor | None], options: Options, wanted: Names = ()
+    ) -> dict[str, Tensor]:
+        try:
+            return apply(name, inputs, options, wanted)
+        except ArgumentError as error:
+            raise renamed(error, self.names, self.function) from None
 
 
 def renamed(error: ArgumentError, names: Mapping[str, str], function: str = "") -> ArgumentError:

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from backlit._core import ArgumentError
-from backlit._operators import ellipsoids
+from backlit._operators.ellipsoids import CONSTANT_HARMONIC
 from backlit.compat._errors import renamed
 from backlit.torch._autograd import apply
 
@@ -20,7 +20,7 @@ def sum_harmonics(function: str, directions: Tensor, coefficients: Tensor, degre
         coefficients = coefficients[:, :used]
     inputs = {"directions": directions, "features": coefficients}
     try:
-        shaded = apply(ellipsoids.SHADE_ELLIPSOIDS, inputs, {"degree": degree, "softplus": False})
+        shaded = apply("shade_ellipsoids", inputs, {"degree": degree, "softplus": False})
     except ArgumentError as error:
         raise renamed(error, {"directions": "dirs", "features": "coeffs"}, function) from None
-    return ellipsoids.CONSTANT_HARMONIC * shaded["shaded"][:, :, 0]
+    return CONSTANT_HARMONIC * shaded["shaded"][:, :, 0]

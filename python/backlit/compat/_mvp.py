@@ -1,12 +1,11 @@
 """MVP's arguments in the core's terms, for both of its drop-ins."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor
 
 from backlit._core import ArgumentError
-from backlit._operators import Options
-from backlit._operators.volumes import march_options
 
 #: The core's arguments, and MVP's names for them.
 NAMES = {
@@ -43,13 +42,15 @@ def inputs_of(
 
 def options_of(
     stepsize: float, sort: bool, chlast: bool, fadescale: float, fadeexp: float
-) -> Options:
+) -> dict[str, Any]:
     return {
-        **march_options(stepsize, fadescale, fadeexp, chlast),
+        "step": float(stepsize),
+        "fade_scale": float(fadescale),
+        "fade_exponent": float(fadeexp),
+        "channels_last": bool(chlast),
         "inverse_scales": True,
         "whole_steps": True,
         "heap_order": not sort,
-        "with_depth": False,
     }
 
 

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from backlit._core import ArgumentError
-from backlit._operators import Arrays, Operator, Options, ellipsoids
-from backlit.compat._errors import renamed
-from backlit.torch._autograd import apply
+from backlit._operators.ellipsoids import CONSTANT_HARMONIC
+from backlit.compat._errors import PeerFunctions
+from backlit.torch._front_end import FUNCTIONS
 
 __all__ = ["eval_sh", "trace_rays"]
 
@@ -29,6 +28,7 @@ _NAMES = {
     "screen_probe": "dL_dmeans2D",
     "projections": "wcts",
 }
+_TRACING = PeerFunctions(_NAMES, "trace_rays")
 
 
 def trace_rays(
@@ -52,20 +52,12 @@ def trace_rays(
     mean, scale, quat, features, rayo, rayd = (
         _clamped(each, _GRADIENT_LIMIT) for each in (mean, scale, quat, features, rayo, rayd)
     )
-    traced = ellipsoids.integrate(
-        _apply,
-        ellipsoids.TRACE_ELLIPSOIDS,
-        (mean, scale, quat, density.squeeze(1) if density.ndim == 2 else density, features),
-        origins=rayo,
-        directions=rayd,
-        tmin=float(tmin),
-        tmax=float(tmax),
-        min_transmittance=math.exp(-_LAST_OPTICAL_DEPTH),
-        count_events=return_extras,
-        ever_moments=True,
-        screen_probe=None if wcts is None else dL_dmeans2D,
-        projections=wcts,
-    )
+    scene = (mean, scale, quat, density.squeeze(1) if density.ndim == 2 else density, features)
+    inputs: dict[str, Tensor | None] = {"origins": rayo, "directions": rayd}
+    if wcts is not None and dL_dmeans2D is not None:
+        inputs |= {"screen_probe": dL_dmeans2D, "projections": wcts}
+    limits = (float(tmin), float(tmax), math.exp(-_LAST_OPTICAL_DEPTH))
+    traced = _TRACING._integrate("trace_ellipsoids", scene, inputs, *limits, return_extras, "ever")
     result = torch.cat([traced.color, traced.opacity[..., None], traced.distortion[..., None]], -1)
     if not return_extras:
         return result
@@ -86,20 +78,10 @@ vars(trace_rays)["uses_density"] = True
 def eval_sh(means: Tensor, features: Tensor, rayo: Tensor, sh_degree: int) -> Tensor:
     """½ plus the harmonics from the point `rayo` towards each mean, [P, 3], unclamped."""
     viewpoint = rayo.detach().reshape(1, 3)
-    shaded = ellipsoids.shade_ellipsoids(
-        apply, means.detach(), features, viewpoint, sh_degree, softplus=False
-    )
-    colors: Tensor = _DroppingTinyGradients.apply(
-        0.5 + ellipsoids.CONSTANT_HARMONIC * shaded[0, :, 0]
-    )
+    options = {"degree": sh_degree, "softplus": False}
+    shaded = FUNCTIONS._shade(means.detach(), features, viewpoint, options)
+    colors: Tensor = _DroppingTinyGradients.apply(0.5 + CONSTANT_HARMONIC * shaded[0, :, 0])
     return colors
-
-
-def _apply(operator: Operator, inputs: Arrays, options: Options) -> dict[str, Tensor]:
-    try:
-        return apply(operator, inputs, options)
-    except ArgumentError as error:
-        raise renamed(error, _NAMES, "trace_rays") from None
 
 
 def _clamped(tensor: Tensor, limit: float) -> Tensor:

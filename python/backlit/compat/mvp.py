@@ -7,12 +7,13 @@ from torch import Tensor
 
 from backlit._core import ArgumentError
 from backlit._operators import Options
-from backlit._operators.volumes import COMPUTE_RAYDIRS, MARCH_VOLUMES, VOLUME_VISIBILITY
 from backlit.compat import _mvp
-from backlit.compat._errors import renamed
+from backlit.compat._errors import PeerFunctions
 from backlit.torch._autograd import apply
 
 __all__ = ["compute_raydirs", "mvpraymarch"]
+
+_MARCHING = PeerFunctions(_mvp.NAMES, "mvpraymarch")
 
 
 # Callers pass whichever of their settings are named in this function's `__code__.co_varnames`. So
@@ -70,7 +71,7 @@ def compute_raydirs(
     `pixelcoords` is [N, H, W, 2], or (W, H) for the integer grid.
     """
     inputs = {"viewpos": viewpos, "viewrot": viewrot, "focal": focal, "princpt": princpt}
-    options: Options = {"volradius": float(volradius)}
+    options = {"volradius": float(volradius)}
     if isinstance(pixelcoords, Tensor):
         inputs["pixelcoords"] = pixelcoords
     elif len(pixelcoords) == 2 and min(pixelcoords) >= 0:
@@ -79,12 +80,8 @@ def compute_raydirs(
         raise ArgumentError(
             f"compute_raydirs: `pixelcoords` must be a tensor or (W, H), but is {pixelcoords!r}"
         )
-    rays = apply(COMPUTE_RAYDIRS, _detached(inputs), options)
+    rays = apply("compute_raydirs", inputs, options)
     return rays["raypos"], rays["raydir"], rays["tminmax"]
-
-
-def _detached(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name: tensor.detach() for name, tensor in inputs.items()}
 
 
 def _poses(primtransf: Tensor | Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
@@ -105,13 +102,10 @@ def _poses(primtransf: Tensor | Sequence[Tensor]) -> tuple[Tensor, Tensor, Tenso
 def _march(
     inputs: dict[str, Tensor], options: Options, unused_warp: Tensor | None, with_shadow: bool
 ) -> Tensor | tuple[Tensor, Tensor]:
-    try:
-        rgba = apply(MARCH_VOLUMES, inputs, options)["rgba"]
-    except ArgumentError as error:
-        raise renamed(error, _mvp.NAMES, "mvpraymarch") from None
+    rgba = _MARCHING.apply("march_volumes", inputs, options, ("built_bvh",))["rgba"]
     if unused_warp is not None and unused_warp.requires_grad:
         rgba = rgba + unused_warp[:0].sum()  # Gives it the zero gradient that callers expect.
     if not with_shadow:
         return rgba
-    sums = apply(VOLUME_VISIBILITY, _detached(inputs), options)["sums"]
+    sums = apply("volume_visibility", inputs, options)["sums"]
     return rgba, _mvp.shadow_of(sums, options["channels_last"])

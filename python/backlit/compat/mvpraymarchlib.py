@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from backlit._core import ArgumentError
-from backlit._operators import Operator, Options
-from backlit._operators.volumes import MARCH_VOLUMES, VOLUME_VISIBILITY
+from backlit._operators import Names
 from backlit.compat import _mvp
 from backlit.compat._errors import renamed
 from backlit.torch import _launch
@@ -29,6 +28,9 @@ _OPTIONS = 12
 
 #: primpos, primrot, primscale, template and warp, as the core names them.
 _BOXES = ("positions", "rotations", "scales", "templates", "warps")
+
+#: What a march gives, and all else that its adjoint reads.
+_SAVED = ("rgba", "saturation", "stops", "built_bvh")
 
 
 def compute_morton(primpos: Tensor, code: Tensor, algorithm: int) -> list[Tensor]:
@@ -66,14 +68,14 @@ def raymarch_forward(*arguments: Any) -> list[Tensor]:
     boxes, (rayrgba, raysat, _, *options) = _split(arguments[_LEADING:], len(_BOXES))
     shadow = options.pop(0) if len(options) > _OPTIONS else None
     march = _March("raymarch_forward", arguments[:_LEADING], boxes, options)
-    outputs = march.run(MARCH_VOLUMES, differentiating=raysat is not None)
+    outputs = march.run("march_volumes", ("rgba",) if raysat is None else _SAVED)
     march.expect("rayrgba", rayrgba, outputs["rgba"]).copy_(outputs["rgba"])
     if raysat is not None:
         color, weight = outputs["saturation"].split([3, 1], -1)
         march.expect("raysat", raysat, color).copy_(color.where(weight > 0, -1))
     if shadow is not None:
         chlast = march.options["channels_last"]
-        sums = march.run(VOLUME_VISIBILITY, differentiating=False)["sums"]
+        sums = march.run("volume_visibility", ("sums",))["sums"]
         mean = _mvp.shadow_of(sums, chlast)
         if shadow.shape == mean.shape:
             shadow.copy_(mean)
@@ -92,20 +94,18 @@ def raymarch_backward(*arguments: Any) -> list[Tensor]:
     """
     pairs, (_, grad_rayrgba, _, _, *options) = _split(arguments[_LEADING:], 2 * len(_BOXES))
     march = _March("raymarch_backward", arguments[:_LEADING], pairs[::2], options)
-    outputs = march.run(MARCH_VOLUMES, differentiating=True)
+    outputs = march.run("march_volumes", _SAVED)
     totals = {
-        name: march.expect(f"grad_{_mvp.NAMES[name]}", total, march.inputs[name])
+        f"grad_{name}": march.expect(f"grad_{_mvp.NAMES[name]}", total, march.inputs[name])
         for name, total in zip(_BOXES, pairs[1::2], strict=True)
         if total is not None and name in march.inputs
     }
     if totals:
         grad_rgba = march.expect("grad_rayrgba", grad_rayrgba, outputs["rgba"])
         arrays = {**march.inputs, **outputs, "grad_rgba": grad_rgba}
-        wanted = _launch.gradients_of(totals)
-        for name, gradient in _launch.backward(
-            MARCH_VOLUMES, arrays, march.options, wanted
-        ).items():
-            totals[wanted[name]].add_(gradient)
+        gradients = _launch.run("march_volumes_backward", arrays, march.options, tuple(totals))
+        for name, gradient in gradients.items():
+            totals[name].add_(gradient)
     return []
 
 
@@ -126,12 +126,11 @@ class _March:
         *poses, template, warp = boxes
         self.function = function
         self.inputs = _mvp.inputs_of((raypos, raydir, tminmax), poses, template, warp, algorithm)
-        self.options: Options = _mvp.options_of(stepsize, sortboxes, chlast, fadescale, fadeexp)
+        self.options = _mvp.options_of(stepsize, sortboxes, chlast, fadescale, fadeexp)
 
-    def run(self, operator: Operator, differentiating: bool) -> dict[str, Tensor]:
-        options = {**self.options, "differentiating": differentiating}
+    def run(self, operator: str, outputs: Names) -> dict[str, Tensor]:
         try:
-            return _launch.forward(operator, self.inputs, options)
+            return _launch.run(operator, self.inputs, self.options, outputs)
         except ArgumentError as error:
             raise renamed(error, _mvp.NAMES, self.function) from None
 
@@ -146,5 +145,5 @@ class _March:
 
 @torch.no_grad()
 def _fill(entry_point: str, inputs: dict[str, Tensor], outputs: dict[str, Tensor]) -> list[Tensor]:
-    _launch.fill(entry_point, inputs, outputs, {})
+    _launch.fill(entry_point, inputs, {}, outputs)
     return []

@@ -13,10 +13,11 @@ import torch
 from torch import Tensor
 
 from backlit._core import ArgumentError
-from backlit._operators import Arrays, Operator, Options, mesh, nvdiffrast
-from backlit._operators import texture as textures
-from backlit.compat._errors import renamed
-from backlit.torch import _autograd
+from backlit._operators import OPERATORS, Options
+from backlit._operators.mesh import image_size
+from backlit._operators.texture import Mips
+from backlit.compat._errors import PeerFunctions, renamed
+from backlit.torch._front_end import FUNCTIONS
 
 __all__ = [
     "DepthPeeler",
@@ -36,10 +37,8 @@ __all__ = [
 _THEIR_NAMES = {
     "attributes": "attr",
     "attributes.0": "attr",
-    "derivatives": "rast_db",
     "level_bias": "mip_level_bias",
     "mips": "mip",
-    "packed": "rast",
     "positions": "pos",
     "raster": "rast",
     "raster.derivatives": "rast_db",
@@ -48,6 +47,10 @@ _THEIR_NAMES = {
     "uv_derivatives": "uv_da",
     "opposite_vertices": "topology_hash",
 }
+_NATIVE = PeerFunctions(_THEIR_NAMES)
+_apply = _NATIVE.apply
+
+_MODES = OPERATORS["texture"].modes
 
 _log_level = 1
 
@@ -104,12 +107,12 @@ def rasterize(
     grad_db: bool = True,
 ) -> tuple[Tensor, Tensor]:
     """Returns (u, v, z / w, triangle + 1) and (du/dX, du/dY, dv/dX, dv/dY), both [N, H, W, 4]."""
-    inputs, options = _drawing(glctx, pos, tri, resolution, ranges, grad_db, peel=False)
+    inputs, options = _drawing(glctx, pos, tri, resolution, ranges, grad_db)
     if glctx.active_depth_peeler is not None:
         raise RuntimeError(
             "rasterize: `glctx` is reserved by a DepthPeeler; use its rasterize_next_layer()"
         )
-    outputs = _apply(mesh.RASTERIZE, inputs, options)
+    outputs = _apply("rasterize", inputs, options, ("packed", "derivatives"))
     return outputs["packed"], outputs["derivatives"]
 
 
@@ -125,7 +128,7 @@ class DepthPeeler:
         ranges: Tensor | None = None,
         grad_db: bool = True,
     ) -> None:
-        self._inputs, self._options = _drawing(glctx, pos, tri, resolution, ranges, grad_db, True)
+        self._inputs, self._options = _drawing(glctx, pos, tri, resolution, ranges, grad_db)
         self._context = glctx
         self._used = False
 
@@ -151,7 +154,9 @@ class DepthPeeler:
         """Like `rasterize`, but for what lies strictly behind the layer before."""
         if self._context.active_depth_peeler is not self:
             raise AssertionError("rasterize_next_layer() must be called inside the `with` block")
-        outputs = _apply(mesh.RASTERIZE, self._inputs, self._options)
+        outputs = _apply(
+            "rasterize", self._inputs, self._options, ("packed", "derivatives", "layer")
+        )
         self._inputs["behind"] = outputs["layer"]
         return outputs["packed"], outputs["derivatives"]
 
@@ -165,10 +170,10 @@ def interpolate(
 ) -> tuple[Tensor, Tensor]:
     """Returns the attributes [N, H, W, A], and (d/dX, d/dY) of the channels in `diff_attrs`."""
     _expect("interpolate", Tensor, attr=attr, rast=rast, tri=tri)
-    inputs: dict[str, Tensor | None] = {"attributes.0": attr, "packed": rast, "triangles": tri}
+    inputs: dict[str, Tensor | None] = {"attributes.0": attr, "raster": rast, "triangles": tri}
     channels = _listed_channels(diff_attrs)
     if channels is not None and not channels:
-        values = _apply(mesh.INTERPOLATE, inputs, {"values_until": 1, "slopes_from": 1})["values.0"]
+        values = _apply("interpolate", inputs, {}, ("values.0",))["values.0"]
         return values, values.new_empty((*values.shape[:3], 0))
 
     _expect("interpolate", Tensor, rast_db=rast_db)
@@ -177,10 +182,10 @@ def interpolate(
         zeros = attr.new_zeros(attr.shape[:-1])
         chosen = [attr[..., c] if -count <= c < count else zeros for c in channels]
         inputs["attributes.1"] = torch.stack(chosen, -1)
-    last = int("attributes.1" in inputs)
-    inputs["derivatives"] = rast_db
-    outputs = _apply(mesh.INTERPOLATE, inputs, {"values_until": 1, "slopes_from": last})
-    return outputs["values.0"], outputs[f"slopes.{last}"]
+    slopes = "slopes.1" if "attributes.1" in inputs else "slopes.0"
+    inputs["raster.derivatives"] = rast_db
+    outputs = _apply("interpolate", inputs, {}, ("values.0", slopes))
+    return outputs["values.0"], outputs[slopes]
 
 
 def texture(
@@ -188,7 +193,7 @@ def texture(
     uv: Tensor,
     uv_da: Tensor | None = None,
     mip_level_bias: Tensor | None = None,
-    mip: textures.Mips | Sequence[Tensor] | None = None,
+    mip: Mips | Sequence[Tensor] | None = None,
     filter_mode: str = "auto",
     boundary_mode: str = "wrap",
     max_mip_level: int | None = None,
@@ -199,8 +204,8 @@ def texture(
     if filter_mode == "auto":
         plain = uv_da is None and mip_level_bias is None
         filter_mode = "linear" if plain else "linear-mipmap-linear"
-    _check_mode("filter_mode", filter_mode, textures.FILTERS)
-    _check_mode("boundary_mode", boundary_mode, textures.BOUNDARIES)
+    _check_mode("filter_mode", filter_mode, _MODES["filter"])
+    _check_mode("boundary_mode", boundary_mode, _MODES["boundary"])
 
     if "mipmap" in filter_mode:
         if uv_da is None and mip_level_bias is None:
@@ -208,7 +213,7 @@ def texture(
         _expect("texture", (Tensor, NoneType), uv_da=uv_da, mip_level_bias=mip_level_bias)
         if mip is None:
             _check_halving("texture", tex, max_mip_level, boundary_mode == "cube")
-        elif not isinstance(mip, textures.Mips):
+        elif not isinstance(mip, Mips):
             _expect("texture", (list, tuple), mip=mip)
             _expect("texture", Tensor, **{f"mip[{i}]": level for i, level in enumerate(mip)})
 
@@ -219,28 +224,29 @@ def texture(
         uv_da = None if uv_da is None else uv_da.detach()
         mip_level_bias = None if mip_level_bias is None else mip_level_bias.detach()
 
-    arguments = (tex, uv, uv_da, mip_level_bias, mip, filter_mode, boundary_mode, max_mip_level)
+    modes: dict[str, Any] = {"filter": filter_mode, "boundary": boundary_mode}
     try:
-        color: Tensor = textures.texture(_autograd.apply, torch.cat, *arguments)
+        return FUNCTIONS.texture(
+            tex, uv, uv_da, level_bias=mip_level_bias, mips=mip, max_level=max_mip_level, **modes
+        )
     except ArgumentError as error:
         raise renamed(error, _THEIR_NAMES) from None
-    return color
 
 
 def texture_construct_mip(
     tex: Tensor, max_mip_level: int | None = None, cube_mode: bool = False
-) -> textures.Mips:
+) -> Mips:
     """Mip levels for `texture` to reuse."""
     _expect("texture_construct_mip", Tensor, tex=tex)
     max_mip_level = _checked_max_level("texture_construct_mip", max_mip_level)
     _check_halving("texture_construct_mip", tex, max_mip_level, bool(cube_mode))
-    return textures.build_mips(_apply, tex, max_mip_level)
+    return _NATIVE.build_mips(tex, max_level=max_mip_level)
 
 
 class _TopologyHash:
     def __init__(self, tri: Tensor) -> None:
         self.triangles = tri
-        built = _apply(nvdiffrast.BUILD_WINGS, {"triangles": tri}, {})
+        built = _apply("build_wings", {"triangles": tri}, {})
         self.opposite_vertices = built["opposite_vertices"]
 
     def is_of(self, tri: Tensor) -> bool:
@@ -275,21 +281,14 @@ def antialias(
         raise ArgumentError("antialias: `topology_hash` must be of `tri`, but is of another mesh")
     opposite_vertices = None if topology_hash is None else topology_hash.opposite_vertices
     inputs = {
-        "packed": rast,
+        "raster": rast,
         "positions": pos,
         "triangles": tri,
         "opposite_vertices": opposite_vertices,
         "color": color,
     }
     options = {"pos_gradient_boost": float(pos_gradient_boost)}
-    return _apply(nvdiffrast.ANTIALIAS_SILHOUETTES, inputs, options)["blended"]
-
-
-def _apply(operator: Operator, inputs: Arrays, options: Options) -> dict[str, Tensor]:
-    try:
-        return _autograd.apply(operator, inputs, options)
-    except ArgumentError as error:
-        raise renamed(error, _THEIR_NAMES) from None
+    return _apply("antialias_silhouettes", inputs, options)["blended"]
 
 
 def _expect(operation: str, kinds: type | tuple[type, ...], **arguments: object) -> None:
@@ -308,7 +307,6 @@ def _drawing(
     resolution: Sequence[int],
     ranges: Tensor | None,
     grad_db: bool,
-    peel: bool,
 ) -> tuple[dict[str, Tensor], Options]:
     _expect("rasterize", RasterizeCudaContext, glctx=glctx)
     _expect("rasterize", Tensor, pos=pos, tri=tri)
@@ -328,9 +326,7 @@ def _drawing(
                 f"but has shape {list(pos.shape)}"
             )
         inputs["ranges"] = ranges.to(pos.device)
-    return inputs, mesh.rasterize_options(resolution, derivatives=True, peel=peel) | {
-        "pack": True,
-        "with_barycentrics": False,
+    return inputs, image_size(resolution) | {
         "damped_gradients": True,
         "differentiate_derivatives": bool(grad_db),
     }

@@ -5,7 +5,6 @@ Pictures are [N, H, W, C], from 0 to 1. A mask is [N, H, W], and 0 at the pixels
 
 from torch import Tensor
 
-from backlit._operators.ssim import SSIM
 from backlit.torch._autograd import apply
 
 
@@ -21,7 +20,7 @@ def ssim(image: Tensor, reference: Tensor, mask: Tensor | None = None) -> Tensor
     """
     if mask is not None:
         image, reference = image * mask[..., None], reference * mask[..., None]
-    windows = apply(SSIM, {"image": image, "reference": reference}, {})["similarity"]
+    windows = apply("ssim", {"image": image, "reference": reference}, {})["similarity"]
     if mask is None:
         return windows.mean()
     for axis in (1, 2):

@@ -1,35 +1,37 @@
-"""The native operators for JAX. Each takes the arguments of its namesake in `backlit.torch`."""
+"""The native operators for JAX. They are the functions of `backlit.torch`, on other arrays."""
 
+from backlit._operators.cameras import ProjectedPoints
 from backlit._operators.ellipsoids import TracedEllipsoids
+from backlit._operators.mesh import Raster
+from backlit._operators.shade import MeshImage
 from backlit._operators.texture import Mips
 from backlit._operators.volumes import MarchedVolumes
-from backlit.jax._bvh import Bvh, build_bvh
-from backlit.jax._ellipsoids import (
-    camera_rays,
-    ellipsoid_bounds,
-    render_ellipsoids,
-    shade_ellipsoids,
-    trace_ellipsoids,
-)
-from backlit.jax._mesh import (
-    MeshImage,
-    Raster,
-    antialias,
-    build_mips,
-    build_topology,
-    interpolate,
-    rasterize,
-    rasterize_layers,
-    render_mesh,
-    texture,
-)
-from backlit.jax._volumes import march_volumes, volume_bounds
+from backlit.jax._front_end import FUNCTIONS, Bvh
+
+antialias = FUNCTIONS.antialias
+build_bvh = Bvh.build
+build_mips = FUNCTIONS.build_mips
+build_topology = FUNCTIONS.build_topology
+camera_rays = FUNCTIONS.camera_rays
+ellipsoid_bounds = FUNCTIONS.ellipsoid_bounds
+interpolate = FUNCTIONS.interpolate
+march_volumes = FUNCTIONS.march_volumes
+project_points = FUNCTIONS.project_points
+rasterize = FUNCTIONS.rasterize
+rasterize_layers = FUNCTIONS.rasterize_layers
+render_ellipsoids = FUNCTIONS.render_ellipsoids
+render_mesh = FUNCTIONS.render_mesh
+shade_ellipsoids = FUNCTIONS.shade_ellipsoids
+texture = FUNCTIONS.texture
+trace_ellipsoids = FUNCTIONS.trace_ellipsoids
+volume_bounds = FUNCTIONS.volume_bounds
 
 __all__ = [
     "Bvh",
     "MarchedVolumes",
     "MeshImage",
     "Mips",
+    "ProjectedPoints",
     "Raster",
     "TracedEllipsoids",
     "antialias",
@@ -40,6 +42,7 @@ __all__ = [
     "ellipsoid_bounds",
     "interpolate",
     "march_volumes",
+    "project_points",
     "rasterize",
     "rasterize_layers",
     "render_ellipsoids",

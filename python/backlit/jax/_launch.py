@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from backlit import _core
-from backlit._operators import Operator, Options
+from backlit._operators import Names, Operator, Options
 
 if not _core.xla_handlers():
     raise ImportError(
@@ -24,13 +24,13 @@ _DETERMINISTIC_FLAG = re.compile(
 )
 
 
-def forward(operator: Operator, inputs: Mapping[str, Array], options: Options) -> dict[str, Array]:
-    operator.check(inputs, options)
-    outputs = {
-        name: jax.ShapeDtypeStruct(shape, dtype)
-        for name, (shape, dtype) in operator.outputs(inputs, options).items()
-    }
-    return _run(operator, operator.name, inputs, outputs, options)
+def forward(
+    operator: Operator, inputs: Mapping[str, Array], options: dict[str, Any], outputs: Names
+) -> dict[str, Array]:
+    operator.check(inputs, options, outputs)
+    specs = operator.output_specs(inputs, options, outputs)
+    results = {name: jax.ShapeDtypeStruct(*spec) for name, spec in specs.items()}
+    return _run(operator, operator.name, inputs, results, options)
 
 
 def backward(

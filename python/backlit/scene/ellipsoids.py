@@ -65,7 +65,7 @@ class Ellipsoids(Medium):
             ops.trace_ellipsoids(*shapes, features[i], origins[i], directions[i], tmax=ends[i])
             for i in range(len(camera))
         ]
-        color, opacity, distance = (torch.stack([view[i] for view in views]) for i in range(3))
+        color, opacity, distance = (torch.stack([view[:3][i] for view in views]) for i in range(3))
         return color, opacity, distance
 
 

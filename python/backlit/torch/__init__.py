@@ -1,33 +1,37 @@
 """The native operators for PyTorch."""
 
+from backlit._operators.cameras import ProjectedPoints
 from backlit._operators.ellipsoids import TracedEllipsoids
+from backlit._operators.mesh import Raster
+from backlit._operators.shade import MeshImage
 from backlit._operators.texture import Mips
 from backlit._operators.volumes import MarchedVolumes
-from backlit.torch._bvh import Bvh, build_bvh
-from backlit.torch._ellipsoids import (
-    camera_rays,
-    ellipsoid_bounds,
-    render_ellipsoids,
-    shade_ellipsoids,
-    trace_ellipsoids,
-)
-from backlit.torch._mesh import (
-    Raster,
-    antialias,
-    build_topology,
-    interpolate,
-    rasterize,
-    rasterize_layers,
-)
-from backlit.torch._shade import MeshImage, render_mesh
-from backlit.torch._texture import build_mips, texture
-from backlit.torch._volumes import march_volumes, volume_bounds
+from backlit.torch._front_end import FUNCTIONS, Bvh
+
+antialias = FUNCTIONS.antialias
+build_bvh = Bvh.build
+build_mips = FUNCTIONS.build_mips
+build_topology = FUNCTIONS.build_topology
+camera_rays = FUNCTIONS.camera_rays
+ellipsoid_bounds = FUNCTIONS.ellipsoid_bounds
+interpolate = FUNCTIONS.interpolate
+march_volumes = FUNCTIONS.march_volumes
+project_points = FUNCTIONS.project_points
+rasterize = FUNCTIONS.rasterize
+rasterize_layers = FUNCTIONS.rasterize_layers
+render_ellipsoids = FUNCTIONS.render_ellipsoids
+render_mesh = FUNCTIONS.render_mesh
+shade_ellipsoids = FUNCTIONS.shade_ellipsoids
+texture = FUNCTIONS.texture
+trace_ellipsoids = FUNCTIONS.trace_ellipsoids
+volume_bounds = FUNCTIONS.volume_bounds
 
 __all__ = [
     "Bvh",
     "MarchedVolumes",
     "MeshImage",
     "Mips",
+    "ProjectedPoints",
     "Raster",
     "TracedEllipsoids",
     "antialias",
@@ -38,6 +42,7 @@ __all__ = [
     "ellipsoid_bounds",
     "interpolate",
     "march_volumes",
+    "project_points",
     "rasterize",
     "rasterize_layers",
     "render_ellipsoids",

@@ -18,7 +18,7 @@ from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 from torch.compiler import is_compiling
 
-from backlit._operators import Operator, Options, all_operators
+from backlit._operators import OPERATORS, Names, Operator, Options
 from backlit.torch import _launch, _library
 
 _HALF = {torch.float16, torch.bfloat16}
@@ -27,11 +27,14 @@ _ORDINARY = (Tensor, torch.nn.Parameter)
 _Named = dict[str, Tensor]
 
 #: A call that has run: operator, inputs, options, outputs, and whether it took the short route.
-_Call = tuple[Operator, _Named, Options, _Named, bool]
+_Call = tuple[Operator, _Named, dict[str, Any], _Named, bool]
 
 
-def apply(operator: Operator, inputs: Mapping[str, Tensor | None], options: Options) -> _Named:
-    """Runs an operator on the inputs that are not None, and returns its outputs by name."""
+def apply(
+    name: str, inputs: Mapping[str, Tensor | None], options: Options, wanted: Names = ()
+) -> _Named:
+    """See `FrontEnd.apply`."""
+    operator = OPERATORS[name]
     given = {}
     requires_grad, ordinary = False, True
     for name, tensor in inputs.items():
@@ -42,24 +45,27 @@ def apply(operator: Operator, inputs: Mapping[str, Tensor | None], options: Opti
             if not isinstance(tensor, Tensor):
                 kind = type(tensor).__name__
                 raise TypeError(f"{operator.name}: `{name}` must be a tensor, but is a {kind}")
-        if tensor.dtype in _HALF and not operator.reads_half(name):
+        if tensor.dtype in _HALF and name not in operator.half_precision:
             tensor = tensor.float()
         given[name] = last = tensor
         requires_grad = requires_grad or tensor.requires_grad
 
     requires_grad = requires_grad and bool(operator.differentiable)
+    numbers = operator.numbered(options)
     if _is_watched() or not ordinary or last.is_meta:
         # Under a transform, `requires_grad` speaks only for the innermost level.
         requires_grad = requires_grad or _are_functorch_transforms_active()
-        options = {**options, "differentiating": requires_grad and is_grad_enabled()}
-        return _library.forward(operator, given, options)
+        names = operator.outputs_with(wanted, requires_grad and is_grad_enabled())
+        if not operator.differentiable:
+            given = {name: tensor.detach() for name, tensor in given.items()}
+        return _library.run(operator.name, given, numbers, names)
 
     differentiating = requires_grad and is_grad_enabled()
-    options = {**options, "differentiating": differentiating}
-    outputs = _launch.forward(operator, given, options)
+    names = operator.outputs_with(wanted, differentiating)
+    outputs = _launch.run(operator.name, given, numbers, names)
     if differentiating:
         # The outputs are given their history in place.
-        _recorder(operator, _Adjoint)((operator, given, options, outputs, True), *given.values())
+        _recorder(operator, _Adjoint)((operator, given, numbers, outputs, True), *given.values())
     return outputs
 
 
@@ -85,15 +91,16 @@ class _Plan:
         needed: tuple[bool, ...],
     ) -> None:
         self.operator = operator
+        self.entry_point = f"{operator.name}_backward"
         #: The node's results. The other outputs need no history.
-        self.results = [name for name in outputs if operator.carries_gradient(name)]
+        self.results = [name for name in outputs if name in operator.differentiable]
         self.arriving = [f"grad_{name}" for name in self.results]
         self.saved_outputs = [name for name in operator.saved if name in outputs]
         self.saved = (*inputs, *self.saved_outputs)
         #: One for each of the node's arguments, the first of which is the `_Call`.
-        self.leaving = ["", *_launch.gradients_of(inputs)]
+        self.leaving = ["", *[f"grad_{name}" for name in inputs]]
         varying = compress(inputs, needed[1:])
-        self.wanted = _launch.gradients_of(filter(operator.carries_gradient, varying))
+        self.wanted = tuple(f"grad_{name}" for name in varying if name in operator.differentiable)
 
 
 _plan = cache(_Plan)
@@ -123,7 +130,7 @@ class _Adjoint:
             return (None,) * len(plan.leaving)
 
         route = _launch if is_short and not (is_grad_enabled() or _is_watched()) else _library
-        gradients = route.backward(plan.operator, arrays, options, plan.wanted)
+        gradients = route.run(plan.entry_point, arrays, options, plan.wanted)
         return tuple(map(gradients.get, plan.leaving))
 
     @staticmethod
@@ -166,17 +173,17 @@ def _autograd_kernel(
 
     `torch.library.register_autograd` would do, except that `torch.func.grad` refuses its result.
     """
-    arrays, options, wanted = _library.unpack(tensors, *rest)
+    arrays, options, names = _library.unpack(tensors, *rest)
     with torch._C._AutoDispatchBelowAutograd():
         results = op.redispatch(keys & torch._C._after_autograd_keyset, tensors, *rest)
-    outputs = dict(zip(wanted or operator.outputs(arrays, options), results, strict=True))
-    record = _recorder(operator, _NoAdjoint if wanted else _Adjoint)
+    outputs = dict(zip(names, results, strict=True))
+    record = _recorder(operator, _NoAdjoint if op.name().endswith("_backward") else _Adjoint)
     with enable_single_level_autograd_function():
         record((operator, arrays, options, outputs, False), *tensors)
     return list(outputs.values())
 
 
-for _operator in all_operators():
+for _operator in OPERATORS.values():
     _library.define(_operator, _operator.name, _autograd_kernel)
     if _operator.differentiable:
         _library.define(_operator, f"{_operator.name}_backward", _autograd_kernel)

@@ -3,16 +3,16 @@
 The launcher does that in C++. Tensors are examined here only if it cannot take them as they are.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from functools import partial
 from types import SimpleNamespace
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from backlit import _core
-from backlit._operators import Operator, Options, Spec, dtype_code
+from backlit._operators import OPERATORS, Names, Operator, dtype_name
 
 _DTYPES = {name: getattr(torch, name) for name in _core.DTYPES}
 
@@ -44,48 +44,33 @@ _TORCH = SimpleNamespace(
 _LAUNCHER = _core.Launcher(_TORCH)
 
 
-def forward(operator: Operator, inputs: dict[str, Tensor], options: Options) -> dict[str, Tensor]:
-    """The operator's outputs. Inputs that are not dense are replaced in `inputs` by copies."""
-    specs = operator.outputs(inputs, options)
-    return _LAUNCHER.run(operator.name, inputs, specs, options) or _run_prepared(
-        operator.name, inputs, specs, options, partial(operator.check, inputs, options)
-    )
-
-
-def gradients_of(inputs: Iterable[str]) -> dict[str, str]:
-    """The names of these inputs' gradients, each with its input's."""
-    return {f"grad_{name}": name for name in inputs}
-
-
-def backward(
-    operator: Operator, arrays: dict[str, Tensor], options: Options, wanted: dict[str, str]
+def run(
+    entry_point: str, tensors: dict[str, Tensor], options: dict[str, Any], outputs: Names
 ) -> dict[str, Tensor]:
-    """From the arrays that the adjoint takes, those `gradients_of` inputs that are `wanted`."""
-    adjoint = operator.name + "_backward"
-    return _LAUNCHER.run(adjoint, arrays, wanted, options) or _run_prepared(
-        adjoint, arrays, wanted, options
-    )
+    """Makes the `outputs`. Tensors that are not dense are replaced in `tensors` by copies."""
+    results = _LAUNCHER.run(entry_point, tensors, options, outputs)
+    return _run_prepared(entry_point, tensors, options, outputs) if results is None else results
 
 
 def fill(
-    entry_point: str, inputs: dict[str, Tensor], outputs: dict[str, Tensor], options: Options
+    entry_point: str, inputs: dict[str, Tensor], options: dict[str, Any], written: dict[str, Tensor]
 ) -> None:
-    """Runs an entry point on outputs that the caller allocated."""
-    arrays = inputs | outputs
-    _run_prepared(entry_point, arrays, {}, options)
-    for name, output in outputs.items():
-        if arrays[name] is not output:
-            output.copy_(arrays[name])
+    """Runs an entry point that writes to the caller's tensors."""
+    tensors = inputs | written
+    run(entry_point, tensors, options, ())
+    for name, tensor in written.items():
+        if tensors[name] is not tensor:
+            tensor.copy_(tensors[name])
 
 
 def placeholders(
-    operator: Operator, inputs: Mapping[str, Tensor], options: Options
+    operator: Operator, inputs: Mapping[str, Tensor], options: dict[str, Any], outputs: Names
 ) -> dict[str, Tensor]:
     """The operator's outputs, unfilled. The inputs need hold no data."""
     device = _common_device(operator.name, inputs)
     return {
-        name: torch.empty(shape, dtype=_DTYPES.get(dtype, dtype), device=device)
-        for name, (shape, dtype) in operator.outputs(inputs, options).items()
+        name: torch.empty(shape, dtype=_DTYPES[dtype], device=device)
+        for name, (shape, dtype) in operator.output_specs(inputs, options, outputs).items()
     }
 
 
@@ -103,11 +88,7 @@ def _common_device(operation: str, tensors: Mapping[str, Tensor]) -> torch.devic
 
 
 def _run_prepared(
-    entry_point: str,
-    tensors: dict[str, Tensor],
-    outputs: Mapping[str, Spec | str],
-    options: Options,
-    check: Callable[[], None] | None = None,
+    entry_point: str, tensors: dict[str, Tensor], options: dict[str, Any], outputs: Names
 ) -> dict[str, Tensor]:
     """Refuses what the core cannot take, and replaces any tensor that is not dense by a copy."""
     device = _common_device(entry_point, tensors)
@@ -119,13 +100,13 @@ def _run_prepared(
             raise _core.ArgumentError(f"{must} on the CPU or a CUDA device, but is on {device}")
         if tensor.layout != torch.strided:
             raise _core.ArgumentError(f"{must} a dense tensor, but has layout {tensor.layout}")
-        dtype_code(entry_point, name, tensor.dtype)
-        if check is not None and tensor.numel() > _LONG_COPY:
-            check()
+        dtype_name(entry_point, name, tensor.dtype)
+        if tensor.numel() > _LONG_COPY and entry_point in OPERATORS:
+            OPERATORS[entry_point].check(tensors, options, outputs)
         tensors[name] = tensor.clone(memory_format=torch.contiguous_format)
 
     with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
-        results = _LAUNCHER.run(entry_point, tensors, outputs, options)
+        results = _LAUNCHER.run(entry_point, tensors, options, outputs)
     if results is None:  # PyTorch calls other makers' GPUs "cuda" too.
         raise _core.ArgumentError(f"{entry_point}: backlit cannot read the tensors on {device}")
     return results

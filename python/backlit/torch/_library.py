@@ -1,17 +1,17 @@
 """Each operator and its adjoint as ops of `torch.ops.backlit`, for compilers and transforms.
 
 They all have one signature. `names` lists, in four groups, the names of the arrays, of the integer
-options, of the real options and, for an adjoint, of the inputs whose gradients are wanted.
+options, of the real options and of the outputs to make.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from backlit._operators import Operator, Options
+from backlit._operators import Names, Operator, Options
 from backlit.torch import _launch
 
 _SIGNATURE = "(Tensor[] arrays, str names, SymInt[] integers, float[] reals) -> Tensor[]"
@@ -22,15 +22,15 @@ class Request(NamedTuple):
     """An op's arguments, by name."""
 
     arrays: dict[str, Tensor]
-    options: Options
-    wanted: list[str]
+    options: dict[str, Any]
+    outputs: Names
 
 
 def pack(
-    arrays: Mapping[str, Tensor], options: Options, wanted: Sequence[str] = ()
+    arrays: Mapping[str, Tensor], options: Options, outputs: Names
 ) -> tuple[list[Tensor], str, list[int], list[float]]:
-    integers: Options = {}
-    reals: Options = {}
+    integers: dict[str, Any] = {}
+    reals: dict[str, Any] = {}
     for name, value in options.items():
         if isinstance(value, (bool, torch.SymBool)):
             integers[name] = 1 if value else 0
@@ -38,60 +38,50 @@ def pack(
             integers[name] = value
         else:
             reals[name] = value
-    names = ";".join([" ".join(list(group)) for group in (arrays, integers, reals, wanted)])
+    names = ";".join([" ".join(list(group)) for group in (arrays, integers, reals, outputs)])
     return list(arrays.values()), names, list(integers.values()), list(reals.values())
 
 
 def unpack(arrays: list[Tensor], names: str, integers: list[int], reals: list[float]) -> Request:
-    of_arrays, of_integers, of_reals, wanted = (group.split() for group in names.split(";"))
+    of_arrays, of_integers, of_reals, outputs = (group.split() for group in names.split(";"))
     options = dict(zip(of_integers + of_reals, [*integers, *reals], strict=True))
-    return Request(dict(zip(of_arrays, arrays, strict=True)), options, wanted)
+    return Request(dict(zip(of_arrays, arrays, strict=True)), options, tuple(outputs))
 
 
-def forward(
-    operator: Operator, inputs: Mapping[str, Tensor], options: Options
+def run(
+    entry_point: str, tensors: dict[str, Tensor], options: dict[str, Any], outputs: Names
 ) -> dict[str, Tensor]:
-    names = list(operator.outputs(inputs, options))
-    outputs = getattr(torch.ops.backlit, operator.name).default(*pack(inputs, options))
-    return dict(zip(names, outputs, strict=True))
-
-
-def backward(
-    operator: Operator, arrays: Mapping[str, Tensor], options: Options, wanted: dict[str, str]
-) -> dict[str, Tensor]:
-    op = getattr(torch.ops.backlit, f"{operator.name}_backward").default
-    return dict(zip(wanted, op(*pack(arrays, options, list(wanted.values()))), strict=True))
+    """As `_launch.run`, but through the dispatcher."""
+    results = getattr(torch.ops.backlit, entry_point).default(*pack(tensors, options, outputs))
+    return dict(zip(outputs, results, strict=True))
 
 
 def define(operator: Operator, name: str, autograd_kernel: Callable[..., list[Tensor]]) -> None:
     """Defines the op `name`, which is the operator or its adjoint."""
     _LIBRARY.define(name + _SIGNATURE, tags=(torch.Tag.pt2_compliant_tag,))
     op = getattr(torch.ops.backlit, name).default
-    _LIBRARY.impl(name, partial(_run, operator), "CompositeExplicitAutograd")
+    _LIBRARY.impl(name, partial(_run, operator, name), "CompositeExplicitAutograd")
     _LIBRARY.impl(name, partial(autograd_kernel, operator, op), "Autograd", with_keyset=True)
-    torch.library.register_fake(op, partial(_allocate, operator), lib=_LIBRARY)
+    torch.library.register_fake(op, partial(_allocate, operator, name), lib=_LIBRARY)
     torch.library.register_vmap(op, partial(_run_in_turn, op), lib=_LIBRARY)
 
 
-def _run(operator: Operator, *arguments: Any) -> list[Tensor]:
-    arrays, options, wanted = unpack(*arguments)
-    if wanted:
-        results = _launch.backward(operator, arrays, options, _launch.gradients_of(wanted))
-    elif operator.leaves_gaps:
-        # To a compiler, all of an op's result must follow from its arguments.
-        blanks = _launch.placeholders(operator, arrays, options)
-        results = {name: blank.zero_() for name, blank in blanks.items()}
-        _launch.fill(operator.name, arrays, results, options)
-    else:
-        results = _launch.forward(operator, arrays, options)
-    return list(results.values())
+def _run(operator: Operator, entry_point: str, *arguments: Any) -> list[Tensor]:
+    arrays, options, outputs = unpack(*arguments)
+    if not (operator.leaves_gaps and entry_point == operator.name):
+        return list(_launch.run(entry_point, arrays, options, outputs).values())
+    # To a compiler, all of an op's result must follow from its arguments.
+    blanks = _launch.placeholders(operator, arrays, options, outputs)
+    _launch.fill(entry_point, arrays, options, {name: x.zero_() for name, x in blanks.items()})
+    return list(blanks.values())
 
 
-def _allocate(operator: Operator, *arguments: Any) -> list[Tensor]:
-    arrays, options, wanted = unpack(*arguments)
-    if wanted:
-        return [arrays[name].new_empty(arrays[name].shape) for name in wanted]
-    return list(_launch.placeholders(operator, arrays, options).values())
+def _allocate(operator: Operator, entry_point: str, *arguments: Any) -> list[Tensor]:
+    arrays, options, outputs = unpack(*arguments)
+    if entry_point == operator.name:
+        return list(_launch.placeholders(operator, arrays, options, outputs).values())
+    values = [arrays[name.removeprefix("grad_")] for name in outputs]
+    return [value.new_empty(value.shape) for value in values]
 
 
 def _run_in_turn(

@@ -3,31 +3,34 @@
 
 #include "core/summation.h"
 #include "mesh/antialias/boundary.h"
-#include "mesh/checks.h"
+#include "mesh/tables.h"
 
 namespace backlit::mesh {
 
-inline Extent check_picture(Checks& check, const Mesh& mesh, const Raster& raster) {
-  check_raster(check, raster, &Raster::depth);
-  check_mesh(check, mesh);
-  return checked_extent(check);
+/// A mesh and its raster. Binds N, H, W, V and T, and defines L for the boundaries.
+inline void declare_picture(Table& t, const Mesh& mesh, const Raster& raster,
+                            const Array& grad_positions) {
+  t.input("raster", raster.packed, kReal, "N H W 4").optional();
+  t.input("raster.triangle_id", raster.triangle_id, Dtype::Int32, "N H W")
+      .required_without("raster");
+  t.input("raster.depth", raster.depth, kReal, "N H W").required_without("raster");
+  declare_mesh(t, mesh, grad_positions);
+  declare_extent(t);
+  t.size("L", BoundaryTable::words_per_row(t["W"]));
 }
 
-inline BoundaryTable checked_table(Checks& check, const Extent& extent, const Array& boundaries) {
-  check.bind("L", BoundaryTable::words_per_row(extent), "raster");
-  check.array("boundaries", boundaries, Dtype::Int32, "N H L");
-  return {boundaries.data, extent};
+template <class Real>
+Boundaries<Real> boundaries_of(const Checks& check, const Mesh& mesh, const Raster& raster,
+                               const Array& boundaries) {
+  const Extent extent = extent_of(check);
+  return {{mesh, raster, extent}, {boundaries.data, extent}};
 }
 
 template <class Edges>
-void blend_backward(const Context& context, Checks& check, const Edges& edges,
+void blend_backward(const Context& context, const Checks& check, const Edges& edges,
                     const uint32_t* edge_mask, const Array& color, const Array& grad_blended,
                     const MutableArray& grad_color, const MutableArray& grad_positions) {
   using Real = typename Edges::Real;
-  check.array("color", color, kReal, "N H W C");
-  check.array("grad_blended", grad_blended, kReal, "N H W C");
-  check.gradient("grad_color", grad_color, color);
-
   const Extent extent = edges.picture.extent;
   BlendBackward<Edges> body{
       {edges, check["C"], grad_blended.as<Real>()}, color.as<Real>(), grad_color.as<Real>()};

@@ -104,8 +104,10 @@ class PairBoundary {
 
 /// The parts of the array that `find_boundaries` fills.
 struct BoundaryTable {
-  static int64_t words_per_row(const Extent& extent) {
-    return int64_t{4} * extent.width + int64_t{2} * EdgeMask::words_per_row(extent);
+  /// For a width that is a number, or a `Formula`.
+  template <class Size>
+  static Size words_per_row(const Size& width) {
+    return 4 * width + 2 * divide_up(width, EdgeMask::kPixelsPerWord);
   }
 
   BoundaryTable(const void* array, const Extent& extent)

@@ -2,16 +2,13 @@
 // triangle is known, and the adjoint of that.
 #pragma once
 
-#include "mesh/checks.h"
 #include "mesh/geometry.h"
+#include "mesh/pixels.h"
 #include "mesh/raster.h"
 #include "mesh/rasterize/barycentrics.h"
 #include "mesh/rasterize/viewport.h"
 
 namespace backlit::mesh {
-
-/// Checks the mesh and the options, and binds N, H, W, V and T.
-Extent check_drawing(Checks& check, const Mesh& mesh, const RasterizeOptions& options);
 
 template <class Real>
 struct Drawing {

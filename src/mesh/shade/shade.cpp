@@ -1,5 +1,7 @@
 #include <optional>
+#include <tuple>
 
+#include "core/operator.h"
 #include "core/pages.h"
 #include "mesh/antialias/antialias.h"
 #include "mesh/shade/antialiased.h"
@@ -17,33 +19,20 @@ void with_flat_sampler(const Texture& texture, const Body& body) {
   });
 }
 
-/// The checked arguments of a call. Binds N, H, W and C.
+/// The checked arguments of a call.
 class Shading {
  public:
-  Shading(Checks& check, const Mesh& mesh, const Raster& raster, const Array& boundaries,
+  Shading(const Checks& check, const Mesh& mesh, const Raster& raster, const Array& boundaries,
           const Material& material, const ShadeOptions& options)
-      : extent(check_picture(check, mesh, raster)),
+      : extent(extent_of(check)),
+        channels(check["C"]),
         mesh_(mesh),
         raster_(raster),
-        table_(checked_table(check, extent, boundaries)),
-        material_(material),
+        table_(boundaries.data, extent),
+        attributes_(material.attributes),
         options_(options) {
-    check.array("raster.triangle_id", raster.triangle_id, Dtype::Int32, "N H W");
-    check.optional("uv_triangles", options.attribute_triangles, kIndex, "T 3");
-
-    const bool shared = material.attributes.shape.rank() == 2;
-    if (material.texels) {
-      if (options.texture.boundary == Boundary::Cube) {
-        check.fail("`boundary` must be that of a flat texture, but is that of a cube map");
-      }
-      check.array("uv", material.attributes, check.stored(), shared ? "U 2" : "N|1 U 2");
+    if (material.texels)
       texture.emplace(check, material.texels, material.mips, options.texture, true);
-    } else {
-      check.array("colors", material.attributes, check.stored(), shared ? "U C" : "N|1 U C");
-    }
-    check.at_most("U", INT32_MAX);
-    check.at_most("C", INT32_MAX);
-    channels = check["C"];
   }
 
   template <class Real>
@@ -57,7 +46,7 @@ class Shading {
   /// Coordinates are one group of two channels, in either precision.
   template <class Real>
   [[nodiscard]] Attributes<Real> attributes() const {
-    Attributes<Real> attributes(material_.attributes);
+    Attributes<Real> attributes(attributes_);
     if (texture) attributes.groups = 1;
     return attributes;
   }
@@ -79,14 +68,14 @@ class Shading {
   }
 
   Extent extent;
-  int64_t channels = 0;
+  int64_t channels;
   std::optional<Texture> texture;
 
  private:
   const Mesh& mesh_;
   const Raster& raster_;
   BoundaryTable table_;
-  const Material& material_;
+  Array attributes_;
   const ShadeOptions& options_;
 };
 
@@ -130,52 +119,105 @@ void differentiate(Backend& backend, const Shading& shading, const Real* grad_co
   }
 }
 
+struct Shade {
+  static constexpr auto kName = "shade";
+  Mesh mesh;
+  Raster raster;
+  Array boundaries;
+  ShadeOptions options;
+  MutableArray color, coverage;
+  Array grad_color, grad_coverage;
+  MutableArray grad_positions;
+  Array colors, uv, texels, mips;
+  MutableArray grad_colors, grad_uv, grad_texels, grad_mips;
+
+  /// A material's attributes are texture coordinates if it has texels, and otherwise colours.
+  [[nodiscard]] Shade with(const Material& material, const MaterialGradients& grad = {}) const {
+    Shade call = *this;
+    (material.texels ? call.uv : call.colors) = material.attributes;
+    (material.texels ? call.grad_uv : call.grad_colors) = grad.attributes;
+    std::tie(call.texels, call.grad_texels) = std::tie(material.texels, grad.texels);
+    std::tie(call.mips, call.grad_mips) = std::tie(material.mips, grad.mips);
+    return call;
+  }
+
+  [[nodiscard]] Material material() const { return {texels ? uv : colors, texels, mips}; }
+
+  void declare(Table& t) const {
+    declare_filtering(t, options.texture);
+    declare_picture(t, mesh, raster, grad_positions);
+    t.input("boundaries", boundaries, Dtype::Int32, "N H L");
+    t.input("uv_triangles", options.attribute_triangles, kIndex, "T 3").optional();
+    t.input("texels", texels, kStored, "N|1 Ht Wt C").optional().gradient(grad_texels);
+    t.input("mips", mips, kStored, "K C").dtype_of("texels").optional().gradient(grad_mips);
+    t.input("uv", uv, kStored, "N|1 U 2 or U 2").required_with("texels").gradient(grad_uv);
+    t.input("colors", colors, kStored, "N|1 U C or U C")
+        .required_without("texels")
+        .gradient(grad_colors);
+    t.limit("U", INT32_MAX);
+    t.limit("C", INT32_MAX);
+    t.output("color", color, kReal, "N H W C").gradient(grad_color);
+    t.output("coverage", coverage, kReal, "N H W").optional().gradient(grad_coverage);
+  }
+
+  void validate(const Checks& check) const {
+    if (!raster.triangle_id) check.fail("`raster.triangle_id` is required, with shape [N, H, W]");
+    if (texels && options.texture.boundary == Boundary::Cube) {
+      check.fail("`boundary` must be that of a flat texture, but is that of a cube map");
+    }
+  }
+
+  void forward(const Context& context, const Checks& check) const {
+    const Shading shading(check, mesh, raster, boundaries, material(), options);
+    expect_writes(context, {color, coverage});
+
+    with_real(check.real(), [&]<class Real>() {
+      on_backend(context, [&](auto& backend) {
+        const Extent extent = shading.extent;
+        Real* const spare = backend.template scratch<Real>(color.shape.count());
+        shading.with_shader(color.as<Real>(), [&]<class Shader>(const Shader& shader) {
+          for_each_pixel(backend, extent,
+                         ShadePass<Shader>{shader, extent, shading.edge_mask(), shading.channels,
+                                           color.as<Real>(), spare, coverage.as<Real>()});
+        });
+        for_each_edge_pixel(backend, extent, shading.edge_mask(),
+                            Blend<Boundaries<Real>>{shading.edges<Real>(), shading.channels, spare,
+                                                    color.as<Real>(), coverage.as<Real>()});
+      });
+    });
+  }
+
+  void backward(const Context& context, const Checks& check) const {
+    const Shading shading(check, mesh, raster, boundaries, material(), options);
+    check_mip_gradient(check, options.texture, grad_mips);
+    const MaterialGradients grad_material{texels ? grad_uv : grad_colors, grad_texels, grad_mips};
+    with_real(check.real(), [&]<class Real>() {
+      on_backend(context, [&](auto& backend) {
+        differentiate(backend, shading, grad_color.as<Real>(), grad_coverage.as<Real>(),
+                      grad_positions, grad_material);
+      });
+    });
+  }
+};
+
+const Registration<Shade> kRegistration;
+
 }  // namespace
 
 void shade(const Context& context, const Mesh& mesh, const Raster& raster, const Array& boundaries,
            const Material& material, const ShadeOptions& options, const MutableArray& color,
            const MutableArray& coverage) {
-  Checks check("shade", context);
-  const Shading shading(check, mesh, raster, boundaries, material, options);
-  check.array("color", color, kReal, "N H W C");
-  check.optional("coverage", coverage, kReal, "N H W");
-  expect_writes(context, {color, coverage});
-
-  with_real(check.real(), [&]<class Real>() {
-    on_backend(context, [&](auto& backend) {
-      const Extent extent = shading.extent;
-      Real* const spare = backend.template scratch<Real>(color.shape.count());
-      shading.with_shader(color.as<Real>(), [&]<class Shader>(const Shader& shader) {
-        for_each_pixel(backend, extent,
-                       ShadePass<Shader>{shader, extent, shading.edge_mask(), shading.channels,
-                                         color.as<Real>(), spare, coverage.as<Real>()});
-      });
-      for_each_edge_pixel(backend, extent, shading.edge_mask(),
-                          Blend<Boundaries<Real>>{shading.edges<Real>(), shading.channels, spare,
-                                                  color.as<Real>(), coverage.as<Real>()});
-    });
-  });
+  run_forward(context, Shade{mesh, raster, boundaries, options, color, coverage}.with(material));
 }
 
 void shade_backward(const Context& context, const Mesh& mesh, const Raster& raster,
                     const Array& boundaries, const Material& material, const ShadeOptions& options,
                     const Array& grad_color, const Array& grad_coverage,
                     const MutableArray& grad_positions, const MaterialGradients& grad_material) {
-  Checks check("shade_backward", context);
-  const Shading shading(check, mesh, raster, boundaries, material, options);
-  check.optional("grad_color", grad_color, kReal, "N H W C");
-  check.optional("grad_coverage", grad_coverage, kReal, "N H W");
-  check.gradient("grad_positions", grad_positions, mesh.positions);
-  check.gradient("grad_attributes", grad_material.attributes, material.attributes);
-  check_texel_gradients(check, material.texels, material.mips, options.texture,
-                        grad_material.texels, grad_material.mips);
-
-  with_real(check.real(), [&]<class Real>() {
-    on_backend(context, [&](auto& backend) {
-      differentiate(backend, shading, grad_color.as<Real>(), grad_coverage.as<Real>(),
-                    grad_positions, grad_material);
-    });
-  });
+  run_backward(
+      context,
+      Shade{mesh, raster, boundaries, options, {}, {}, grad_color, grad_coverage, grad_positions}
+          .with(material, grad_material));
 }
 
 }  // namespace backlit

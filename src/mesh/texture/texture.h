@@ -10,9 +10,9 @@ namespace backlit::mesh {
 
 /// A texture and how to filter it, checked.
 struct Texture {
-  /// The call's precision and N must be known. Binds C.
-  Texture(Checks& check, const Array& texels, const Array& mips, const TextureOptions& options,
-          bool has_derivatives);
+  /// Refuses sizes that the sampler cannot take, and `mips` that are not whole levels.
+  Texture(const Checks& check, const Array& texels, const Array& mips,
+          const TextureOptions& options, bool has_derivatives);
 
   /// Calls `body(sampler)` with the sampler for these texels.
   template <class Body>
@@ -59,9 +59,9 @@ struct Texture {
   int channels;
 };
 
-void check_texel_gradients(const Checks& check, const Array& texels, const Array& mips,
-                           const TextureOptions& options, const Array& grad_texels,
-                           const Array& grad_mips);
+void declare_filtering(Table& t, const TextureOptions& options);
+
+void check_mip_gradient(const Checks& check, const TextureOptions& options, const Array& grad_mips);
 
 /// The arrays that hold the queries, or their gradients.
 template <class Real, class Pointer>

@@ -1,0 +1,62 @@
+#include "call.h"
+
+#include <cmath>
+#include <unordered_map>
+
+namespace backlit::bindings {
+namespace {
+
+constexpr std::string_view kAdjointSuffix = "_backward";
+constexpr std::string_view kGradientPrefix = "grad_";
+
+const Operator* find_operator(std::string_view name) {
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, const Operator*> operators;
+    for (const auto declared : registered_operators()) operators[declared().name] = &declared();
+    return operators;
+  }();
+  const auto found = by_name.find(name);
+  return found == by_name.end() ? nullptr : found->second;
+}
+
+}  // namespace
+
+Call::Call(std::string_view entry_point)
+    : pass_(entry_point.ends_with(kAdjointSuffix) ? Pass::Backward : Pass::Forward) {
+  const std::size_t suffix = pass_ == Pass::Backward ? kAdjointSuffix.size() : 0;
+  operator_ = find_operator(entry_point.substr(0, entry_point.size() - suffix));
+  if (operator_ == nullptr || (pass_ == Pass::Backward && !operator_->has_adjoint())) {
+    throw Error("there is no operator called " + std::string(entry_point));
+  }
+  arguments_ = operator_->make_call();
+}
+
+void Call::set(std::string_view name, double number) {
+  const OptionRow& row = table().options[table().find_option(name)];
+  if (row.kind != OptionRow::Kind::Real &&
+      !(number == std::floor(number) && std::abs(number) <= row.most)) {
+    throw ArgumentError(table().operation + ": `" + row.name + "` must be a whole number up to " +
+                        to_text(row.most) + ", but is " + to_text(number));
+  }
+  row.set(table().in(arguments_.get(), row.member), number);
+}
+
+Call::Slot Call::slot(std::string_view name) {
+  const bool is_gradient = pass_ == Pass::Backward && name.starts_with(kGradientPrefix);
+  if (is_gradient) name.remove_prefix(kGradientPrefix.size());
+  const ArrayRow& row = table().arrays[table().find_array(name)];
+  if (is_gradient && row.grad_member == nullptr) {
+    throw Error(table().operation + " has no gradient for `" + row.name + "`");
+  }
+  return {row, table().in(arguments_.get(), is_gradient ? row.grad_member : row.member)};
+}
+
+Array Call::expected(const Slot& slot, const Checks& check) const {
+  const Array* const value = table().in(arguments_.get(), slot.row.member);
+  const bool is_input = slot.row.role == ArrayRow::Role::Input;
+  if (pass_ == Pass::Forward && !is_input) return check.expected(slot.row);
+  if (is_input && slot.array != value && *value) return *value;
+  throw Error(table().operation + " cannot make `" + slot.row.name + "` or its gradient here");
+}
+
+}  // namespace backlit::bindings

@@ -1,0 +1,10 @@
+"""All the public functions, for a front end to inherit."""
+
+from backlit._operators import A
+from backlit._operators.ellipsoids import EllipsoidFunctions
+from backlit._operators.shade import ShadeFunctions
+from backlit._operators.volumes import VolumeFunctions
+
+
+class Functions(ShadeFunctions[A], VolumeFunctions[A], EllipsoidFunctions[A]):
+    """They are methods so that editors see them with each front end's own type of array."""
