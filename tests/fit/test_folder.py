@@ -178,3 +178,10 @@ def test_a_job_scripts_variables_alone_make_no_group(monkeypatch, variables):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert (ranks.join(torch.device("cpu")).type, ranks.count(), ranks.rank()) == ("cpu", 1, 0)
+
+
+def test_without_a_manifest_the_users_pictures_are_still_told_apart(out, capture):
+    (out / ".backlit-manifest.json").unlink()
+    shutil.copy(capture / "images/00.png", out / "preview.png")
+    with pytest.raises(FileError, match=r"preview\.png: was not written by a fit"):
+        fit("mesh", capture, out, overwrite=True, **TINY)

@@ -20,6 +20,7 @@ from backlit.io.errors import FileError, blaming, check_version
 from backlit.io.files import Inputs, flush, read_text, replacing
 from backlit.io.formats import SCENE_FILES
 from backlit.io.framing import FRAMING_SUFFIX
+from backlit.io.images import picture_size
 
 CHECKPOINT, METRICS = "checkpoint.safetensors", "metrics.json"
 PREVIEW, LOSS_PLOT, CAMERAS = "preview.png", "loss.png", "cameras.json"
@@ -28,6 +29,7 @@ _MANIFEST, _LOCK, _PENDING = ".backlit-manifest.json", ".backlit-lock", ".backli
 _VERSION = 1
 # Stands for any contents: nobody edits a checkpoint, and a damaged one must be replaceable.
 _ANY = "*"
+_PICTURE_WIDTHS = {PREVIEW: 1200, LOSS_PLOT: 800}
 
 
 class Folder:
@@ -154,6 +156,11 @@ def _files_without_manifest(folder: Path) -> list[str]:
             return set(json.loads(read_text(folder / name)))
         return set()
 
+    def width(name: str) -> int:
+        with suppress(FileError):
+            return picture_size(folder / name)[0]
+        return 0
+
     is_finished = keys(METRICS) >= {"version", "psnr", "ssim", "steps", "primitives", "seconds"}
     scenes = list(SCENE_FILES.values())
     try:
@@ -163,13 +170,8 @@ def _files_without_manifest(folder: Path) -> list[str]:
             return []
     scenes = [name for name in scenes if (folder / name).is_file()]
     newest = sorted(scenes, key=lambda name: (folder / name).stat().st_mtime)[-1:]
-    names = [
-        CHECKPOINT,
-        *newest,
-        *(f"{name}{FRAMING_SUFFIX}" for name in newest),
-        PREVIEW,
-        LOSS_PLOT,
-    ]
+    names = [CHECKPOINT, *newest, *(f"{name}{FRAMING_SUFFIX}" for name in newest)]
+    names += [name for name, usual in _PICTURE_WIDTHS.items() if width(name) == usual]
     names += [METRICS] * is_finished + [CAMERAS] * ("backlit_version" in keys(CAMERAS))
     return [name for name in names if (folder / name).is_file()]
 

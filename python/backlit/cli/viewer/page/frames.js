@@ -6,11 +6,22 @@ const DRAFT_MILLISECONDS = 50, REST_MILLISECONDS = 150, LONGEST_SIDE = 2560;
 
 export const pause = milliseconds => new Promise(resolve => setTimeout(resolve, milliseconds));
 
-export async function post(address, fields) {
+/** What the user should be told, as opposed to a fault of the page. */
+export class Refusal extends Error {}
+
+/** The server's answer, read as `"json"` or as a `"blob"`. With `fields` it is a POST. */
+export async function ask(address, form, fields) {
   const headers = { "Content-Type": "application/json" };
-  const response = await fetch(address, { method: "POST", headers, body: JSON.stringify(fields) });
-  if (!response.ok) throw new Error(await response.text());
-  return response;
+  const request = fields && { method: "POST", headers, body: JSON.stringify(fields) };
+  let complaint;
+  try {
+    const response = await fetch(address, request);
+    if (response.ok) return await response[form]();
+    complaint = await response.text();
+  } catch {
+    complaint = "backlit has stopped.";
+  }
+  throw new Refusal(complaint);
 }
 
 /** The window in the screen's pixels, times `scale`. */
@@ -69,8 +80,8 @@ export class Frames {
 
   async #draw(scale) {
     const { camera } = this.state, size = windowSize(scale);
-    const response = await post("frame", { ...this.state.request(), ...size });
-    const bitmap = await createImageBitmap(await response.blob());
+    const jpeg = await ask("frame", "blob", { ...this.state.request(), ...size });
+    const bitmap = await createImageBitmap(jpeg);
     Object.assign(this.canvas, size).getContext("2d").drawImage(bitmap, 0, 0);
     bitmap.close();
     this.drawn(camera);

@@ -3,7 +3,7 @@
 import { Camera } from "./camera.js";
 import { attachControls } from "./controls.js";
 import { showFigures } from "./figures.js";
-import { Frames, pause, post, windowSize } from "./frames.js";
+import { Frames, Refusal, ask, pause, windowSize } from "./frames.js";
 import { CropBox, Frusta } from "./overlay.js";
 
 const POLL_MILLISECONDS = 400, MESSAGE_MILLISECONDS = 6000;
@@ -45,7 +45,7 @@ const state = {
   },
 
   async saveCrop() {
-    await post("crop", { crop: this.crop });
+    await ask("crop", "json", { crop: this.crop });
     tell(this.crop ? "Crop saved: backlit export and render obey it." : "Crop removed.");
   },
 };
@@ -76,7 +76,7 @@ function download(blob, suffix) {
 }
 
 async function loadLayout() {
-  const layout = await (await post("layout", { ...state.request(), ...windowSize() })).json();
+  const layout = await ask("layout", "json", { ...state.request(), ...windowSize() });
   state.layout = layout;
   frusta.set(layout);
   ui.photos.hidden = !layout.photos.length;
@@ -119,7 +119,7 @@ ui.stage.ondblclick = async ({ x, y }) => {
   if (!state.camera) return;
   const ray = state.camera.ray(x, y), probe = state.camera.facing(ray, state.camera.view.distance);
   const view = { ...probe.view, fov: 1 };
-  const { depth } = await (await post("pick", { ...state.request(), view })).json();
+  const { depth } = await ask("pick", "json", { ...state.request(), view });
   if (depth > 0) state.move(probe.facing(ray, depth));
 };
 
@@ -132,29 +132,31 @@ ui.crop.onchange = () => {
 };
 
 ui.snapshot.onclick = async () => {
-  const response = await post("snapshot", { ...state.request(), ...windowSize() });
-  download(await response.blob(), ".png");
+  download(await ask("snapshot", "blob", { ...state.request(), ...windowSize() }), ".png");
 };
 
 ui.key.onclick = () => setKeys([...state.keys, state.camera.view]);
 ui.unkey.onclick = () => setKeys(state.keys.slice(0, -1));
-ui.cancel.onclick = () => post("cancel", {});
+ui.cancel.onclick = () => ask("cancel", "json", {});
 ui.video.onclick = async () => {
   const [width, height] = ui.size.value.split("x").map(Number);
   const fields = { keys: state.keys, seconds: ui.seconds.valueAsNumber, width, height };
   [ui.filming.hidden, ui.video.hidden] = [false, true];
   try {
-    download(await (await post("video", { ...state.request(), ...fields })).blob(), ".mp4");
+    download(await ask("video", "blob", { ...state.request(), ...fields }), ".mp4");
   } finally {
     [ui.filming.hidden, ui.video.hidden] = [true, false];
   }
 };
 
-addEventListener("unhandledrejection", event => tell(event.reason.message));
+addEventListener("unhandledrejection", event => {
+  tell(event.reason.message);
+  if (event.reason instanceof Refusal) event.preventDefault();
+});
 
 let shownRevision = 0;
 async function poll() {
-  const { name, revision, problem, figures, filmed } = await (await fetch("status")).json();
+  const { name, revision, problem, figures, filmed } = await ask("status", "json");
   ui.name.textContent = name;
   document.title = `${name} - backlit`;
   ui.filmed.value = filmed;
@@ -178,8 +180,6 @@ ui.panel.open = innerWidth > 700;
 setKeys([]);
 attachControls(ui.stage, state);
 for (;;) {
-  await poll().catch(error => {
-    ui.message.textContent = error instanceof TypeError ? "backlit has stopped." : error.message;
-  });
+  await poll().catch(error => { ui.message.textContent = error.message; });
   await pause(POLL_MILLISECONDS);
 }
