@@ -5,6 +5,7 @@
 
 #include "backlit/build_info.h"
 #include "launcher.h"
+#include "parsers.h"
 #include "tables.h"
 #include "xla.h"
 
@@ -45,6 +46,7 @@ NB_MODULE(_core, module) {  // NOLINT: nanobind's macro
   module.def("describe_operators", &describe_operators);
   module.def("check", &check);
   module.def("output_specs", &output_specs);
+  define_parsers(module);
 
   // PyTorch's table of ops keeps the launcher for as long as the process lives.
   nb::set_leak_warnings(false);

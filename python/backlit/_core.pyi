@@ -1,6 +1,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from numpy.typing import NDArray
+
 VERSION: str
 CPU_INSTRUCTIONS: str
 CUDA_VERSION: str
@@ -32,3 +34,11 @@ def output_specs(
 def check(
     name: str, inputs: _Specs, options: dict[str, Any], outputs: tuple[str, ...], /
 ) -> None: ...
+def parse_numbers(text: NDArray[Any], /) -> NDArray[Any]: ...
+def parse_obj(text: NDArray[Any], number_blanks: bool, /) -> dict[str, Any]: ...
+def read_ply_records(
+    data: NDArray[Any], count: int, layout: list[tuple[int, str, int]], swapped: bool, /
+) -> tuple[int, list[tuple[NDArray[Any], NDArray[Any]]]]: ...
+def triangulate(
+    face_sizes: NDArray[Any], corner_vertices: NDArray[Any], positions: NDArray[Any], /
+) -> NDArray[Any]: ...
