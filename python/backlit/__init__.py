@@ -14,6 +14,7 @@ __all__ = [
     "ArgumentError",
     "Camera",
     "Ellipsoids",
+    "Gaussians",
     "Material",
     "Mesh",
     "Volumes",
@@ -22,7 +23,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from backlit.scene import Camera, Ellipsoids, Material, Mesh, Volumes, render
+    from backlit.scene import Camera, Ellipsoids, Gaussians, Material, Mesh, Volumes, render
 else:
 
     def __getattr__(name: str) -> object:

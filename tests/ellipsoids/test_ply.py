@@ -1,4 +1,4 @@
-"""EVER's PLY layout, and Gaussian splats in the same fields."""
+"""Ellipsoids in PLY files: ours, and EVER's."""
 
 import math
 from pathlib import Path
@@ -10,10 +10,8 @@ import torch
 from backlit import io
 from backlit.io.errors import FileError, FileWarning
 from backlit.io.ply import read_ply, write_ply
-from backlit.scene import Ellipsoids
+from backlit.scene import Ellipsoids, Gaussians
 from ellipsoids.scenes import cloud
-
-VERSION_1 = Path(__file__).with_name("version_1.ply")
 
 
 def unmarked(path, comments=(), without=()):
@@ -33,7 +31,7 @@ def assert_same(found, expected):
 @pytest.mark.parametrize(("count", "coefficients"), [(7, 1), (7, 9), (7, 16), (0, 4)])
 def test_a_scene_comes_back_from_exactly_evers_fields(tmp_path, count, coefficients):
     scene = Ellipsoids(*cloud(count, coefficients))
-    io.write_scene(tmp_path / "a.ply", scene)
+    io.write_scene(tmp_path / "a.ply", scene, ply_convention="ever")
     assert_same(io.read_scene(tmp_path / "a.ply"), scene)
     rest = " ".join(f"f_rest_{i}" for i in range(3 * coefficients - 3))
     names = f"x y z nx ny nz f_dc_0 f_dc_1 f_dc_2 {rest} opacity scale_0 scale_1 scale_2"
@@ -41,11 +39,31 @@ def test_a_scene_comes_back_from_exactly_evers_fields(tmp_path, count, coefficie
     assert list(vertex) == [*names.split(), "rot_0", "rot_1", "rot_2", "rot_3"]
 
 
+@pytest.mark.parametrize(("count", "coefficients"), [(7, 1), (7, 16), (0, 4)])
+def test_version_2_holds_a_scene_exactly(tmp_path, count, coefficients):
+    scene = Ellipsoids(*cloud(count, coefficients), origin=(5e5, 0.1, -4e6))
+    io.write_scene(tmp_path / "a.ply", scene)
+    torch.testing.assert_close(vars(io.read_scene(tmp_path / "a.ply")), vars(scene), rtol=0, atol=0)
+
+
+def test_version_2_shows_splat_viewers_the_nearest_gaussians(tmp_path):
+    features = torch.arange(12.0).view(1, 4, 3) / 10
+    scales = torch.tensor([[0.2, 0.4, 0.8]])
+    scene = Ellipsoids(torch.ones(1, 3), scales, torch.ones(1, 4), torch.tensor([2.0]), features)
+    io.write_scene(tmp_path / "a.ply", scene)
+    vertex = {k: float(v[0]) for k, v in read_ply(tmp_path / "a.ply").elements["vertex"].items()}
+    assert [math.exp(vertex[f"scale_{i}"]) for i in range(3)] == pytest.approx([0.1, 0.2, 0.4])
+    assert 1 / (1 + math.exp(-vertex["opacity"])) == pytest.approx(1 - math.exp(-2.6 * 2 * 0.2))
+    assert [vertex[f"f_rest_{i}"] for i in range(4)] == pytest.approx([0.3, 0.6, 0.9, 0.4])
+    assert isinstance(io.read_scene(tmp_path / "a.ply", ply_convention="splat"), Gaussians)
+
+
+@pytest.mark.parametrize("convention", [None, "ever"])
 @pytest.mark.parametrize(("part", "value"), [(1, 1e-6), (1, 1e3), (3, 1e4)])
-def test_what_evers_fields_cannot_hold_is_not_lost(tmp_path, part, value):
+def test_what_the_usual_fields_cannot_hold_is_not_lost(tmp_path, part, value, convention):
     tensors = cloud()
     tensors[part][0] = value
-    io.write_scene(tmp_path / "a.ply", Ellipsoids(*tensors))
+    io.write_scene(tmp_path / "a.ply", Ellipsoids(*tensors), ply_convention=convention)
     assert_same(io.read_scene(tmp_path / "a.ply"), Ellipsoids(*tensors))
 
 
@@ -53,14 +71,16 @@ def test_what_evers_fields_cannot_hold_is_not_lost(tmp_path, part, value):
 def test_a_primitive_that_is_not_finite_is_skipped_with_a_notice(tmp_path, part):
     tensors = cloud()
     tensors[part][0] = math.nan
-    io.write_scene(tmp_path / "a.ply", Ellipsoids(*tensors))
+    with pytest.warns(FileWarning, match="1 of the 12 primitives are not finite"):
+        io.write_scene(tmp_path / "a.ply", Ellipsoids(*tensors))
     with pytest.warns(FileWarning, match="skipping 1 of its 12 primitives"):
         scene = io.read_scene(tmp_path / "a.ply")
     assert_same(scene, Ellipsoids(*(tensor[1:] for tensor in tensors)))
 
 
-def test_version_1_stays_readable():
-    scene = io.read_scene(VERSION_1)
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_version_stays_readable(version):
+    scene = io.read_scene(Path(__file__).with_name(f"version_{version}.ply"))
     assert scene.means.tolist() == [[0, 0, 0], [1, 2, 3]]
     torch.testing.assert_close(scene.scales, torch.tensor([[1, 0.5, 0.25], [0.1, 0.2, 0.3]]))
     torch.testing.assert_close(scene.densities, torch.tensor([2.0, 5]))
@@ -76,23 +96,12 @@ def test_evers_meanings(tmp_path):
     assert scene.quats.tolist() == [[1, 2, 3, 4]]
 
 
-def test_splats_become_solids_of_like_spread_and_coverage_with_a_notice(tmp_path):
-    with pytest.warns(FileWarning, match="only resemble"):
-        scene = io.read_scene(unmarked(tmp_path / "a.ply"), ply_convention="splat")
-    assert scene.features[0].tolist() == [[0, -1, -2], [0, 3, 6], [1, 4, 7], [2, 5, 8]]
-    a, b, c = scene.scales[0].tolist()
-    assert [s * s / 5 for s in (a, b, c)] == pytest.approx([1, math.exp(-2), math.exp(-4)])
-    chords = 2 * c * (1 - torch.linspace(0, 1, 1000)).sqrt()
-    coverage = math.pi * a * b * -(-scene.densities * chords).expm1().mean()
-    assert coverage.item() == pytest.approx(0.5 * 2 * math.pi * math.exp(-1), rel=0.05)
-
-
 @pytest.mark.parametrize(
     ("file", "convention", "message"),
     [
-        ({}, None, "--ply-convention"),
+        ({"without": ["scale_2"]}, "ever", "flat splats"),
         ({"comments": ["backlit ellipsoids version 1"]}, "splat", "not Gaussian splats"),
-        ({"comments": ["backlit ellipsoids version 2"]}, None, "format version 2"),
+        ({"comments": ["backlit ellipsoids version 3"]}, None, "format version 3"),
         ({"without": ["f_rest_8"]}, "ever", "8 `f_rest` fields"),
         ({"without": ["opacity"]}, "ever", "'opacity' is missing"),
     ],

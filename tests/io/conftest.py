@@ -3,13 +3,14 @@
 import base64
 import json
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
-from backlit import Ellipsoids
+from backlit import Ellipsoids, Gaussians
 from backlit.fit.checkpoint import Checkpoint, write_checkpoint
 from backlit.io import Frame, write_scene
 from backlit.io.transforms import write_cameras
@@ -208,6 +209,12 @@ def write_samples(folder):
     ones = torch.ones(2, 4, 4)
     ellipsoids = Ellipsoids(*ones[..., :3].unbind(1)[:2], ones[:, 0], ones[:, 0, 0], ones[..., :3])
     write_scene(folder / "ellipsoids.ply", ellipsoids)
+    gaussians = Gaussians(
+        *ones[..., :3].unbind(1)[:2], ones[:, 0], ones[:, 0, 0], ones[..., :3] / 2
+    )
+    for suffix in ("ply", "compressed.ply", "spz", "sog"):
+        write_scene(folder / f"gaussians.{suffix}", gaussians)
+    write_scene(folder / "gaussians.splat", replace(gaussians, features=ones[:, :1, :3]))
     write_scene(folder / "volumes.safetensors", box((0, 0, 0), 1.0, 2.0))
     write_cameras(
         folder / "cameras.json", [Frame("a.png", Camera.orbit(9, 9, 3, width=3, height=2), None)]

@@ -21,10 +21,11 @@ COLMAP = [
     for folder, suffix in [("text", "txt"), ("binary", "bin")]
     for name in ("cameras", "images", "points3D")
 ]
-# OBJ and MTL have no count and no last word by which a cut could be told.
-UNCOUNTED = ["a.obj", "a.mtl"]
+# OBJ, MTL and .splat have no count and no last word by which a cut could be told.
+UNCOUNTED = ["a.obj", "a.mtl", "gaussians.splat"]
 COUNTED = [
     *("text.ply", "binary.ply", "ellipsoids.ply", "text.stl", "binary.stl"),
+    *("gaussians.ply", "gaussians.compressed.ply", "gaussians.spz", "gaussians.sog"),
     *("a.gltf", "a.bin", "embedded.gltf", "a.glb", "a.hdr", "a.png", "a.jpg", "a.tif"),
     *("transforms.json", "cameras.json", "volumes.safetensors", "checkpoint.safetensors", *COLMAP),
 ]

@@ -27,6 +27,7 @@ UV = BYTES | {"byteOffset": 48, "type": "VEC2", "normalized": True}
 INDICES = BYTES | {"byteOffset": 56, "type": "SCALAR"}
 # Red and green above blue and white, from opaque to faint.
 TEXELS = np.array([[[5, 0, 0, 5], [0, 5, 0, 4]], [[0, 0, 5, 2], [5, 5, 5, 1]]], np.uint8) * 51
+FRONT = backlit.Camera.look_at((0.5, 0.5, 0.5), (0.5, 0.5, 0), width=2, height=2, fov=90)
 
 
 def uri(data):
@@ -177,16 +178,97 @@ def test_samplers_repeat_clamp_and_mirror(read, wraps, columns, rows):
 )
 def test_alpha_is_ignored_blended_or_cut(read, entry, opacities):
     mesh = read(materials=textured([1, 1, 1, 0.5], **entry))
-    camera = backlit.Camera.look_at((0.5, 0.5, 0.5), (0.5, 0.5, 0), width=2, height=2, fov=90)
-    alpha = backlit.render(mesh, camera, antialias=False, layers=2).alpha
+    alpha = backlit.render(mesh, FRONT, antialias=False, layers=2).alpha
     assert alpha.flatten().tolist() == pytest.approx(opacities, abs=1e-3)
 
 
 @pytest.mark.parametrize(("alpha", "opacity"), [(0.4, 0), (0.5, 1)])
 def test_a_mask_without_a_texture_is_all_or_nothing(read, alpha, opacity):
     shading = {"baseColorFactor": [0, 0, 0, alpha]}
-    (material,) = read(materials=[{"pbrMetallicRoughness": shading, "alphaMode": "MASK"}]).materials
-    assert material.color[3] == opacity
+    mesh = read(materials=[{"pbrMetallicRoughness": shading, "alphaMode": "MASK"}])
+    assert (backlit.render(mesh, FRONT, antialias=False, layers=2).alpha == opacity).all()
+
+
+def test_emission_shows_its_own_texture_on_a_black_base(read):
+    entry = {
+        "pbrMetallicRoughness": {"baseColorFactor": [0, 0, 0, 1]},
+        "emissiveTexture": {"index": 0, "texCoord": 1},
+        "emissiveFactor": [0.25, 0.25, 0],
+        "extensions": {"KHR_materials_emissive_strength": {"emissiveStrength": 4}},
+    }
+    mesh = read(materials=[entry], primitive={"attributes": {"POSITION": 0, "TEXCOORD_1": 1}})
+    assert_close(seen(mesh), fifths(TEXELS * [1, 1, 0, 1]).float(), atol=1e-3, rtol=0)
+
+
+def test_an_emissive_texture_is_dark_without_its_factor(read):
+    (material,) = read(materials=[{"emissiveTexture": {"index": 0}}]).materials
+    assert material.emission is material.emission_texture is None
+
+
+def test_an_unlit_material_keeps_its_base_colour_alone(read):
+    entry = {"extensions": {"KHR_materials_unlit": {}}, "emissiveFactor": [1, 0, 0]}
+    mesh = read(materials=[entry | {"pbrMetallicRoughness": {"baseColorFactor": [0, 1, 0, 1]}}])
+    color = backlit.render(mesh, FRONT, light=torch.zeros_like, antialias=False).color
+    assert_close(color[0, 0, 0], torch.tensor([0.0, 1, 0]))
+
+
+def with_arrays(*arrays):
+    """The accessors from 3 on, of float32."""
+    arrays = [np.array(each, "<f4") for each in arrays]
+    types = {3: "VEC3", 4: "VEC4", 16: "MAT4"}
+    added = [
+        POSITIONS | {"bufferView": i, "count": len(each), "type": types[each.shape[1]]}
+        for i, each in enumerate(arrays, 1)
+    ]
+    contents = [DATA, *(each.tobytes() for each in arrays)]
+    return {
+        "accessors": [POSITIONS, UV, INDICES, *added],
+        "bufferViews": [{"buffer": i, "byteLength": len(data)} for i, data in enumerate(contents)],
+        "buffers": [{"uri": uri(data)} for data in contents],
+    }
+
+
+def test_a_skin_rests_on_its_joints_and_not_on_its_own_node(read):
+    # The second joint was bound at x = 1, and rests a quarter turn round z from there, 2 higher.
+    unbind = [np.eye(4).ravel(), [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, -1, 0, 0, 1]]
+    joints, weights = [[0, 1, 9, 9]] * 4, [[2, 0, 0, 0], [0, 1, 0, 0], [1, 1, 0, 0], [0, 1, 0, 0]]
+    mesh = read(
+        **with_arrays(joints, weights, unbind),
+        primitive={"attributes": {"POSITION": 0, "JOINTS_0": 3, "WEIGHTS_0": 4}, "material": None},
+        skins=[{"joints": [1, 2], "inverseBindMatrices": 5}],
+        nodes=[
+            {"mesh": 0, "skin": 0, "scale": [0.01] * 3},
+            {"translation": [0, 0, 5], "children": [2]},
+            {"translation": [1, 0, 2], "rotation": [0, 0, 1, 1]},
+        ],
+    )
+    assert_close(mesh.vertices, torch.tensor([[0.0, 0, 5], [1, 0, 7], [0, 0, 6], [0, 0, 7]]))
+
+
+def test_morph_targets_have_the_weights_of_their_node_or_else_their_mesh(read):
+    primitive = STRIP | {"targets": [{"POSITION": 3}]}
+    mesh = read(
+        **with_arrays([[0, 0, 2]] * 4),
+        meshes=[{"primitives": [primitive], "weights": [0.5]}],
+        nodes=[{"mesh": 0, "children": [1]}, {"mesh": 0, "weights": [2]}],
+    )
+    assert mesh.vertices[:, 2].tolist() == [1] * 4 + [4] * 4
+
+
+def test_gpu_instances_are_placed_within_their_node(read):
+    instancing = {"EXT_mesh_gpu_instancing": {"attributes": {"TRANSLATION": 3, "SCALE": 4}}}
+    mesh = read(
+        **with_arrays([[0, 0, 0], [0, 0, 1]], [[1, 1, 1], [-1, 1, 1]]),
+        nodes=[{"mesh": 0, "scale": [2, 2, 2], "extensions": instancing}],
+    )
+    assert mesh.bounds().tolist() == [[-2, 0, 0], [2, 2, 2]]
+    assert areas(mesh) == [2, 2, 2, 2]
+
+
+def test_a_node_in_map_coordinates_loses_nothing(read):
+    mesh = read(nodes=[{"mesh": 0, "translation": [500_000.123, 0, 5_000_000.456]}])
+    corner = mesh.vertices[3].double().numpy() + mesh.origin
+    assert corner.tolist() == pytest.approx([500_001.123, 1, 5_000_000.456], abs=1e-6)
 
 
 def test_uris_are_percent_encoded_and_webp_is_read(read, tmp_path):
@@ -215,8 +297,6 @@ STRIP = {"attributes": {"POSITION": 0}, "mode": 5}
 @pytest.mark.parametrize(
     ("changes", "notice"),
     [
-        ({"nodes": [{"mesh": 0, "weights": [0, 1]}]}, "morph targets"),
-        ({"nodes": [{"mesh": 0, "skin": 0}]}, "unposed"),
         ({"meshes": [{"primitives": [STRIP, STRIP | {"mode": 1}]}]}, "points and lines"),
         ({"meshes": [{"primitives": [STRIP, {"attributes": {}}]}]}, "no positions"),
         ({"samplers": [{"wrapS": 33071}]}, "clamped on one axis"),

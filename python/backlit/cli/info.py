@@ -7,11 +7,13 @@ from typing import Annotated, Any
 import typer
 
 from backlit import _core
+from backlit.cli.options import PlyConvention
 
 
 def info(
     path: Annotated[Path | None, typer.Argument(help="A scene file, a capture or a fit.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    ply_convention: PlyConvention = None,
 ) -> None:
     """Show the version and back ends, or what a file or capture holds."""
     if path is None:
@@ -19,7 +21,7 @@ def info(
     else:
         from backlit.io.summary import describe
 
-        facts = describe(path)
+        facts = describe(path, ply_convention)
     if as_json:
         print(json.dumps(facts))
         return

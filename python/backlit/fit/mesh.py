@@ -130,7 +130,7 @@ class MeshTrainer(Trainer):
             self._triangles,
             uv=self._atlas.uv,
             uv_triangles=self._atlas.uv_triangles,
-            materials=(Material(texture=texture, boundary="clamp", mipmaps=False),),
+            materials=(Material(texture=texture, boundary="clamp", mipmaps=False, unlit=True),),
         )
 
     def state(self) -> dict[str, Tensor]:

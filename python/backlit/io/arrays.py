@@ -1,6 +1,5 @@
 """From a file's numbers to tensors. What would be unsafe to pass on is refused here."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,15 +7,23 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from trimesh.transformations import quaternion_matrix
+
+from backlit import _core
+from backlit.io.origin import ZERO, Origin, choose_origin
 
 
-def parse_reals(words: Sequence[Any]) -> NDArray[np.float64]:
-    try:
-        return np.array(words, np.float64)
-    except ValueError as error:
-        word = str(error).partition(": ")[2].removeprefix("b")
-        raise ValueError(f"has the word {word} in place of a number") from error
+def parse_reals(text: bytes | memoryview) -> NDArray[np.float64]:
+    """The words of a text, each of which must be a number in some platform's spelling."""
+    return _core.parse_numbers(np.frombuffer(text, np.uint8))
+
+
+def centered(points: NDArray[Any], origin: Origin = ZERO) -> tuple[Tensor, Origin]:
+    """Points [P, 3] about `origin` as float32, about another origin if they are far from that."""
+    with np.errstate(all="ignore"):
+        shift = choose_origin(points)
+        local = np.array(points - shift if any(shift) else points, np.float32)
+    x, y, z = np.add(origin, shift).tolist()
+    return torch.from_numpy(local), (x, y, z)
 
 
 def real_tensor(values: Any, what: str) -> Tensor:
@@ -36,18 +43,38 @@ def index_tensor(indices: NDArray[Any], count: int, what: str) -> Tensor:
     return torch.from_numpy(whole)
 
 
-def rigid_matrix(quaternion: Sequence[float], translation: Sequence[float]) -> NDArray[np.float64]:
-    """[4, 4], from a quaternion as w, x, y, z of any length but zero."""
-    if not 0 < (length := math.hypot(*quaternion)) < math.inf:
+def rotation_matrices(quaternions: NDArray[Any]) -> NDArray[np.float64]:
+    """[..., 3, 3], from quaternions [..., 4] as w, x, y, z of any length but zero."""
+    with np.errstate(all="ignore"):
+        lengths = np.hypot.reduce(quaternions, -1, keepdims=True)
+    if not ((lengths > 0) & (lengths < np.inf)).all():
         raise ValueError("has a rotation that is zero or not finite")
-    matrix = np.array(quaternion_matrix([each / length for each in quaternion]))
-    matrix[:3, 3] = translation
+    w, x, y, z = np.moveaxis(quaternions / lengths, -1, 0)
+    halves = [
+        [0.5 - y * y - z * z, x * y - w * z, x * z + w * y],
+        [x * y + w * z, 0.5 - x * x - z * z, y * z - w * x],
+        [x * z - w * y, y * z + w * x, 0.5 - x * x - y * y],
+    ]
+    return 2 * np.moveaxis(halves, (0, 1), (-2, -1))
+
+
+def rigid_matrix(quaternion: Sequence[float], translation: Sequence[float]) -> NDArray[np.float64]:
+    """[4, 4]."""
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = rotation_matrices(np.array(quaternion, float)), translation
     return matrix
 
 
 def unit_colors(channels: Sequence[NDArray[Any]]) -> Tensor:
-    """Colours [N, C] from C columns. Integers, and reals that plainly count to 255, are scaled."""
-    reals_count_to_255 = any((each > 2).any() for each in channels if each.dtype.kind == "f")
+    """Colours [N, C] from C columns. Integers, and reals that plainly count to 255, are scaled.
+
+    A value that is not finite counts as absent, which is white.
+    """
+    with np.errstate(all="ignore"):
+        values = np.stack(channels, -1).astype(np.float32)
+    known = np.isfinite(values)
+    is_real = [each.dtype.kind == "f" for each in channels]
+    reals_count_to_255 = (known & (values > 2))[:, is_real].any()
 
     def full(channel: NDArray[Any]) -> int:
         if channel.dtype.kind == "f":
@@ -57,11 +84,8 @@ def unit_colors(channels: Sequence[NDArray[Any]]) -> Tensor:
             raise ValueError(f"has a colour that is not from 0 to {most}")
         return most
 
-    return torch.stack([real_tensor(each, "colour") / full(each) for each in channels], -1)
-
-
-def vertex_positions(columns: Mapping[str, NDArray[Any]]) -> Tensor:
-    return torch.stack([real_tensor(columns[axis], "vertex") for axis in "xyz"], -1)
+    fulls = np.array([*map(full, channels)], np.float32)
+    return torch.from_numpy(np.where(known, values, fulls) / fulls)
 
 
 def vertex_colors(columns: Mapping[str, NDArray[Any]]) -> Tensor | None:

@@ -1,23 +1,26 @@
-"""Which reader or writer a path calls for."""
+"""Which reader a scene's path calls for."""
 
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from backlit.io.capture_formats import is_capture
-from backlit.io.ellipsoids import PlyConvention, holds_ellipsoids, ply_ellipsoids, write_ellipsoids
-from backlit.io.errors import FileError, blaming
-from backlit.io.files import replacing
+from backlit.io.compressed_ply import compressed_gaussians, is_compressed
+from backlit.io.ellipsoids import PlyConvention, ellipsoids_version, ply_ellipsoids
+from backlit.io.errors import FileError, blaming, warn
 from backlit.io.framing import FRAMING_SUFFIX
-from backlit.io.glb import write_glb
 from backlit.io.gltf import read_gltf
 from backlit.io.obj import read_obj
-from backlit.io.ply import read_ply
+from backlit.io.ply import Ply, read_ply
 from backlit.io.ply_mesh import ply_mesh
+from backlit.io.sog import read_sog
+from backlit.io.splat import read_splat
+from backlit.io.splat_ply import has_splat_fields, is_marked_as_gaussians, ply_gaussians
+from backlit.io.spz import read_spz
 from backlit.io.stl import read_stl
-from backlit.io.volumes import read_volumes, write_volumes
-from backlit.scene import Ellipsoids, Mesh, Scene, Volumes
+from backlit.io.volumes import read_volumes
+from backlit.io.writers import SUFFIXES
+from backlit.scene import Mesh, Scene
 
 _MESH_READERS = {
     ".obj": read_obj,
@@ -26,15 +29,15 @@ _MESH_READERS = {
     ".gltf": read_gltf,
     ".glb": read_gltf,
 }
-_READERS: dict[str, Callable[[Path], Scene]] = {".safetensors": read_volumes}
-#: The writers of each kind of scene, by suffix. A fit stores its scene with the first.
-_WRITERS: dict[str, dict[str, Callable[[Path, Any], None]]] = {
-    Mesh.kind: {".glb": write_glb},
-    Ellipsoids.kind: {".ply": write_ellipsoids},
-    Volumes.kind: {".safetensors": write_volumes},
+_READERS: dict[str, Callable[[Path], Scene]] = {
+    **_MESH_READERS,
+    ".spz": read_spz,
+    ".sog": read_sog,
+    ".splat": read_splat,
+    ".safetensors": read_volumes,
 }
 #: What the scene in a fit's folder is called, for each kind.
-SCENE_FILES = {kind: f"scene{next(iter(writers))}" for kind, writers in _WRITERS.items()}
+SCENE_FILES = {kind: f"scene{suffixes[0]}" for kind, suffixes in SUFFIXES.items()}
 
 
 def read_mesh(path: str | PathLike[str]) -> Mesh:
@@ -48,27 +51,41 @@ def read_mesh(path: str | PathLike[str]) -> Mesh:
 
 
 def read_scene(path: str | PathLike[str], *, ply_convention: PlyConvention | None = None) -> Scene:
-    """Reads a mesh, ellipsoids or volumes: from a file, or from the folder of a fit.
+    """Reads a mesh, Gaussians, ellipsoids or volumes: from a file, or from the folder of a fit.
 
-    EVER and Gaussian splatting give the same PLY fields other meanings. `ply_convention` says which
-    holds where the file does not.
+    EVER and Gaussian splatting give the same PLY fields other meanings. A file that does not say
+    which it has is read as splats, with a warning, unless `ply_convention` says.
     """
     path = scene_file(path)
-    if path.suffix.lower() != ".ply":
-        return _READERS.get(path.suffix.lower(), read_mesh)(path)
-    ply = read_ply(path)
-    return (
-        ply_ellipsoids(path, ply, ply_convention) if holds_ellipsoids(ply) else ply_mesh(path, ply)
-    )
+    if (suffix := path.suffix.lower()) not in _READERS:
+        raise FileError(path, f"is not a scene file: its name must end in {', '.join(_READERS)}")
+    if suffix != ".ply":
+        return _READERS[suffix](path)
+    with blaming(path):
+        return _ply_scene(path, read_ply(path), ply_convention)
 
 
-def write_scene(path: str | PathLike[str], scene: Scene) -> None:
-    """Writes a mesh as `.glb`, ellipsoids as `.ply` or volumes as `.safetensors`, atomically."""
-    path, writers = Path(path), _WRITERS[scene.kind]
-    if path.suffix.lower() not in writers:
-        raise FileError(path, f"must end in {' or '.join(writers)} to hold {type(scene).__name__}")
-    with replacing(path) as partial:
-        writers[path.suffix.lower()](partial, scene)
+def _ply_scene(path: Path, ply: Ply, convention: PlyConvention | None) -> Scene:
+    if convention not in (None, "ever", "splat"):
+        raise ValueError(
+            f"cannot be read as {convention!r}: the conventions are 'ever' and 'splat'"
+        )
+    if is_compressed(ply):
+        return compressed_gaussians(path, ply)
+    if not has_splat_fields(ply):
+        return ply_mesh(path, ply)
+
+    version, holds_gaussians = ellipsoids_version(ply), is_marked_as_gaussians(ply)
+    if version == 1 and convention == "splat":
+        raise ValueError("says that it holds backlit's ellipsoids, not Gaussian splats")
+    if holds_gaussians and convention == "ever":
+        raise ValueError("says that it holds Gaussian splats, not EVER's ellipsoids")
+    if convention == "ever" or (version and convention is None):
+        return ply_ellipsoids(path, ply)
+    gaussians = ply_gaussians(path, ply)
+    if convention is None and not holds_gaussians:
+        warn(path, "reading it as Gaussian splats; if EVER made it, pass --ply-convention ever")
+    return gaussians
 
 
 def scene_file(path: str | PathLike[str]) -> Path:

@@ -1,95 +1,181 @@
-"""Writes a mesh as GLB through trimesh, one primitive for each material."""
+"""A mesh as GLB, with one primitive for each material.
 
-from pathlib import Path
+trimesh's writer rounds factors and vertex colours to eight bits, and has no words for samplers.
+"""
+
+import json
+import struct
+from collections import defaultdict
+from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
-import trimesh
+from numpy.typing import NDArray
 from torch import Tensor
-from trimesh.exchange.gltf import export_glb
-from trimesh.visual import TextureVisuals
-from trimesh.visual.material import PBRMaterial
 
-from backlit.io.gltf_materials import CLAMP_TO_EDGE, LINEAR, REPEAT
-from backlit.io.images import encode
-from backlit.scene import Material, Mesh, srgb_to_linear
+from backlit.io.gltf_materials import CLAMP_TO_EDGE, EMISSIVE_STRENGTH, LINEAR, REPEAT, UNLIT
+from backlit.io.textures import encode_png
+from backlit.scene import Material, Mesh, face_normals, srgb_to_linear, vertex_normals
 from backlit.scene.mesh import with_opacity
 
 Json = dict[str, Any]
 
+_FLOAT, _UNSIGNED_INT = 5126, 5125
+_ARRAY_BUFFER, _ELEMENT_ARRAY_BUFFER = 34962, 34963
+_NAMED = {"nodes": "object", "meshes": "mesh", "materials": "material", "images": "texture"}
 
-def write_glb(path: Path, mesh: Mesh) -> None:
+# In a smooth mesh, most corners' normals are within 25° of their triangles'.
+_SMOOTH_COSINE = 0.9
+
+
+def encode_glb(mesh: Mesh, placement: Tensor | None = None) -> bytes:
+    """Vertices stay as they are, and their node moves them: by `placement`, or to their origin.
+
+    The file says how, so that our reader can undo that.
+    """
     if not len(mesh):
         raise ValueError("a GLB file needs at least one triangle")
-    mesh = mesh.detach().to("cpu")
-    ids = (
-        torch.zeros(len(mesh), dtype=torch.int64)
-        if mesh.material_ids is None
-        else mesh.material_ids
-    )
-    parts = [_part(mesh, ids == index, index) for index in ids.unique().tolist()]
-    transparent = mesh.is_transparent
-
-    def complete(tree: Json) -> None:
-        """Adds what trimesh has no words for, or would round to eight bits."""
-        tree["asset"] |= {"generator": "backlit", "extras": {"backlit_version": 1}}
-        for entry in tree["materials"]:
-            _complete_material(tree, entry, mesh.materials[int(entry["name"])], transparent)
-        for attributes in (p["attributes"] for each in tree["meshes"] for p in each["primitives"]):
-            if "_COLOR_0" in attributes:
-                attributes["COLOR_0"] = attributes.pop("_COLOR_0")
-
-    path.write_bytes(
-        export_glb(trimesh.Scene(parts), include_normals=False, tree_postprocessor=complete)
+    glb, normals = _Glb(), _smooth_normals(mesh)
+    primitives = [glb.primitive(mesh, normals, *group) for group in triangles_by_material(mesh)]
+    node: Json = {"mesh": glb.add("meshes", {"primitives": primitives})}
+    extras: Json = {"backlit_version": 1}
+    if placement is None and any(mesh.origin):
+        placement = torch.eye(4, dtype=torch.float64)
+        placement[:3, 3] = placement.new_tensor(mesh.origin)
+    if placement is not None:
+        node["matrix"] = placement.T.flatten().tolist()
+        extras = {"backlit_version": 2, "matrix": node["matrix"], "origin": mesh.origin}
+    return glb.encode(
+        asset={"version": "2.0", "generator": "backlit", "extras": extras},
+        scene=glb.add("scenes", {"nodes": [glb.add("nodes", node)]}),
     )
 
 
-def _part(mesh: Mesh, chosen: Tensor, material_id: int) -> trimesh.Trimesh:
-    # glTF has one index for each corner, so a vertex is repeated for each of its uv.
-    uv_count = len(mesh.vertices if mesh.uv is None else mesh.uv)
-    uv_rows = mesh.triangles if mesh.uv is None else mesh._uv_rows
-    pairs = mesh.triangles[chosen].long() * uv_count + uv_rows[chosen]
-    pairs, triangles = pairs.unique(return_inverse=True)
-    vertices = pairs // uv_count
-
-    texture = mesh.materials[material_id].texture
-    material = PBRMaterial(
-        name=str(material_id),
-        baseColorTexture=None if texture is None else encode(texture),
-        metallicFactor=0.0,
-        doubleSided=True,
-    )
-    # trimesh's v runs upwards.
-    uv = None if mesh.uv is None else mesh.uv[pairs % uv_count].double().numpy() * [1, -1] + [0, 1]
-    return trimesh.Trimesh(
-        mesh.vertices[vertices].numpy(),
-        triangles.numpy(),
-        visual=TextureVisuals(uv=uv, material=material),
-        vertex_attributes={}
-        if mesh.colors is None
-        else {"COLOR_0": _linear(mesh.colors[vertices]).numpy()},
-        process=False,
-    )
+def _smooth_normals(mesh: Mesh) -> Tensor | None:
+    """None for a mesh with many creases, since viewers shade a mesh without normals flat."""
+    normals = vertex_normals(mesh.vertices, mesh.triangles)
+    cosines = normals[mesh.triangles] @ face_normals(mesh.vertices, mesh.triangles)[..., None]
+    if not cosines.nan_to_num(0).median() > _SMOOTH_COSINE:
+        return None
+    # Each must have unit length, also where the faces round a vertex cancel.
+    return normals.where(normals.norm(dim=-1, keepdim=True) > 0.999, normals.new_tensor([0, 1, 0]))
 
 
-def _complete_material(tree: Json, entry: Json, material: Material, transparent: bool) -> None:
-    shading = entry["pbrMetallicRoughness"]
-    if material.color is not None:
-        shading["baseColorFactor"] = with_opacity(_linear(material.color)).tolist()
-    if transparent:
-        entry["alphaMode"] = "BLEND"
-    if material.texture is not None:
+def triangles_by_material(mesh: Mesh) -> list[tuple[Material, Tensor]]:
+    """The materials that are used, each with the numbers of its triangles."""
+    if mesh.material_ids is None:
+        return [(mesh.materials[0], torch.arange(len(mesh)))]
+    ids, order = mesh.material_ids.sort(stable=True)
+    used, counts = ids.unique_consecutive(return_counts=True)
+    return list(zip((mesh.materials[i] for i in used), order.split(counts.tolist()), strict=True))
+
+
+class _Glb:
+    def __init__(self) -> None:
+        self._lists: dict[str, list[Any]] = defaultdict(list)
+        self._binary = bytearray()
+        self._image = cache(self._add_image)
+
+    def add(self, kind: str, entry: Json) -> int:
+        index = len(self._lists[kind])
+        name = {"name": f"{_NAMED[kind]}_{index}"} if kind in _NAMED else {}
+        self._lists[kind].append(name | entry)
+        return index
+
+    def encode(self, **top: Any) -> bytes:
+        self.add("buffers", {"byteLength": len(self._binary)})
+        text = json.dumps(top | self._lists, separators=(",", ":"), allow_nan=False).encode()
+        chunks = [(b"JSON", text + b" " * (-len(text) % 4)), (b"BIN\0", self._binary)]
+        if (size := 12 + sum(8 + len(data) for _, data in chunks)) >= 2**32:
+            raise ValueError("a GLB file cannot hold more than 4 GB")
+        body = (struct.pack("<I4s", len(data), kind) + data for kind, data in chunks)
+        return b"".join([struct.pack("<4sII", b"glTF", 2, size), *body])
+
+    def primitive(
+        self, mesh: Mesh, normals: Tensor | None, material: Material, chosen: Tensor
+    ) -> Json:
+        # glTF has one index for each corner, so a vertex is repeated for each of its uv.
+        uv_count = len(mesh.vertices if mesh.uv is None else mesh.uv)
+        uv_rows = mesh.triangles if mesh.uv is None else mesh._uv_rows
+        pairs = mesh.triangles[chosen].long() * uv_count + uv_rows[chosen]
+        pairs, triangles = pairs.unique(return_inverse=True)
+        rows = pairs // uv_count
+
+        attributes = {"POSITION": mesh.vertices[rows]}
+        if normals is not None:
+            attributes["NORMAL"] = normals[rows]
+        if mesh.uv is not None:
+            attributes["TEXCOORD_0"] = mesh.uv[pairs % uv_count]
+        if mesh.colors is not None:
+            attributes["COLOR_0"] = _linear(mesh.colors[rows])
+        indices = triangles.numpy().astype("<u4").ravel()
+        layout = {"componentType": _UNSIGNED_INT, "type": "SCALAR"}
+        return {
+            "attributes": {name: self._attribute(values) for name, values in attributes.items()},
+            "indices": self._accessor(indices, _ELEMENT_ARRAY_BUFFER, layout),
+            "material": self.add("materials", self._material(material, attributes.get("COLOR_0"))),
+        }
+
+    def _material(self, material: Material, vertex_colors: Tensor | None) -> Json:
+        shading: Json = {"metallicFactor": 0}
+        if material.color is not None:
+            shading["baseColorFactor"] = with_opacity(_linear(material.color)).tolist()
+        if material.texture is not None:
+            shading["baseColorTexture"] = self._texture(material.texture, material)
+        entry: Json = {"pbrMetallicRoughness": shading, "doubleSided": True}
+
+        sources = [
+            each for each in (material.color, material.texture, vertex_colors) if each is not None
+        ]
+        if material.alpha_mode == "mask":
+            entry |= {"alphaMode": "MASK", "alphaCutoff": max(0.0, material.alpha_cutoff)}
+        elif material.alpha_mode == "blend" and any((each[..., 3:] < 1).any() for each in sources):
+            entry["alphaMode"] = "BLEND"
+
+        if material.emission_texture is not None:
+            entry["emissiveTexture"] = self._texture(material.emission_texture, material)
+            entry["emissiveFactor"] = [1, 1, 1]
+        if material.emission is not None:
+            emission = srgb_to_linear(material.emission.double()).clamp(min=0)
+            if (strength := float(emission.max())) > 1:
+                self._extend(entry, EMISSIVE_STRENGTH, {"emissiveStrength": strength})
+            entry["emissiveFactor"] = (emission / max(strength, 1)).tolist()
+        if material.unlit:
+            self._extend(entry, UNLIT, {})
+        return entry
+
+    def _extend(self, entry: Json, name: str, extension: Json) -> None:
+        entry.setdefault("extensions", {})[name] = extension
+        if name not in self._lists["extensionsUsed"]:
+            self._lists["extensionsUsed"].append(name)
+
+    def _texture(self, texels: Tensor, material: Material) -> Json:
         wrap = CLAMP_TO_EDGE if material.boundary == "clamp" else REPEAT
         sampler = {"wrapS": wrap, "wrapT": wrap} | (
             {} if material.mipmaps else {"minFilter": LINEAR}
         )
-        tree.setdefault("samplers", []).append(sampler)
-        tree["textures"][shading["baseColorTexture"]["index"]]["sampler"] = (
-            len(tree["samplers"]) - 1
-        )
-        # A texture is shown as it is: one that was fitted has the photos' lighting in it.
-        entry["extensions"] = {"KHR_materials_unlit": {}}
-        tree["extensionsUsed"] = ["KHR_materials_unlit"]
+        texture = {"source": self._image(texels), "sampler": self.add("samplers", sampler)}
+        return {"index": self.add("textures", texture)}
+
+    def _add_image(self, texels: Tensor) -> int:
+        view = self._view(encode_png(texels))
+        return self.add("images", {"bufferView": view, "mimeType": "image/png"})
+
+    def _attribute(self, values: Tensor) -> int:
+        array = values.float().numpy().astype("<f4")
+        layout = {"componentType": _FLOAT, "type": f"VEC{array.shape[1]}"}
+        bounds = {"min": array.min(0).tolist(), "max": array.max(0).tolist()}
+        return self._accessor(array, _ARRAY_BUFFER, layout | bounds)
+
+    def _accessor(self, array: NDArray[np.number[Any]], target: int, layout: Json) -> int:
+        view = self._view(array.tobytes(), target=target)
+        return self.add("accessors", {"bufferView": view, "count": len(array), **layout})
+
+    def _view(self, data: bytes, **more: int) -> int:
+        view = {"buffer": 0, "byteOffset": len(self._binary), "byteLength": len(data), **more}
+        self._binary += data + bytes(-len(data) % 4)
+        return self.add("bufferViews", view)
 
 
 def _linear(color: Tensor) -> Tensor:

@@ -1,28 +1,29 @@
-"""Reads glTF 2.0 and GLB: the default scene at rest, as one mesh with its base colours.
+"""Reads glTF 2.0 and GLB: the default scene at rest, as one mesh.
 
-trimesh's reader passes over sparse and normalised accessors, fans, samplers and texture
+trimesh's reader passes over sparse and normalised accessors, fans, skins, samplers and texture
 transforms, and gives zeros for compressed geometry; hence this one.
 """
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from backlit.io.arrays import index_tensor, real_tensor, rigid_matrix
+from backlit.io.arrays import centered, index_tensor, real_tensor
 from backlit.io.errors import blaming, warn
 from backlit.io.fields import Fields
 from backlit.io.files import read_bytes
 from backlit.io.gltf_document import Document
 from backlit.io.gltf_materials import Surfaces, displayed
-from backlit.io.images import Textures
+from backlit.io.gltf_nodes import Matrix, Nodes, Use
+from backlit.io.origin import ZERO, Origin
+from backlit.io.textures import Textures
 from backlit.scene import Mesh
-
-Matrix = NDArray[np.float64]
 
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 
@@ -35,72 +36,41 @@ def read_gltf(path: Path) -> Mesh:
     # What overflows is refused as it becomes a tensor.
     with blaming(path), np.errstate(all="ignore"):
         document = Document(path, read_bytes(path))
-        instances = list(_instances(document))
-        uses = Counter(index for index, _ in instances)
-        primitives = {index: _drawn_primitives(document, index) for index in uses}
-        _check_size(document, [(each, uses[i]) for i in uses for each in primitives[i]])
+        root, origin = _own_frame(document)
+        nodes = Nodes(document, root)
+        uses = nodes.uses()
+        primitives = {i: _drawn_primitives(document, i) for i in {use.mesh for use in uses}}
+        _check_size(document, nodes, uses, primitives)
 
-        surfaces = Surfaces(document, Textures(path))
-        meshes = {i: [_mesh(document, surfaces, each) for each in primitives[i]] for i in uses}
-        parts = [_placed(part, matrix) for index, matrix in instances for part in meshes[index]]
-        if not any(map(len, parts)):
+        read = cache(partial(_mesh, document, Surfaces(document, Textures(path))))
+        parts = [
+            _placed(read(each), _morphed(document, use, each), nodes.matrices(use, each))
+            for use in uses
+            for each in primitives[use.mesh]
+        ]
+        if not any(len(mesh) for mesh, _ in parts):
             raise ValueError("has no triangles")
+        vertices, origin = centered(np.concatenate([points for _, points in parts]), origin)
+        if not vertices.isfinite().all():
+            raise ValueError("has a placed vertex that is not finite")
     for notice in sorted(document.notices):
         warn(path, notice)
-    return Mesh.join(parts)
+    return replace(Mesh.join([mesh for mesh, _ in parts]), vertices=vertices, origin=origin)
 
 
-def _instances(document: Document) -> Iterator[tuple[int, Matrix]]:
-    """Each use of a mesh, with its place in the world. Without a scene, all that there is."""
-    if document.length("scenes"):
-        roots = document.item("scenes", document.integer("scene", 0)).integers("nodes")
-    elif nodes := document.items("nodes"):
-        children = {child for node in nodes for child in node.integers("children")}
-        roots = [index for index in range(len(nodes)) if index not in children]
-    else:
-        yield from ((index, np.eye(4)) for index in range(document.length("meshes")))
-        return
-
-    queue, seen = [(index, np.eye(4)) for index in roots], set()
-    for index, parent in queue:
-        if index in seen:
-            raise ValueError(f"reaches node {index} twice: its nodes are not a tree")
-        seen.add(index)
-        node = document.item("nodes", index)
-        matrix = parent @ _local_transform(node)
-        queue += [(child, matrix) for child in node.integers("children")]
-        if "mesh" in node:
-            yield node.integer("mesh"), matrix
-        if "skin" in node:
-            document.notices.add("showing its skinned meshes unposed")
-        if "EXT_mesh_gpu_instancing" in node.object("extensions"):
-            document.notices.add("showing one instance where EXT_mesh_gpu_instancing has many")
-        _notice_morphing(document, node)
-
-
-def _local_transform(node: Fields) -> Matrix:
-    if "matrix" in node:
-        matrix = node.array("matrix", (16,)).reshape(4, 4).T
-        if not np.allclose(matrix[3], [0, 0, 0, 1], atol=1e-4):
-            raise ValueError("has a node whose `matrix` is not affine, or not stored by columns")
-        return matrix
-    x, y, z, w = node.array("rotation", (4,), default=(0, 0, 0, 1)).tolist()
-    translation = node.array("translation", (3,), default=(0, 0, 0)).tolist()
-    scale = node.array("scale", (3,), default=(1, 1, 1))
-    matrix = rigid_matrix([w, x, y, z], translation)
-    matrix[:3, :3] *= scale
-    return matrix
-
-
-def _notice_morphing(document: Document, owner: Fields) -> None:
-    if (count := owner.length("weights")) and owner.array("weights", (count,)).any():
-        document.notices.add("ignoring its morph targets")
+def _own_frame(document: Document) -> tuple[Matrix, Origin]:
+    """From the file's world to the coordinates of a mesh that backlit wrote, and their origin."""
+    asset = document.object("asset")
+    extras = asset.object("extras") if asset.text("generator", "") == "backlit" else Fields({})
+    if extras.choice("backlit_version", (1, 2), 1) == 1:
+        return np.eye(4), ZERO
+    x, y, z = extras.array("origin", (3,)).tolist()
+    return np.linalg.inv(extras.array("matrix", (16,)).reshape(4, 4).T), (x, y, z)
 
 
 def _drawn_primitives(document: Document, index: int) -> list[Fields]:
-    mesh, drawn = document.item("meshes", index), []
-    _notice_morphing(document, mesh)
-    for primitive in mesh.items("primitives"):
+    drawn = []
+    for primitive in document.item("meshes", index).items("primitives"):
         if primitive.choice("mode", range(_FAN + 1), _TRIANGLES) < _TRIANGLES:
             document.notices.add("skipping its points and lines")
         elif "POSITION" not in primitive.object("attributes"):
@@ -110,12 +80,15 @@ def _drawn_primitives(document: Document, index: int) -> list[Fields]:
     return drawn
 
 
-def _check_size(document: Document, primitives_and_uses: list[tuple[Fields, int]]) -> None:
+def _check_size(
+    document: Document, nodes: Nodes, uses: list[Use], primitives: dict[int, list[Fields]]
+) -> None:
     total = 0
-    for primitive, uses in primitives_and_uses:
-        vertices = document.count(primitive.object("attributes").integer("POSITION"))
-        indices = document.count(primitive.integer("indices")) if "indices" in primitive else 0
-        total += uses * max(vertices + indices, _ELEMENTS_PER_PRIMITIVE)
+    for (mesh, copies), count in Counter((use.mesh, nodes.copies(use)) for use in uses).items():
+        for primitive in primitives[mesh]:
+            vertices = document.count(primitive.object("attributes").integer("POSITION"))
+            indices = document.count(primitive.integer("indices")) if "indices" in primitive else 0
+            total += count * max(copies * max(vertices + indices, 16), _ELEMENTS_PER_PRIMITIVE)
     if total > _ELEMENTS_PER_BYTE * (size := document.stored_bytes):
         raise ValueError(
             f"declares far more geometry, instances counted, than its {size} bytes hold"
@@ -125,32 +98,27 @@ def _check_size(document: Document, primitives_and_uses: list[tuple[Fields, int]
 def _mesh(document: Document, surfaces: Surfaces, primitive: Fields) -> Mesh:
     attributes = primitive.object("attributes")
     count = document.count(attributes.integer("POSITION"))
+    attribute = partial(document.attribute, attributes)
 
-    def attribute(name: str, *types: str) -> NDArray[np.float64]:
-        if (own := document.count(index := attributes.integer(name))) != count:
-            raise ValueError(f"has a primitive with {own} of {name} for its {count} vertices")
-        return document.reals(index, *types)
-
-    vertices = real_tensor(attribute("POSITION", "VEC3"), "vertex")
+    vertices = real_tensor(attribute("POSITION", count, "VEC3"), "vertex")
     indexed = "indices" in primitive
     corners = document.indices(primitive.integer("indices")) if indexed else np.arange(count)
     triangles = _assembled(corners, primitive.integer("mode", _TRIANGLES))
 
-    material, alpha_mode, uv_name, uv_map = surfaces.get(
+    material, uv_name, uv_map = surfaces.get(
         primitive.integer("material") if "material" in primitive else None
     )
     colors = uv = None
     if "COLOR_0" in attributes:
-        colors = displayed(attribute("COLOR_0", "VEC3", "VEC4"))
-        if alpha_mode == "MASK" and (colors[:, 3:] < 1).any():
-            document.notices.add("ignoring the alpha of vertex colours under a mask")
-        colors = colors[:, : 4 if alpha_mode == "BLEND" else 3]
+        colors = displayed(attribute("COLOR_0", count, "VEC3", "VEC4"))
+        colors = colors[:, : 3 if material.alpha_mode == "opaque" else 4]
     if uv_name in attributes:
-        mapped = attribute(uv_name, "VEC2") @ uv_map[:, :2].T + uv_map[:, 2]
+        mapped = attribute(uv_name, count, "VEC2") @ uv_map[:, :2].T + uv_map[:, 2]
         uv = real_tensor(mapped, "texture coordinate")
-    elif material.texture is not None:
+    elif material.texture is not None or material.emission_texture is not None:
         document.notices.add(f"ignoring a texture on a mesh without {uv_name}")
-        material = replace(material, texture=None)
+        emission = material.emission if material.emission_texture is None else None
+        material = replace(material, texture=None, emission=emission, emission_texture=None)
     return Mesh(
         vertices,
         index_tensor(triangles, count, "vertex"),
@@ -171,8 +139,32 @@ def _assembled(corners: NDArray[Any], mode: int) -> NDArray[Any]:
     return corners[np.stack(rows, -1)]
 
 
-def _placed(mesh: Mesh, matrix: Matrix) -> Mesh:
-    """A transform that mirrors would turn the triangles inside out."""
-    vertices = mesh.vertices.numpy() @ matrix[:3, :3].T + matrix[:3, 3]
-    triangles = mesh.triangles.flip(1) if np.linalg.det(matrix) < 0 else mesh.triangles
-    return replace(mesh, vertices=real_tensor(vertices, "placed vertex"), triangles=triangles)
+def _morphed(document: Document, use: Use, primitive: Fields) -> NDArray[np.float64]:
+    """[V, 3], the positions plus the morph targets at the weights of the node, or of its mesh."""
+    points = document.reals(primitive.object("attributes").integer("POSITION"), "VEC3")
+    owner = use.node if use.node.length("weights") else document.item("meshes", use.mesh)
+    weights = owner.array("weights", (owner.length("weights"),), default=())
+    for weight, target in zip(weights, primitive.items("targets"), strict=False):
+        if weight and "POSITION" in target:
+            points += weight * document.attribute(target, "POSITION", len(points), "VEC3")
+    return points
+
+
+def _placed(mesh: Mesh, points: NDArray[Any], matrices: Matrix) -> tuple[Mesh, NDArray[Any]]:
+    """All copies of a mesh, and their vertices in the world, which still need float64."""
+    linear, copies = matrices[..., :3, :3], len(matrices)
+    placed = np.einsum("ivab,vb->iva", linear, points) + matrices[..., :3, 3]
+
+    # A transform that mirrors would turn the triangles inside out.
+    mirrors = torch.from_numpy(np.linalg.det(linear) < 0).expand(copies, len(points))
+    own = mesh.triangles
+    triangles = torch.where(mirrors[:, own[:, :1]], own.flip(1), own)
+    triangles += len(points) * torch.arange(copies, dtype=own.dtype)[:, None, None]
+    repeated = replace(
+        mesh,
+        vertices=mesh.vertices.repeat(copies, 1),
+        triangles=triangles.flatten(0, 1),
+        colors=None if mesh.colors is None else mesh.colors.repeat(copies, 1),
+        uv=None if mesh.uv is None else mesh.uv.repeat(copies, 1),
+    )
+    return repeated, placed.reshape(-1, 3)

@@ -16,10 +16,15 @@ from backlit.io.files import find, read_bytes, size_of
 
 _UNSIGNED = {5121: "u1", 5123: "<u2", 5125: "<u4"}
 _DTYPES = {5120: "i1", 5122: "<i2", 5126: "<f4", **_UNSIGNED}
-_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
+_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 
 # The extensions that are read, and those that only concern lighting.
-_KNOWN = ("KHR_mesh_quantization", "KHR_texture_transform", "EXT_texture_webp")
+_KNOWN = (
+    "KHR_mesh_quantization",
+    "KHR_texture_transform",
+    "EXT_texture_webp",
+    "EXT_mesh_gpu_instancing",
+)
 _LIGHTING = ("KHR_materials_", "KHR_lights_")
 
 
@@ -39,6 +44,8 @@ class Document(Fields):
         for extension in self.texts("extensionsRequired"):
             if not extension.startswith(_KNOWN + _LIGHTING):
                 raise ValueError(f"needs the extension {extension}, which backlit cannot read")
+        for image in self.items("images"):  # Whether read or not, they are the user's to keep.
+            self._find(image.text("uri", ""))
 
     @cached_property
     def stored_bytes(self) -> int:
@@ -57,6 +64,12 @@ class Document(Fields):
         if accessor.flag("normalized") and values.dtype.kind != "f":
             return np.asarray(values / np.iinfo(values.dtype).max).clip(min=-1)
         return values.astype(np.float64)
+
+    def attribute(self, owner: Fields, name: str, count: int, *types: str) -> NDArray[np.float64]:
+        """The accessor that `owner` gives this name, which must have `count` elements."""
+        if (own := self.count(index := owner.integer(name))) != count:
+            raise ValueError(f"has a primitive with {own} of {name} for its {count} elements")
+        return self.reals(index, *types)
 
     def indices(self, index: int) -> NDArray[Any]:
         return self._accessor(self.item("accessors", index), ("SCALAR",), _UNSIGNED)[:, 0]

@@ -1,4 +1,4 @@
-"""glTF's materials, reduced to their base colour and opacity."""
+"""glTF's materials: base colour, opacity and emission, with their textures."""
 
 import math
 from functools import cache
@@ -13,20 +13,43 @@ from torch import Tensor
 from backlit.io.arrays import real_tensor
 from backlit.io.fields import Fields
 from backlit.io.gltf_document import Document, decode_data_uri
-from backlit.io.images import Textures
+from backlit.io.textures import Textures
 from backlit.scene import Material, linear_to_srgb
+from backlit.scene.mesh import AlphaMode
 
 CLAMP_TO_EDGE, _MIRRORED_REPEAT, REPEAT = 33071, 33648, 10497
 _NEAREST, LINEAR = 9728, 9729
 
+UNLIT, EMISSIVE_STRENGTH = "KHR_materials_unlit", "KHR_materials_emissive_strength"
+_GLOSSY = "KHR_materials_pbrSpecularGlossiness"
+_ALPHA_MODES: dict[str, AlphaMode] = {"OPAQUE": "opaque", "MASK": "mask", "BLEND": "blend"}
+
 
 class Surface(NamedTuple):
     material: Material
-    #: OPAQUE, MASK or BLEND.
-    alpha_mode: str
-    #: The attribute that holds the texture's coordinates, and the affine map [2, 3] that they take.
+    #: The attribute that holds the textures' coordinates, and the affine map [2, 3] that they take.
     uv_name: str
     uv_map: NDArray[np.float64]
+
+
+class _Lookup(NamedTuple):
+    """How a texture is laid on a surface. All those of a `Material` share this."""
+
+    uv_set: int
+    offset: tuple[float, ...]
+    rotation: float
+    scale: tuple[float, ...]
+    wraps: tuple[int, ...]
+
+    @property
+    def mirrored(self) -> tuple[bool, ...]:
+        return tuple(wrap == _MIRRORED_REPEAT for wrap in self.wraps)
+
+    def uv_map(self) -> NDArray[np.float64]:
+        """Scales, turns and shifts. The turn is anticlockwise in a picture whose v runs down."""
+        cos, sin = math.cos(self.rotation), math.sin(self.rotation)
+        affine = np.column_stack([np.array([[cos, sin], [-sin, cos]]) * self.scale, self.offset])
+        return affine / np.where(self.mirrored, 2, 1)[:, None]
 
 
 class Surfaces:
@@ -35,63 +58,76 @@ class Surfaces:
     def __init__(self, document: Document, textures: Textures) -> None:
         self._document, self._textures = document, textures
         self.get = cache(self._read)
-        # Many materials may share one large picture.
-        self._texels, self._cut_out = cache(self._read_texels), cache(_cut_out)
+        self._texels = cache(self._read_texels)  # Many materials may share one large picture.
 
     def _read(self, index: int | None) -> Surface:
-        document = self._document
-        entry = Fields({}) if index is None else document.item("materials", index)
-        extensions, glossy = entry.object("extensions"), "KHR_materials_pbrSpecularGlossiness"
-        if glossy in extensions:
-            shading, base = extensions.object(glossy), "diffuse"
+        entry = Fields({}) if index is None else self._document.item("materials", index)
+        extensions = entry.object("extensions")
+        if _GLOSSY in extensions:
+            shading, base = extensions.object(_GLOSSY), "diffuse"
         else:
             shading, base = entry.object("pbrMetallicRoughness"), "baseColor"
-        slot = shading.object(f"{base}Texture")
-        texture = self._linked(slot, "index", "textures")
-        sampler = self._linked(texture, "sampler", "samplers")
-
-        modes = (REPEAT, CLAMP_TO_EDGE, _MIRRORED_REPEAT)
-        wraps = [sampler.choice(axis, modes, REPEAT) for axis in ("wrapS", "wrapT")]
-        mirrored = tuple(wrap == _MIRRORED_REPEAT for wrap in wraps)
-        if wraps.count(CLAMP_TO_EDGE) == 1:
-            document.notices.add("repeating a texture that is clamped on one axis")
-        if sampler.integer("magFilter", LINEAR) == _NEAREST:
-            document.notices.add("filtering a texture that asks for its nearest texel")
-
         color = displayed(shading.array(f"{base}Factor", (4,), default=np.ones(4)))
-        alpha_mode = entry.choice("alphaMode", ("OPAQUE", "MASK", "BLEND"), "OPAQUE")
-        source = self._source(texture) if f"{base}Texture" in shading else None
-        texels = None if source is None else self._texels(source, mirrored)
-        if alpha_mode == "MASK":
-            cutoff = entry.number("alphaCutoff", 0.5)
-            if texels is not None and texels.shape[-1] == 4:
-                texels, color[3] = self._cut_out(texels, float(color[3]), cutoff), 1
-            else:
-                color[3] = color[3] >= cutoff
-        channels = 3 if alpha_mode == "OPAQUE" else 4
+        emission = None if UNLIT in extensions else _emission(entry)
+
+        base_slot = shading.object(f"{base}Texture")
+        emission_slot = Fields({}) if emission is None else entry.object("emissiveTexture")
+        leading_slot = base_slot if "index" in base_slot else emission_slot
+        lookup, sampler = self._lookup(leading_slot), self._sampler(leading_slot)
+        if "index" in emission_slot and self._lookup(emission_slot) != lookup:
+            self._document.notices.add("laying an emissive texture as its base colour is laid")
+        if lookup.wraps.count(CLAMP_TO_EDGE) == 1:
+            self._document.notices.add("repeating a texture that is clamped on one axis")
+        if sampler.integer("magFilter", LINEAR) == _NEAREST:
+            self._document.notices.add("filtering a texture that asks for its nearest texel")
+
+        alpha_mode = _ALPHA_MODES[entry.choice("alphaMode", _ALPHA_MODES, "OPAQUE")]
+        channels = 3 if alpha_mode == "opaque" else 4
+        glow = self._texture(emission_slot, lookup, 3)
         material = Material(
             color=None if (color[:channels] > 1 - 1e-6).all() else color[:channels],
-            texture=None if texels is None else texels[..., :channels],
-            boundary="clamp" if wraps.count(CLAMP_TO_EDGE) == 2 else "wrap",
+            texture=self._texture(base_slot, lookup, channels),
+            boundary="clamp" if lookup.wraps.count(CLAMP_TO_EDGE) == 2 else "wrap",
             mipmaps=sampler.integer("minFilter", 0) not in (_NEAREST, LINEAR),
+            # Without its picture, the factor would light up the whole surface.
+            emission=None if glow is None and "index" in emission_slot else emission,
+            emission_texture=glow,
+            unlit=UNLIT in extensions,
+            alpha_mode=alpha_mode,
+            alpha_cutoff=entry.number("alphaCutoff", 0.5),
+            srgb=True,
         )
-        transform = slot.object("extensions").object("KHR_texture_transform")
-        uv_set = transform.integer("texCoord", slot.integer("texCoord", 0))
-        uv_map = _uv_map(transform) / np.where(mirrored, 2, 1)[:, None]
-        return Surface(material, alpha_mode, f"TEXCOORD_{uv_set}", uv_map)
+        return Surface(material, f"TEXCOORD_{lookup.uv_set}", lookup.uv_map())
 
     def _linked(self, owner: Fields, key: str, kind: str) -> Fields:
         """The object to which a key refers, or an empty one."""
         return self._document.item(kind, owner.integer(key)) if key in owner else Fields({})
 
-    def _source(self, texture: Fields) -> int | None:
+    def _sampler(self, slot: Fields) -> Fields:
+        return self._linked(self._linked(slot, "index", "textures"), "sampler", "samplers")
+
+    def _lookup(self, slot: Fields) -> _Lookup:
+        transform = slot.object("extensions").object("KHR_texture_transform")
+        sampler, modes = self._sampler(slot), (REPEAT, CLAMP_TO_EDGE, _MIRRORED_REPEAT)
+        return _Lookup(
+            transform.integer("texCoord", slot.integer("texCoord", 0)),
+            tuple(transform.array("offset", (2,), default=(0, 0))),
+            transform.number("rotation", 0),
+            tuple(transform.array("scale", (2,), default=(1, 1))),
+            tuple(sampler.choice(axis, modes, REPEAT) for axis in ("wrapS", "wrapT")),
+        )
+
+    def _texture(self, slot: Fields, lookup: _Lookup, channels: int) -> Tensor | None:
+        if "index" not in slot:
+            return None
+        texture = self._linked(slot, "index", "textures")
         for place in (texture, texture.object("extensions").object("EXT_texture_webp")):
             if "source" in place:
-                return place.integer("source")
+                return self._texels(place.integer("source"), lookup.mirrored, channels)
         self._document.notices.add("ignoring a texture that has no picture in a known format")
         return None
 
-    def _read_texels(self, index: int, mirrored: tuple[bool, ...]) -> Tensor | None:
+    def _read_texels(self, index: int, mirrored: tuple[bool, ...], channels: int) -> Tensor | None:
         """A picture beside its mirror image repeats as a mirrored one does, at twice the period."""
         image = self._document.item("images", index)
         texels: Tensor | None
@@ -101,11 +137,13 @@ class Surfaces:
         elif (uri := image.text("uri")).startswith("data:"):
             texels = self._textures.embedded(decode_data_uri(uri))
         else:
-            texels = self._textures.named(unquote(uri))
+            texels = self._textures.named(unquote(uri), uri)
+        if texels is None:
+            return None
         for axis, is_mirrored in zip((1, 0), mirrored, strict=True):
-            if is_mirrored and texels is not None:
+            if is_mirrored:
                 texels = torch.cat([texels, texels.flip(axis)], axis)
-        return texels
+        return texels[..., :channels]
 
 
 def displayed(linear: NDArray[Any]) -> Tensor:
@@ -114,14 +152,7 @@ def displayed(linear: NDArray[Any]) -> Tensor:
     return torch.cat([linear_to_srgb(color[..., :3]), color[..., 3:]], -1)
 
 
-def _cut_out(texels: Tensor, factor: float, cutoff: float) -> Tensor:
-    """Opaque where the texture's alpha times the factor reaches the cutoff, and elsewhere clear."""
-    return torch.cat([texels[..., :3], (factor * texels[..., 3:] >= cutoff).float()], -1)
-
-
-def _uv_map(transform: Fields) -> NDArray[np.float64]:
-    """Scales, turns and then shifts. The turn is anticlockwise in a picture whose v runs down."""
-    angle = transform.number("rotation", 0)
-    turn = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
-    scale = transform.array("scale", (2,), default=(1, 1))
-    return np.column_stack([turn * scale, transform.array("offset", (2,), default=(0, 0))])
+def _emission(entry: Fields) -> Tensor | None:
+    strength = entry.object("extensions").object(EMISSIVE_STRENGTH).number("emissiveStrength", 1)
+    linear = (strength * entry.array("emissiveFactor", (3,), default=(0, 0, 0))).clip(min=0)
+    return linear_to_srgb(real_tensor(linear, "colour")) if linear.any() else None

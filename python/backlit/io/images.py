@@ -1,11 +1,10 @@
 """Pictures as tensors [H, W, C], with row 0 on top."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import AbstractContextManager, contextmanager
 from io import BytesIO
 from os import PathLike
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import torch
@@ -15,7 +14,7 @@ from torch import Tensor
 from backlit._core import ArgumentError
 from backlit.io.arrays import real_tensor
 from backlit.io.errors import FileError, blaming, warn
-from backlit.io.files import find, read_bytes, replacing, size_of
+from backlit.io.files import read_bytes, replacing, size_of
 from backlit.io.orientation import stored_pixels, stored_size
 from backlit.io.radiance import read_radiance
 
@@ -43,7 +42,11 @@ def read_image(path: str | PathLike[str]) -> Tensor:
     A Radiance `.hdr` file gives linear values without a limit.
     """
     path = Path(path)
-    return read_radiance(path) if path.suffix.lower() == ".hdr" else _decode(path, read_bytes(path))
+    return (
+        read_radiance(path)
+        if path.suffix.lower() == ".hdr"
+        else decode_image(path, read_bytes(path))
+    )
 
 
 def picture_size(path: Path) -> tuple[int, int]:
@@ -64,8 +67,13 @@ def open_picture(path: Path) -> Iterator[Image.Image]:
 def load_picture(path: Path) -> Iterator[Image.Image]:
     """As `open_picture`, but in memory, where it is safe to decode."""
     data = read_bytes(path)
-    with blaming(path), _opened(BytesIO(data), len(data)) as image:
+    with blaming(path), open_bytes(data) as image:
         yield image
+
+
+def open_bytes(data: bytes, subject: str = "") -> AbstractContextManager[Image.Image]:
+    """A picture from within another file. `subject` begins any `ValueError` about it."""
+    return _opened(BytesIO(data), len(data), subject)
 
 
 def is_deep(image: Image.Image) -> bool:
@@ -116,25 +124,6 @@ def _checked_bytes(path: Path, image: Tensor) -> Tensor:
     return to_bytes(image)
 
 
-class Textures:
-    """The pictures of a model file, each decoded once however many materials use it."""
-
-    def __init__(self, owner: Path) -> None:
-        self._owner = owner
-        self._read, self._decode = cache(read_image), cache(_decode)
-
-    def named(self, name: str) -> Tensor | None:
-        """The picture in a file, which may have moved to beside the model; or a warning."""
-        folder = self._owner.parent
-        if path := find(folder, name) or find(folder, PureWindowsPath(name).name):
-            return self._read(path.parent.resolve() / path.name)
-        warn(self._owner, f"its texture {name} is missing")
-        return None
-
-    def embedded(self, data: bytes) -> Tensor:
-        return self._decode(self._owner, data, "has a texture that ")
-
-
 def encode(image: Tensor) -> Image.Image:
     return Image.fromarray(to_bytes(image).cpu().numpy())
 
@@ -164,9 +153,9 @@ def _opened(file: BinaryIO, size: int, subject: str = "") -> Iterator[Image.Imag
         raise ValueError(f"{subject}cannot be decoded: {error}") from error
 
 
-def _decode(path: Path, data: bytes, subject: str = "") -> Tensor:
+def decode_image(path: Path, data: bytes, subject: str = "") -> Tensor:
     """From memory, since Pillow would allocate for a read from disk whatever a chunk claims."""
-    with blaming(path), _opened(BytesIO(data), len(data), subject) as image:
+    with blaming(path), open_bytes(data, subject) as image:
         deep = is_deep(image)
         mode = "RGBA" if image.has_transparency_data else "RGB"
         pixels = stored_pixels(image, None if deep else mode)

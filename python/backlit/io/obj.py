@@ -1,109 +1,131 @@
-"""Wavefront OBJ: polygons, texture coordinates, vertex colours and the names of materials."""
+"""Wavefront OBJ: polygons, texture coordinates, vertex colours and the names of materials.
 
-import re
-from dataclasses import dataclass, field, replace
+The text is scanned in C++. tinyobjloader is as quick, but it reads a word that is no number as
+zero and a cut face as none, so that a damaged file would give a wrong model without a word.
+"""
+
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from backlit.io.arrays import index_tensor, real_tensor, unit_colors
+from backlit import _core
+from backlit.io.arrays import index_tensor, unit_colors
 from backlit.io.errors import blaming, warn
-from backlit.io.mtl import read_materials, statements
-from backlit.io.polygons import triangulate
-from backlit.scene import Material, Mesh
+from backlit.io.files import read_text
+from backlit.io.mtl import Surface, read_materials
+from backlit.io.polygons import Triangulated, downward_uv, finite_only, triangulate
+from backlit.scene import Mesh
 
-_NO_SURFACE = {"l": "lines", "p": "points", "curv": "curves", "surf": "free-form surfaces"}
-_WITHOUT_EFFECT = re.compile(
-    "vn|vp|g|o|s|mg|cstype|deg|bmat|step|curv2|parm|trim|hole|scrv|sp|end|con|bevel|c_interp|"
-    "d_interp|lod|maplib|usemap|shadow_obj|trace_obj|ctech|stech"
+_NO_SURFACE = {
+    "l": "lines",
+    "p": "points",
+    "curv": "curves",
+    "surf": "free-form surfaces",
+    "f": "faces of fewer than three corners",
+    "v": "`v` statements that are empty",
+    "vt": "`vt` statements that are empty",
+}
+_WITHOUT_EFFECT = (
+    "vn vp g o s mg cstype deg bmat step curv2 parm trim hole scrv sp end con bevel c_interp "
+    "d_interp lod maplib usemap shadow_obj trace_obj ctech stech"
 )
 
 
-@dataclass
-class _Statements:
-    """What the lines of an OBJ file add up to. Indices count from 0."""
+class _Statements(NamedTuple):
+    """As `src/io/obj.h` describes them, with every array flat."""
 
-    positions: list[list[float]] = field(default_factory=list)
-    colors: dict[int, list[float]] = field(default_factory=dict)
-    uv: list[list[float]] = field(default_factory=list)
-    #: For each corner of each face, its position and its texture coordinate or -1.
-    corners: list[tuple[int, int]] = field(default_factory=list)
-    #: For each face, its number of corners and its material.
-    faces: list[tuple[int, int]] = field(default_factory=list)
-    material_names: dict[str, int] = field(default_factory=dict)
-    libraries: list[str] = field(default_factory=list)
-    skipped: set[str] = field(default_factory=set)
-    material: str = ""
+    positions: NDArray[np.float64]
+    colors: NDArray[np.float64]
+    uv: NDArray[np.float64]
+    face_sizes: NDArray[np.int32]
+    face_materials: NDArray[np.int32]
+    corner_vertices: NDArray[np.int32]
+    corner_uvs: NDArray[np.int32]
+    materials: list[bytes]
+    libraries: list[bytes]
+    skipped: list[bytes]
 
-    def add(self, keyword: str, rest: str) -> None:
-        words = rest.split()
-        if keyword == "v":
-            if len(words) not in (3, 4, 6, 7):
-                raise ValueError(f"a vertex has {len(words)} numbers")
-            if len(words) >= 6:
-                self.colors[len(self.positions)] = [float(word) for word in words[3:6]]
-            self.positions.append([float(word) for word in words[:3]])
-        elif keyword == "vt":
-            if not 1 <= len(words) <= 3:
-                raise ValueError(f"a texture coordinate has {len(words)} numbers")
-            self.uv.append([float(words[0]), 1 - float(words[1]) if len(words) > 1 else 1])
-        elif keyword == "f":
-            if len(words) < 3:
-                raise ValueError(f"a face has {len(words)} corners")
-            for word in words:
-                position, uv, *_ = f"{word}/".split("/")
-                uv_row = _row(uv, len(self.uv)) if uv else -1
-                self.corners.append((_row(position, len(self.positions)), uv_row))
-            material_id = self.material_names.setdefault(self.material, len(self.material_names))
-            self.faces.append((len(words), material_id))
-        elif keyword == "usemtl":
-            self.material = rest
-        elif keyword == "mtllib":
-            self.libraries.append(rest)
-        elif keyword in _NO_SURFACE:
-            self.skipped.add(_NO_SURFACE[keyword])
-        elif not _WITHOUT_EFFECT.fullmatch(keyword):
-            raise ValueError(f"{keyword[:20]!r} is not a statement of OBJ")
+    @property
+    def overruns(self) -> bool:
+        """Whether a face names a row beyond the last."""
+        return bool(
+            3 * int(self.corner_vertices.max(initial=-1)) >= len(self.positions)
+            or 2 * int(self.corner_uvs.max(initial=-1)) >= len(self.uv)
+        )
 
 
 def read_obj(path: Path) -> Mesh:
-    obj = _Statements()
     with blaming(path):
-        for number, keyword, rest in statements(path):
-            try:
-                obj.add(keyword, rest)
-            except ValueError as error:
-                raise ValueError(f"line {number}: {error}") from error
-        if not obj.positions:
-            raise ValueError("has no vertices")
-        vertices = real_tensor(obj.positions, "vertex")
-        corners = np.array(obj.corners, np.int64).reshape(-1, 2)
-        lengths, material_ids = np.array(obj.faces, np.int64).reshape(-1, 2).T
-        corner_vertices = index_tensor(corners[:, 0], len(vertices), "vertex")
-        rows, faces = triangulate(lengths, vertices[corner_vertices].numpy())
-        mesh = Mesh(vertices, corner_vertices[rows])
+        obj = _parsed(path)
+        skipped = [*map(_text, obj.skipped)]
+        unknown = [each for each in skipped if each not in (*_NO_SURFACE, *_WITHOUT_EFFECT.split())]
+        if not len(obj.positions):
+            hint = "".join(f", and {each[:20]!r} is not a statement of OBJ" for each in unknown[:1])
+            raise ValueError(f"has no vertices{hint}")
 
-        if obj.colors:
-            colors = torch.ones_like(vertices)
-            colors[list(obj.colors)] = unit_colors(list(np.array(list(obj.colors.values())).T))
-            mesh = replace(mesh, colors=colors)
-        if (has_uv := corners[:, 1] >= 0).any():
-            index_tensor(corners[has_uv, 1], len(obj.uv), "texture coordinate")
-            uv = real_tensor(obj.uv + ([] if has_uv.all() else [[0, 1]]), "texture coordinate")
-            uv_rows = torch.from_numpy(corners[rows, 1] % len(uv)).int()
-            mesh = replace(mesh, uv=uv, uv_triangles=uv_rows)
+        faces = triangulate(obj.positions.reshape(-1, 3), obj.face_sizes, obj.corner_vertices)
+        has_uv = len(obj.uv) > 0 and obj.corner_uvs.max(initial=-1) >= 0
+        names, libraries = ([*map(_text, each)] for each in (obj.materials, obj.libraries))
+        surfaces = read_materials(path, libraries, names or [""], textured=has_uv)
+        mesh = _with_uv(faces, obj, surfaces) if has_uv else faces.mesh
+        mesh = _with_materials(mesh, faces, obj, surfaces)
+        if len(obj.colors):
+            mesh = replace(mesh, colors=unit_colors(list(obj.colors.reshape(-1, 3).T)))
+        mesh = finite_only(path, mesh)
 
-    if obj.skipped:
-        warn(path, f"skipping its {' and '.join(sorted(obj.skipped))}")
-    materials = read_materials(path, obj.libraries, obj.material_names, mesh.uv is not None)
-    ids = torch.from_numpy(material_ids[faces]).int() if len(materials) > 1 else None
-    return replace(mesh, materials=materials or (Material(),), material_ids=ids)
+    left_out = [_NO_SURFACE[each] for each in skipped if each in _NO_SURFACE]
+    if unknown:
+        left_out.append(f"unknown statements {', '.join(repr(each[:20]) for each in unknown)}")
+    if left_out:
+        warn(path, f"skipping its {' and '.join(left_out)}")
+    return mesh
 
 
-def _row(index: str, count: int) -> int:
-    """Indices count from 1, or backwards from the last element so far."""
-    value = int(index)
-    if value == 0 or not -count <= value < 2**31:
-        raise ValueError(f"the index {value} names nothing")
-    return value - 1 if value > 0 else count + value
+def _parsed(path: Path) -> _Statements:
+    """An empty `v` or `vt` takes a number only if the faces show that its writer gave it one."""
+    text = np.frombuffer(read_text(path).encode(errors="surrogateescape"), np.uint8)
+    obj = _Statements(**_core.parse_obj(text, False))
+    if obj.overruns and {b"v", b"vt"} & {*obj.skipped}:
+        return _Statements(**_core.parse_obj(text, True))
+    return obj
+
+
+def _text(name: bytes) -> str:
+    return name.decode(errors="surrogateescape")
+
+
+def _with_materials(
+    mesh: Mesh, faces: Triangulated, obj: _Statements, surfaces: list[Surface]
+) -> Mesh:
+    """Several spellings of a name may have found one material."""
+    rows = {each: i for i, each in enumerate(dict.fromkeys(each.material for each in surfaces))}
+    ids = None
+    if len(rows) > 1:
+        ids = faces.by_triangle(np.take([rows[s.material] for s in surfaces], obj.face_materials))
+    return replace(mesh, materials=tuple(rows), material_ids=ids)
+
+
+def _with_uv(faces: Triangulated, obj: _Statements, surfaces: list[Surface]) -> Mesh:
+    uv, rows = obj.uv.reshape(-1, 2), obj.corner_uvs
+    index_tensor(rows.max(keepdims=True), len(uv), "texture coordinate")
+    if rows.min() < 0:
+        uv, rows = np.vstack([uv, (0, 0)]), np.where(rows < 0, len(uv), rows)
+    if any(each.uv_map != Surface(each.material).uv_map for each in surfaces):
+        uv, rows = _mapped(uv, rows, np.repeat(obj.face_materials, obj.face_sizes), surfaces)
+    uv_triangles = torch.from_numpy(rows[faces.corners].astype(np.int32, copy=False))
+    return replace(faces.mesh, uv=downward_uv(uv), uv_triangles=uv_triangles)
+
+
+def _mapped(
+    uv: NDArray[Any], rows: NDArray[Any], materials: NDArray[Any], surfaces: list[Surface]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Scales and shifts the coordinates, repeating each for every material that uses it."""
+    pairs, new_rows = np.unique(rows.astype(np.int64) * len(surfaces) + materials, False, True)
+    old_rows, owners = np.divmod(pairs, len(surfaces))
+    maps = np.array([each.uv_map for each in surfaces])[owners]
+    with np.errstate(all="ignore"):
+        return uv[old_rows] * maps[:, 0] + maps[:, 1], new_rows

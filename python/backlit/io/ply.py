@@ -3,6 +3,7 @@
 Every count in the header is checked against the size of the file before anything is allocated.
 """
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from io import BytesIO
@@ -10,11 +11,15 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from backlit import _core
 from backlit.io.arrays import parse_reals
 from backlit.io.errors import blaming
 from backlit.io.files import read_bytes, warn_of_open_end
+from backlit.io.origin import ZERO, Origin, format_origin, parse_origin
+
+Columns = Mapping[str, NDArray[Any]]
 
 _CLASSIC_NAMES = {
     "char": "int8",
@@ -27,6 +32,10 @@ _CLASSIC_NAMES = {
     "double": "float64",
 }
 _BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
+_ORIGIN = "backlit origin"
+
+# Columns are copied so many records at a time, which then stay in the cache for all of them.
+_BLOCK = 2048
 
 
 class Lists(NamedTuple):
@@ -44,6 +53,16 @@ class Ply:
     elements: dict[str, dict[str, NDArray[Any]]] = field(default_factory=dict)
     #: The same for the properties that are lists.
     lists: dict[str, dict[str, Lists]] = field(default_factory=dict)
+
+    def remark(self, start: str) -> str | None:
+        """The rest of the first comment that starts with these words."""
+        rests = (each[len(start) + 1 :] for each in self.comments if each.startswith(f"{start} "))
+        return next(rests, None)
+
+    @property
+    def origin(self) -> Origin:
+        """What backlit took off the positions when it wrote the file."""
+        return ZERO if (text := self.remark(_ORIGIN)) is None else parse_origin(text)
 
 
 class _Property(NamedTuple):
@@ -66,13 +85,7 @@ def read_ply(path: Path) -> Ply:
         for element in elements:
             if element.name in ply.elements:
                 raise ValueError(f"declares the element `{element.name}` twice")
-            columns = body.read(element)
-            ply.elements[element.name] = {
-                name: column for name, column in columns.items() if not isinstance(column, Lists)
-            }
-            ply.lists[element.name] = {
-                name: column for name, column in columns.items() if isinstance(column, Lists)
-            }
+            ply.elements[element.name], ply.lists[element.name] = body.read(element)
         if body.has_more():
             raise ValueError("holds more data than its header declares")
     if not byte_order and not data[-1:].isspace():
@@ -80,22 +93,48 @@ def read_ply(path: Path) -> Ply:
     return ply
 
 
-def write_ply(path: Path, vertex: Mapping[str, NDArray[Any]], comments: Sequence[str] = ()) -> None:
-    """Writes a binary file with one element, `vertex`, from a column for each property."""
-    names = {modern: classic for classic, modern in _CLASSIC_NAMES.items()}
-    layout = [(name, column.dtype.newbyteorder("<")) for name, column in vertex.items()]
-    records = np.rec.fromarrays(list(vertex.values()), dtype=layout)
-    header = [
-        "ply",
-        "format binary_little_endian 1.0",
-        *(f"comment {comment}" for comment in comments),
-        f"element vertex {len(records)}",
-        *(f"property {names[column.dtype.name]} {name}" for name, column in vertex.items()),
-        "end_header\n",
-    ]
-    with path.open("wb") as file:
-        file.write("\n".join(header).encode())
-        records.tofile(file)
+def stacked(columns: Columns, names: Sequence[str], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """Some of an element's columns, side by side."""
+    chosen, count = [columns[name] for name in names], len(next(iter(columns.values())))
+    table = np.empty((count, len(names)), dtype)
+    with np.errstate(all="ignore"):
+        _copy_columns(chosen, list(table.T))
+    return table
+
+
+def encode_ply(elements: Mapping[str, Columns], comments: Sequence[str] = ()) -> bytes:
+    """A binary file. A column with two axes becomes a property that has a list in each record."""
+    types = {modern: classic for classic, modern in _CLASSIC_NAMES.items()}
+    header = ["ply", "format binary_little_endian 1.0", *(f"comment {each}" for each in comments)]
+    body = []
+    for element, columns in elements.items():
+        count, fields = len(next(iter(columns.values()))), {}
+        header.append(f"element {element} {count}")
+        for name, column in columns.items():
+            if is_list := column.ndim == 2:
+                fields[f"length of {name}"] = np.full(count, column.shape[1], np.uint8)
+            fields[name] = column
+            header.append(f"property {'list uchar ' * is_list}{types[column.dtype.name]} {name}")
+        layout = [(k, each.dtype.newbyteorder("<"), each.shape[1:]) for k, each in fields.items()]
+        records = np.empty(count, layout)
+        _copy_columns(list(fields.values()), [records[name] for name in fields])
+        body.append(records.view(np.uint8).data)
+    return b"".join([os.fsencode("\n".join([*header, "end_header\n"])), *body])
+
+
+def write_ply(path: Path, vertex: Columns, comments: Sequence[str] = ()) -> None:
+    """Writes a file whose one element is `vertex`."""
+    path.write_bytes(encode_ply({"vertex": vertex}, comments))
+
+
+def origin_comments(origin: Origin) -> list[str]:
+    return [f"{_ORIGIN} {format_origin(origin)}"] if any(origin) else []
+
+
+def _copy_columns(sources: list[NDArray[Any]], targets: list[NDArray[Any]]) -> None:
+    for start in range(0, max(map(len, sources), default=0), _BLOCK):
+        for source, target in zip(sources, targets, strict=True):
+            target[start : start + _BLOCK] = source[start : start + _BLOCK]
 
 
 def _read_header(file: BinaryIO, comments: list[str]) -> tuple[str, list[_Element]]:
@@ -104,7 +143,7 @@ def _read_header(file: BinaryIO, comments: list[str]) -> tuple[str, list[_Elemen
     byte_order = None
     elements: list[_Element] = []
     for raw in file:
-        line = raw.decode(errors="replace").strip()
+        line = raw.decode(errors="surrogateescape").strip()
         match line.split():
             case ["format", encoding, _] if encoding in _BYTE_ORDERS:
                 byte_order = _BYTE_ORDERS[encoding]
@@ -133,75 +172,60 @@ def _dtype(name: str) -> np.dtype[Any]:
 
 
 class _Body:
-    """A cursor in the data. Text is turned into doubles first, and then read like binary."""
+    """The data still to be read. Text is turned into doubles first, and then read like binary."""
 
     def __init__(self, data: memoryview, byte_order: str) -> None:
-        self._data = data if byte_order else parse_reals(bytes(data).split()).tobytes()
+        self._rest = np.frombuffer(data if byte_order else parse_reals(data), np.uint8)
         self._byte_order = byte_order
-        self._offset = 0
 
     def has_more(self) -> bool:
-        rest = bytes(self._data[self._offset :])
+        rest = self._rest.tobytes()
         return bool(rest.strip(b"\r\n\0") if self._byte_order else rest)
 
-    def read(self, element: _Element) -> dict[str, NDArray[Any] | Lists]:
+    def read(self, element: _Element) -> tuple[dict[str, NDArray[Any]], dict[str, Lists]]:
         properties = element.properties
         if len({each.name for each in properties}) < len(properties):
             raise ValueError(f"names a property of `{element.name}` twice")
         smallest = sum(self._stored(p.length_dtype or p.dtype).itemsize for p in properties)
-        if element.records * smallest > len(self._data) - self._offset:
+        if element.records * smallest > len(self._rest):
             raise ValueError(
                 f"is truncated: its header declares {element.records} of `{element.name}`, "
                 "more than it holds"
             )
+        if not properties:
+            return {}, {}
+        has_lists = any(each.length_dtype is not None for each in properties)
+        size, stored = self._walk(element) if has_lists else self._view(element)
+        self._rest = self._rest[size:]
 
-        # Records are read in runs whose lists have the same lengths: usually a single run.
-        runs, left, guess = [], element.records if properties else 0, element.records
-        while left:
-            run = self._read_run(element, min(left, guess))
-            runs.append(run)
-            left, guess = left - len(run), 2 * len(run)
-
-        columns: dict[str, NDArray[Any] | Lists] = {}
-        for index, (name, dtype, length_dtype) in enumerate(properties):
-            values = _joined([run[f"values {index}"] for run in runs], dtype, name)
+        columns, lists = {}, {}
+        for (name, dtype, length_dtype), (lengths, values) in zip(properties, stored, strict=True):
             if length_dtype is None:
-                columns[name] = values
+                columns[name] = _converted(values, dtype, name)
             else:
-                lengths = _joined([run[f"length {index}"] for run in runs], np.dtype("i8"), name)
-                columns[name] = Lists(lengths, values)
-        return columns
+                lists[name] = Lists(lengths, _converted(values, dtype, name))
+        return columns, lists
 
-    def _read_run(self, element: _Element, most: int) -> NDArray[np.void]:
-        """The next record, and up to `most` in all that are laid out like it."""
-        fields: list[tuple[Any, ...]] = []
-        end = self._offset
-        for index, (_, dtype, length_dtype) in enumerate(element.properties):
-            length = 1
-            if length_dtype is not None:
-                stored = self._stored(length_dtype)
-                fields.append((f"length {index}", stored))
-                start, end = end, self._advanced(end, stored.itemsize, element)
-                (length,) = np.frombuffer(self._data, stored, 1, start).tolist()
-                if length % 1 != 0:
-                    raise ValueError(f"has a `{element.name}` with a list of length {length}")
-                length = int(length)
-            fields.append((f"values {index}", self._stored(dtype), (length,)))
-            end = self._advanced(end, length * self._stored(dtype).itemsize, element)
+    def _view(self, element: _Element) -> tuple[int, list[Lists]]:
+        """The size of records that are all alike, and their columns, which are not copied."""
+        layout = np.dtype([(name, self._stored(dtype)) for name, dtype, _ in element.properties])
+        records, none = np.frombuffer(self._rest, layout, element.records), np.empty(0, np.int64)
+        return records.nbytes, [Lists(none, records[each.name]) for each in element.properties]
 
-        layout = np.dtype(fields)
-        count = min(most, (len(self._data) - self._offset) // layout.itemsize)
-        run = np.frombuffer(self._data, layout, count, self._offset)
-        for name, *_ in fields:
-            if name.startswith("length") and (differs := run[name] != run[name][0]).any():
-                run = run[: differs.argmax()]
-        self._offset += run.nbytes
-        return run
-
-    def _advanced(self, offset: int, size: int, element: _Element) -> int:
-        if not 0 <= size <= len(self._data) - offset:
-            raise ValueError(f"is truncated or corrupt: a `{element.name}` runs past its end")
-        return offset + size
+    def _walk(self, element: _Element) -> tuple[int, list[Lists]]:
+        """The same for records with lists."""
+        dtypes = [self._stored(each.dtype) for each in element.properties]
+        layout = []
+        for dtype, (*_, length_dtype) in zip(dtypes, element.properties, strict=True):
+            length = np.dtype("V0") if length_dtype is None else self._stored(length_dtype)
+            layout.append((dtype.itemsize, length.kind, length.itemsize))
+        swapped = not self._stored(np.dtype(np.int32)).isnative
+        try:
+            size, columns = _core.read_ply_records(self._rest, element.records, layout, swapped)
+        except ValueError as error:
+            raise ValueError(f"is truncated or corrupt: a `{element.name}` {error}") from error
+        pairs = zip(columns, dtypes, strict=True)
+        return size, [Lists(lengths, values.view(dtype)) for (lengths, values), dtype in pairs]
 
     def _stored(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
         if not self._byte_order:
@@ -209,10 +233,12 @@ class _Body:
         return dtype.newbyteorder("<" if self._byte_order == "<" else ">")
 
 
-def _joined(parts: list[NDArray[Any]], dtype: np.dtype[Any], name: str) -> NDArray[Any]:
-    stored = np.concatenate([part.ravel() for part in parts]) if parts else np.empty(0, dtype)
+def _converted(stored: NDArray[Any], dtype: np.dtype[Any], name: str) -> NDArray[Any]:
+    """Reals in text keep all their digits, since map coordinates are often declared as `float`."""
+    if stored.dtype == dtype or (dtype.kind == "f" and stored.dtype == np.float64):
+        return stored
     with np.errstate(invalid="ignore", over="ignore"):
-        values = stored.astype(dtype, copy=False)
+        values = stored.astype(dtype)
     if dtype.kind != "f" and not np.array_equal(values, stored):
         raise ValueError(f"has a value of `{name}` that is no {dtype}")
     return values

@@ -1,87 +1,80 @@
-"""Cutting polygons into triangles: a fan where that is right, and otherwise by clipping ears."""
+"""From a file's vertices and polygons to a mesh that is sound."""
 
-from collections import deque
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-Indices = NDArray[np.int64]
+from backlit import _core
+from backlit.io.arrays import centered, index_tensor
+from backlit.io.errors import warn
+from backlit.io.origin import ZERO, Origin
+from backlit.scene import Mesh
 
-# Clipping ears takes time as the square of the corners: seconds at this many.
-_MOST_CONCAVE_CORNERS = 10_000
+
+class Triangulated(NamedTuple):
+    mesh: Mesh
+    #: [T, 3], which of all the faces' corners each triangle has.
+    corners: NDArray[np.int64]
+    #: [F], the number of triangles that each face became.
+    counts: NDArray[Any]
+
+    def by_triangle(self, by_face: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(np.repeat(by_face.astype(np.int32), self.counts))
 
 
-def triangulate(lengths: Indices, corners: NDArray[np.floating[Any]]) -> tuple[Indices, Indices]:
+def triangulate(
+    points: NDArray[Any], sizes: NDArray[Any], corner_vertices: NDArray[Any], origin: Origin = ZERO
+) -> Triangulated:
     """Cuts each face of n corners into n - 2 triangles that keep its shape and winding.
 
     Args:
-        lengths: [F], the number of corners of each face.
-        corners: [C, 3], the positions of the corners of all faces, end to end.
-
-    Returns:
-        The triangles as rows of `corners`, [T, 3], and the face of each, [T].
+        points: [V, 3].
+        sizes: [F], the number of corners of each face.
+        corner_vertices: [C], rows of `points`, for all faces end to end.
     """
-    if (lengths < 3).any():
+    if (sizes < 3).any():
         raise ValueError("has a face with fewer than three corners")
-    starts = np.cumsum(lengths) - lengths
-    firsts = np.cumsum(lengths - 2) - (lengths - 2)
-    faces = np.repeat(np.arange(len(lengths)), lengths - 2)
-    second = starts[faces] + np.arange(len(faces)) - firsts[faces] + 1
-    triangles = np.stack([starts[faces], second, second + 1], -1)
-
-    # A fan is right unless one of its triangles faces against the polygon.
-    a, b, c = corners.astype(np.float64)[triangles.T]
-    areas = np.cross(b - a, c - a)
-    normals = np.add.reduceat(areas, firsts) if len(faces) else areas
-    for face in np.unique(faces[(areas * normals[faces]).sum(-1) < 0]):
-        outline = corners[starts[face] :][: lengths[face]].astype(np.float64)
-        ears = _clip_ears(_flattened(outline, normals[face]))
-        triangles[firsts[face] :][: len(ears)] = starts[face] + ears
-    return triangles, faces
+    vertices, origin = centered(points, origin)
+    rows = index_tensor(corner_vertices, len(vertices), "vertex").numpy()
+    corners = _core.triangulate(sizes.astype(np.int32), rows, vertices.numpy().ravel())
+    corners = corners.reshape(-1, 3)
+    mesh = Mesh(vertices, torch.from_numpy(rows[corners]), origin=origin)
+    return Triangulated(mesh, corners, sizes - 2)
 
 
-def _flattened(outline: NDArray[np.float64], normal: NDArray[np.float64]) -> NDArray[np.float64]:
-    """[2, n], anticlockwise. Dropping an axis rounds nothing, so corners in line stay in line."""
-    axis = int(np.abs(normal).argmax())
-    kept = [(axis + 1) % 3, (axis + 2) % 3]
-    return outline.T[kept if normal[axis] > 0 else kept[::-1]]
-
-
-def _clip_ears(points: NDArray[np.float64]) -> Indices:
-    """The outline may touch itself, as it does where a slit leads to a hole."""
-    x, y = points
-    count = len(x)
-    if count > _MOST_CONCAVE_CORNERS:
-        raise ValueError(
-            f"has a concave face of {count} corners; the most is {_MOST_CONCAVE_CORNERS}"
+def finite_only(path: Path, mesh: Mesh) -> Mesh:
+    """Exporters do write the NaN of a scan's holes or a failed unwrapping into good models."""
+    kept = torch.from_numpy(np.isfinite(mesh.vertices.numpy()).all(1))
+    if not kept.all():
+        whole = kept[mesh.triangles].all(1)
+        if not (whole if len(mesh) else kept).any():
+            raise ValueError("has nothing but geometry that is not finite")
+        warn(
+            path,
+            f"skipping {int((~kept).sum())} of its vertices, which are not finite, "
+            f"and their {int((~whole).sum())} triangles",
         )
-    before, after = np.roll(np.arange(count), 1), np.roll(np.arange(count), -1)
-    remains = np.ones(count, bool)
+        mesh = replace(
+            mesh,
+            vertices=mesh.vertices[kept],
+            triangles=(kept.cumsum(0) - 1).int()[mesh.triangles[whole]],
+            colors=None if mesh.colors is None else mesh.colors[kept],
+            uv=mesh.uv[kept] if mesh.uv is not None and mesh.uv_triangles is None else mesh.uv,
+            uv_triangles=None if mesh.uv_triangles is None else mesh.uv_triangles[whole],
+            material_ids=None if mesh.material_ids is None else mesh.material_ids[whole],
+        )
+    if mesh.uv is not None and not np.isfinite(mesh.uv.numpy()).all():
+        warn(path, "using 0 for its texture coordinates that are not finite")
+        mesh = replace(mesh, uv=mesh.uv.nan_to_num(0, 0, 0))
+    return mesh
 
-    def left_of(a: Any, b: Any, c: Any) -> Any:
-        return (x[b] - x[a]) * (y[c] - y[a]) - (y[b] - y[a]) * (x[c] - x[a])
 
-    def is_ear(b: int) -> bool:
-        a, c = before[b], after[b]
-        if not remains[b] or left_of(a, b, c) <= 0:
-            return False
-        inside = np.flatnonzero(remains & (left_of(c, a, slice(None)) >= 0))
-        inside = inside[left_of(a, b, inside) >= 0]
-        inside = inside[left_of(b, c, inside) >= 0]
-        return bool((points[:, inside, None] == points[:, None, [a, b, c]]).all(0).any(-1).all())
-
-    # Only the neighbours of a clipped corner can become ears, so only they are tried again.
-    ears, candidates = [], deque(range(count))
-    for _ in range(count - 2):
-        while candidates:
-            if is_ear(corner := candidates.popleft()):
-                break
-        else:  # What is left has no area or crosses itself: take its flattest corner.
-            ring = np.flatnonzero(remains)
-            corner = int(ring[np.abs(left_of(before[ring], ring, after[ring])).argmin()])
-        a, c = before[corner], after[corner]
-        ears.append((a, corner, c))
-        after[a], before[c], remains[corner] = c, a, False
-        candidates += (a, c)
-    return np.array(ears)
+def downward_uv(uv: NDArray[Any]) -> Tensor:
+    """Texture coordinates [U, 2] whose v runs up the picture, as ours whose v runs down."""
+    with np.errstate(all="ignore"):
+        return torch.from_numpy(np.stack([uv[:, 0], 1 - uv[:, 1]], -1).astype(np.float32))

@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from backlit.io.arrays import parse_reals, real_tensor
+from backlit.io.arrays import centered, parse_reals
 from backlit.io.errors import blaming
 from backlit.io.files import read_bytes, read_text
+from backlit.io.polygons import finite_only
 from backlit.scene import Mesh
 
 _HEADER_BYTES = 84
-_BINARY_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
+BINARY_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
 _TEXT_FACET = re.compile(3 * r"vertex\s+(\S+)\s+(\S+)\s+(\S+)\s+" + "endloop")
 _SOLID = re.compile(r"^[ \t]*(end|)solid\b.*", re.MULTILINE)
 
@@ -24,12 +25,13 @@ def read_stl(path: Path) -> Mesh:
     # A binary header may begin with `solid` too, so only the size tells the two apart.
     count = int.from_bytes(data[_HEADER_BYTES - 4 : _HEADER_BYTES], "little")
     with blaming(path):
-        if len(data) == _HEADER_BYTES + count * _BINARY_FACET.itemsize:
-            corners = np.frombuffer(data, _BINARY_FACET, count, _HEADER_BYTES)["corners"]
+        if len(data) == _HEADER_BYTES + count * BINARY_FACET.itemsize:
+            corners = np.frombuffer(data, BINARY_FACET, count, _HEADER_BYTES)["corners"]
         else:
             corners = _text_corners(read_text(path).lower())
-        vertices = real_tensor(corners.reshape(-1, 3), "vertex")
-    return Mesh(vertices, torch.arange(len(vertices), dtype=torch.int32).view(-1, 3))
+        vertices, origin = centered(corners.reshape(-1, 3))
+        triangles = torch.arange(len(vertices), dtype=torch.int32).view(-1, 3)
+        return finite_only(path, Mesh(vertices, triangles, origin=origin))
 
 
 def _text_corners(text: str) -> NDArray[Any]:
@@ -42,4 +44,4 @@ def _text_corners(text: str) -> NDArray[Any]:
     facets = _TEXT_FACET.findall(text)
     if (text.count("vertex"), text.count("endfacet")) != (3 * len(facets), len(facets)):
         raise ValueError("has a facet that is not three vertices of three numbers")
-    return parse_reals(facets)
+    return parse_reals(" ".join(map(" ".join, facets)).upper().encode(errors="replace"))

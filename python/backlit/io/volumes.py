@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from backlit.io.errors import blaming
+from backlit.io.origin import format_origin, parse_origin
 from backlit.io.tensor_files import read_tensors, write_tensors
 from backlit.scene import Volumes
 
@@ -29,7 +30,7 @@ def read_volumes(path: Path) -> Volumes:
             raise ValueError(f"has an unknown tensor `{unknown[0]}`")
         fields: dict[str, Any] = {name: parse(header[name]) for name, parse in _SETTINGS.items()}
         fields |= tensors
-        volumes = Volumes(**fields)
+        volumes = Volumes(**fields, origin=parse_origin(header.get("origin", "0 0 0")))
         # Marching no rays puts the dtypes and settings through the operator's own checks.
         no_rays = torch.empty(0, 3)
         volumes.march(no_rays, no_rays)
@@ -47,4 +48,6 @@ def write_volumes(path: Path, volumes: Volumes) -> None:
             stays = name == "templates" and tensor.element_size() == 2
             tensors[name] = tensor if stays else tensor.float()
     settings = {name: str(parse(getattr(volumes, name))) for name, parse in _SETTINGS.items()}
+    if any(volumes.origin):
+        settings["origin"] = format_origin(volumes.origin)
     write_tensors(path, _KIND, _VERSION, settings, tensors)

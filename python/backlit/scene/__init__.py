@@ -4,6 +4,7 @@ from backlit.scene.baking import bake_texture, pad_texture
 from backlit.scene.camera import Camera
 from backlit.scene.color import linear_to_srgb, srgb_to_linear
 from backlit.scene.ellipsoids import Ellipsoids
+from backlit.scene.gaussians import Gaussians
 from backlit.scene.geometry import (
     Adjacency,
     face_normals,
@@ -28,6 +29,7 @@ __all__ = [
     "Adjacency",
     "Camera",
     "Ellipsoids",
+    "Gaussians",
     "Light",
     "Material",
     "Mesh",
