@@ -241,7 +241,8 @@ def test_a_fit_is_shown_live_and_its_crop_is_kept(page, tmp_path):
             page.get_by_text(first.splitlines()[1]).wait_for(state="detached")
             assert "ellipsoids" in first
             assert "loss" in figures.inner_text()
-            assert seen(page, GREEN)[2] > 0.01
+            # It starts faint, and gets its colour as it goes.
+            assert any(seen(page, GREEN)[2] > 0.01 for _ in range(1000))
             with page.expect_response("**/crop"):
                 page.check("#crop")
         finally:
