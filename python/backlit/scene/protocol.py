@@ -1,6 +1,6 @@
 """What every kind of scene offers, so that no other code need ask which kind it has.
 
-A new kind is a subclass here, a row in the tables of `io/formats.py` and one in `fit/kinds.py`.
+A new kind is a subclass, and a row in `io/formats.py`, in `io/writers.py` and in `fit/kinds.py`.
 """
 
 from abc import ABC, abstractmethod
