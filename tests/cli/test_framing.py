@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 from torch.nn.functional import normalize
 
 from backlit import Camera, Ellipsoids, Mesh
 from backlit.fit.dataset import Dataset, View
 from backlit.fit.framing import framing_of
-from backlit.io import FileError, write_scene
+from backlit.io import FileError, Frame, write_scene
 from backlit.io.framing import read_framing, write_crop, write_framing
 from backlit.scene.box import Box
 from backlit.scene.viewpoints import Viewpoint, angles_of, path_through
@@ -23,10 +23,13 @@ UP = normalize(torch.tensor([0.5, -0.7, 0.4]), dim=0)
 CENTER = torch.tensor([4.0, -2, 7])
 
 
-def photographed(cameras, scene=None):
+def photographed(cameras, scene=None, orientation=1):
     """The framing that a fit finds for unmasked photos from these cameras."""
     image = torch.zeros(cameras.height, cameras.width, 4, dtype=torch.uint8)
-    views = [View(f"{i:03}", cameras[i], image) for i in range(len(cameras))]
+    frames = [
+        Frame(f"{i:03}", cameras[i], None, orientation=orientation) for i in range(len(cameras))
+    ]
+    views = [View(each.name, each.camera, image, frame=each) for each in frames]
     named = {view.name: view.camera for view in views}
     return framing_of(scene or torus(), Dataset(views, [], masked=False), named, Path("capture"))
 
@@ -62,6 +65,37 @@ def test_photos_from_above_and_one_side_give_up_and_their_arc(turned):
     right, up, front = framing.axes
     assert torch.allclose(torch.linalg.cross(right, up), front)
     assert degrees_between(front, eyes[0] - CENTER) == pytest.approx(40, abs=6)
+
+
+@pytest.mark.parametrize(("orientation", "roll"), [(3, 180), (6, -90), (8, 90)])
+def test_photos_that_were_posed_as_stored_are_turned_by_their_exif(orientation, roll):
+    cameras = by_hand(torch.linspace(0, 20, 12), 0, math.radians(roll))
+    # Pillow says where the top of the photo is stored, and a point above must land there.
+    photo = Image.new("L", (40, 30))
+    photo.putpixel(tuple(cameras[0].project((CENTER + 0.7 * UP)[None])[0][0, 0].int().tolist()), 1)
+    photo.getexif()[ExifTags.Base.Orientation] = orientation
+    upright = ImageOps.exif_transpose(photo)
+    assert upright.getbbox()[1] < upright.height / 2 - 5
+    assert degrees_between(photographed(cameras, orientation=orientation).up, UP) < 3
+
+
+@pytest.mark.parametrize("roll", [-90, 90])
+def test_photos_on_their_sides_without_exif_are_told_by_their_cameras(roll):
+    framing = photographed(by_hand(torch.arange(24) * 15.0, 30, math.radians(roll)))
+    assert degrees_between(framing.up, UP) < 3
+    assert framing.opening(16 / 9).fov == pytest.approx(
+        2 * math.degrees(math.atan(20 / 41.2)), 0.01
+    )
+
+
+def test_photos_straight_down_have_up_behind_them():
+    ground = 3 * torch.randn(20, 3) * torch.tensor([1, 1, 0])
+    headings = torch.randn(20, 3) * torch.tensor([1, 1, 0])
+    cameras = Camera.look_at(ground + 2 * torch.eye(3)[2], ground, headings, width=40, height=30)
+    framing = photographed(cameras, square(half=20))
+    assert degrees_between(framing.up, torch.eye(3)[2]) < 2
+    eye = framing.opening().camera(framing.up, 8, 8).positions
+    assert torch.allclose(eye, cameras[0].positions, atol=0.01)
 
 
 def test_photos_from_all_round_give_a_whole_turn_from_the_first():

@@ -1,13 +1,15 @@
 """What the cameras of a capture tell of its scene: which way is up, and where the subject is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from backlit.fit.dataset import Dataset
+from backlit.fit.dataset import Dataset, View
+from backlit.io.orientation import UPRIGHT, turned
 from backlit.scene import Camera, Scene, render
 from backlit.scene.framing import Framing, looked_at
 from backlit.scene.viewpoints import half_angles_of, poses_of
@@ -29,17 +31,39 @@ def framing_of(
         return Framing(own.up, own.center, own.radius, source=source)
     ordered = {name: cameras[name].detach().to("cpu") for name in sorted(cameras)}
     center, radius = _subject(scene, dataset)
-    up = up_direction(list(ordered.values()))
+    views = [*dataset.train, *dataset.test]
+    axes = poses_of([ordered[view.name] for view in views])[1]
+    up = _up_direction(torch.stack([*map(_exif_turn, views)]) @ axes[:, :2], axes[:, 2])
     return Framing(up, center.double().cpu(), radius, ordered, dataset.background, source)
 
 
-def up_direction(cameras: Sequence[Camera]) -> Tensor:
-    """People tilt a camera but seldom roll it, so up is square to every picture's rows.
+def _exif_turn(view: View) -> Tensor:
+    """[2, 2]: right and down of the photo as people see it, in the picture that its camera takes.
 
-    This is a robust least-squares fit of that. Where the rows leave it open, as when all cameras
-    face one way, it is the mean of the pictures' own up.
+    COLMAP poses a phone's upright photos as they are stored, on their sides.
     """
-    right, down, forward = poses_of(cameras)[1].unbind(1)
+    orientation = UPRIGHT if view.frame is None or view.frame.turned else view.frame.orientation
+    corners = turned(np.stack(np.meshgrid([0.0, 1], [0.0, 1]), -1), orientation)
+    return torch.from_numpy(corners[[0, 1], [1, 0]] - corners[0, 0])
+
+
+def _up_direction(pictures: Tensor, forward: Tensor) -> Tensor:
+    """From each picture's right and down in the world [N, 2, 3], and its optical axis [N, 3]."""
+    right, down = pictures.unbind(1)
+    up, roll = _level_fit(right, down, forward)
+    sideways, other_roll = _level_fit(down, right, forward)
+    if roll < max(_USUAL_ROLL, 3 * other_roll):
+        return up
+    # The photos lie on their sides, and have lost the tags that said on which. Most look down.
+    return sideways if forward.mean(0) @ sideways < 0 else -sideways
+
+
+def _level_fit(right: Tensor, down: Tensor, forward: Tensor) -> tuple[Tensor, float]:
+    """The up that is square to every picture's rows, and the median sine of the roll that is left.
+
+    People tilt a camera but seldom roll it. This is a robust least-squares fit of that. Where the
+    rows leave it open, as when all cameras face one way, it is the mean of the pictures' own up.
+    """
     # Looking straight down in all headings, the pictures' ups cancel, and up is behind the camera.
     cancelled = 1 - down.mean(0).norm()
     guess = normalize(-down.mean(0) - cancelled**2 * forward.mean(0) + 1e-9, dim=0)
@@ -51,7 +75,7 @@ def up_direction(cameras: Sequence[Camera]) -> Tensor:
         leaning = _USUAL_ROLL**2 * (identity - guess.outer(guess))
         direction = torch.linalg.eigh(rolls + leaning).eigenvectors[:, 0]
         up = direction if direction @ guess >= 0 else -direction
-    return up
+    return up, float((right @ up).abs().median())
 
 
 def _subject(scene: Scene, dataset: Dataset) -> tuple[Tensor, float]:

@@ -126,8 +126,14 @@ class Framing:
         _, elevations = angles_of(-forward, self.up)
         targets = eyes + distances[:, None] * forward
         return _viewpoints(
-            targets, azimuths, elevations, distances, _fovs(tangents_of(cameras), aspect)
+            targets, azimuths, elevations, distances, _fovs(self._tangents(), aspect)
         )
+
+    def _tangents(self) -> Tensor:
+        """[N, 2]: of each photo's half width and half height, once it is turned upright."""
+        cameras = list(self.cameras.values())
+        tangents, slopes = tangents_of(cameras), (poses_of(cameras)[1][:, :2] @ self.up).abs()
+        return torch.where(slopes[:, :1] > slopes[:, 1:], tangents.flip(1), tangents)
 
     def _orbit(self, turns: Tensor, aspect: float, azimuth: float | None) -> list[Viewpoint]:
         cameras = list(self.cameras.values())
@@ -151,7 +157,7 @@ class Framing:
         distances = (weights @ log_reaches).exp()
         # As wide as the photos, unless the whole subject takes less.
         subject = (self.radius / distances.min()).clamp(max=1).asin().tan()
-        fov = _fovs(tangents_of(cameras).median(0).values.minimum(subject), aspect)
+        fov = _fovs(self._tangents().median(0).values.minimum(subject), aspect)
         targets = self.center.expand(len(turns), 3)
         return _viewpoints(targets, azimuths, weights @ heights, distances, fov.expand(len(turns)))
 

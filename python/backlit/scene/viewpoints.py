@@ -28,7 +28,8 @@ class Viewpoint(NamedTuple):
 
 def horizon_axes(up: Tensor) -> Tensor:
     """[3, 3], whose rows point to azimuth 90°, up, and to azimuth 0."""
-    return Camera.orbit([90, 0, 0], [0, 90, 0], 1, up=up, width=1, height=1).positions
+    cameras = Camera.orbit([90, 0, 0], [0, 90, 0], 1, up=up.float(), width=1, height=1)
+    return cameras.positions.to(up)
 
 
 def angles_of(offsets: Tensor, up: Tensor) -> tuple[Tensor, Tensor]:

@@ -92,6 +92,7 @@ class Session:
             keys = "name", "eye", "axes", "tangents", "view"
             photos = [dict(zip(keys, row, strict=True)) for row in rows]
         return {
+            "up": framing.up.tolist(),
             "horizon": horizon_axes(framing.up).tolist(),
             "axes": framing.axes.tolist(),
             "center": framing.center.tolist(),

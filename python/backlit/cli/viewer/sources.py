@@ -20,7 +20,7 @@ from backlit.io.errors import blaming
 from backlit.io.fields import Fields, parse_json
 from backlit.io.files import read_bytes
 from backlit.io.formats import SCENE_FILES, scene_file
-from backlit.io.framing import read_crop, write_crop
+from backlit.io.framing import FRAMING_SUFFIX, read_crop, write_crop
 from backlit.scene.box import Box
 
 _PLOTTED_LOSSES = 100
@@ -40,9 +40,15 @@ class Source(ABC):
         self._file = path
         self._subject: Subject | None = None
 
-    @abstractmethod
     def refresh(self) -> None:
         """Looks whether the scene has changed."""
+        try:
+            self._update()
+        except FileError as error:
+            self.problem = str(error)
+
+    @abstractmethod
+    def _update(self) -> None: ...
 
     def subject(self) -> Subject:
         if self._subject is None:
@@ -69,17 +75,11 @@ class FileSource(Source):
         if path.is_dir() and not is_capture(path):
             self.refresh()
         else:
-            self._read()
+            self._update()
 
-    def refresh(self) -> None:
-        try:
-            self._read()
-        except FileError as error:
-            self.problem = str(error)
-
-    def _read(self) -> None:
+    def _update(self) -> None:
         file = scene_file(self.path)
-        watched = [file, self.path / METRICS]
+        watched = [file, Path(f"{file}{FRAMING_SUFFIX}"), self.path / METRICS]
         with blaming(file):
             stamps = [(each, each.stat().st_mtime_ns) for each in watched if each.exists()]
         if stamps != self._stamps:
@@ -102,7 +102,7 @@ class FitSource(Source):
         subject = super().subject()
         return subject if self.run is None else replace(subject, scene=self.run.scene())
 
-    def refresh(self) -> None:
+    def _update(self) -> None:
         if (run := self.run) is None or time.monotonic() < self._next_refresh:
             return
         self._next_refresh = time.monotonic() + _LIVE_SECONDS
@@ -124,8 +124,8 @@ class FitSource(Source):
         """Shows the finished scene with its scores, and lets go of the fit's photos."""
         self._next_refresh = 0
         self.refresh()
-        if self.run is not None:
-            crop = self.subject().framing.crop
+        if self.run is not None and self._subject is not None:
+            crop = self._subject.framing.crop
             self._show(_framed(self.run), **self.figures | _scores(self.path))
             self.run = None
             self.save_crop(crop)  # The first checkpoint over an old fit has removed the file.

@@ -26,8 +26,8 @@ const state = {
   },
 
   request() {
-    const up = ui.up.value ? ui.up.value.split(",").map(Number) : null;
-    return { view: this.camera?.view, crop: this.crop, show: ui.show.value, up };
+    // The view's angles are about this up, whatever a running fit has made of it since.
+    return { view: this.camera.view, up: this.layout.up, crop: this.crop, show: ui.show.value };
   },
 
   move(camera) {
@@ -76,7 +76,8 @@ function download(blob, suffix) {
 }
 
 async function loadLayout() {
-  const layout = await ask("layout", "json", { ...state.request(), ...windowSize() });
+  const up = ui.up.value ? ui.up.value.split(",").map(Number) : null;
+  const layout = await ask("layout", "json", { up, ...windowSize() });
   state.layout = layout;
   frusta.set(layout);
   ui.photos.hidden = !layout.photos.length;
