@@ -50,9 +50,7 @@ def held_out(capture: Path, device: torch.device) -> list[Camera]:
 
 def tiles(scene: Ellipsoids) -> Draw:
     def draw(camera: Camera) -> Tensor:
-        options = {"shading": "primitive", "min_transmittance": MIN_TRANSMITTANCE}
-        color: Tensor = traced(scene, scene.features, camera, **options).color
-        return color
+        return traced(scene, camera, min_transmittance=MIN_TRANSMITTANCE).color
 
     return draw
 
@@ -109,9 +107,7 @@ def milliseconds(draw: Draw, cameras: list[Camera], leaves: list[Tensor], passes
 
 def measure(scene: Ellipsoids, cameras: list[Camera], passes: int) -> dict[str, float | str]:
     events = [
-        traced(
-            scene, scene.features[:, :1], c, min_transmittance=MIN_TRANSMITTANCE, count_events=True
-        ).ray_events
+        traced(scene, c, min_transmittance=MIN_TRANSMITTANCE, count_events=True).ray_events
         for c in cameras
     ]
     figures: dict[str, float | str] = {

@@ -11,13 +11,13 @@ namespace backlit {
 ///
 ///     image, reference   [N, H, W, C]
 ///     similarity         [N, H - S + 1, W - S + 1, C]
-///     slopes             [N, H - S + 1, W - S + 1, C, 4]   optional; the adjoint needs them
+///     partials           [N, H - S + 1, W - S + 1, C, 4]   optional; the adjoint needs them
 void ssim(const Context& context, const Array& image, const Array& reference,
-          const MutableArray& similarity, const MutableArray& slopes);
+          const MutableArray& similarity, const MutableArray& partials);
 
 /// Either gradient may be left out.
 void ssim_backward(const Context& context, const Array& image, const Array& reference,
-                   const Array& slopes, const Array& grad_similarity,
+                   const Array& partials, const Array& grad_similarity,
                    const MutableArray& grad_image, const MutableArray& grad_reference);
 
 }  // namespace backlit

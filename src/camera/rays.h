@@ -58,9 +58,10 @@ struct CastRays {
     const Real* m = film.cameras.world_to_camera + 16 * view;
     for (int i = 0; i < 4; ++i) {
       const Real one = i == 3 ? 1 : 0;
-      const Real w = film.is_parallel() ? one : m[8 + i];
+      // Parallel rays are those of a pinhole that is very far away.
+      const Real w = film.is_parallel() ? one + Real(0x1p-40) * m[8 + i] : m[8 + i];
       store_row(projections, 4 * view + i,
-                Vec4<Real>{fx * m[i] + cx * w, fy * m[4 + i] + cy * w, m[8 + i], one});
+                Vec4<Real>{fx * m[i] + cx * w, fy * m[4 + i] + cy * w, w, one});
     }
   }
 

@@ -1,133 +1,115 @@
-// Structural similarity as two passes of a separable window over four moments of the pictures x and
-// y: x, y, x² + y² and xy. The adjoint is the same two passes, transposed.
+// Structural similarity (Wang et al. 2004) from a window's means of four moments of the pictures x
+// and y: x, y, x² + y² and xy. The adjoint filters the partial derivatives in those moments.
 #pragma once
 
-#include "core/backend.h"
-#include "core/vec.h"
+#include "train/filter.h"
 
-namespace backlit::similarity {
+namespace backlit {
+class Table;
+}
 
-inline constexpr int kWidestWindow = 11;
+namespace backlit::train {
+
+/// Binds a window's side S, and their number Y x X in pictures of H x W.
+void declare_windows(Table& t);
 
 template <class Real>
-struct Layout {
-  int64_t count, height, width, channels;
-  int side;
-  Vec<Real, kWidestWindow> taps;
+BACKLIT_HD Vec4<Real> moments(Real x, Real y) {
+  return {x, y, x * x + y * y, x * y};
+}
 
-  [[nodiscard]] int64_t windows_across() const { return width - side + 1; }
-  [[nodiscard]] int64_t windows_down() const { return height - side + 1; }
-};
-
-/// Filters the middle axis of an array [outer, `from`, `inner`] into one of length `to`. Where that
-/// is longer, this is the adjoint of the pass that shortens it.
-template <class Real, class Read, class Write>
-struct Filter {
-  Vec<Real, kWidestWindow> taps;
-  int side;
-  int64_t from, to, inner;
-  Read read;
-  Write write;
-
-  BACKLIT_HD void operator()(int64_t i) const {
-    const int64_t line = i / inner;
-    const int64_t outer = line / to;
-    const int64_t first = line - outer * to + min<int64_t>(from - to, 0);
-    const int64_t start = (outer * from + first - line) * inner + i;
-    Vec4<Real> sum{};
-    BACKLIT_UNROLL
-    for (int k = 0; k < kWidestWindow; ++k) {
-      if (k < side && first + k >= 0 && first + k < from) sum += taps[k] * read(start + k * inner);
-    }
-    write(i, sum);
-  }
-};
-
-/// What lies between the two passes.
+/// The gradient of x, from those of the moments x, x² + y² and xy.
 template <class Real>
-struct Halfway {
-  Real* moments;
+BACKLIT_HD Real moments_backward(Real x, Real y, const Vec3<Real>& grad) {
+  return grad.x + 2 * x * grad.y + y * grad.z;
+}
 
-  BACKLIT_HD Vec4<Real> operator()(int64_t i) const { return load_row<4>(moments, i); }
-  BACKLIT_HD void operator()(int64_t i, const Vec4<Real>& sum) const { store_row(moments, i, sum); }
-};
-
-/// This and `Backward` are each the two ends of the passes: what the first reads, and what becomes
-/// of the second's sums.
+/// One window's similarity, and its partial derivatives in the means of the moments.
 template <class Real>
-struct Forward {
-  const Real* x;
-  const Real* y;
-  Real* similarity;
-  Real* slopes;
+struct Similarity {
+  Real value;
+  Vec4<Real> partials;
 
-  BACKLIT_HD Vec4<Real> operator()(int64_t i) const {
-    return {x[i], y[i], x[i] * x[i] + y[i] * y[i], x[i] * y[i]};
-  }
-
-  BACKLIT_HD void operator()(int64_t i, const Vec4<Real>& moments) const {
+  BACKLIT_HD explicit Similarity(const Vec4<Real>& means) {
     constexpr Real kLuminanceFloor = 0.01 * 0.01;
     constexpr Real kContrastFloor = 0.03 * 0.03;
-    const auto [mean_x, mean_y, squares, product] = moments;
-    const Real means = mean_x * mean_y;
+    const auto [mean_x, mean_y, squares, product] = means;
+    const Real cross_means = mean_x * mean_y;
     const Real square_means = mean_x * mean_x + mean_y * mean_y;
     const Real per_luminance = 1 / (square_means + kLuminanceFloor);
     const Real per_contrast = 1 / (squares - square_means + kContrastFloor);
-    const Real luminance = (2 * means + kLuminanceFloor) * per_luminance;
-    const Real structure = (2 * (product - means) + kContrastFloor) * per_contrast;
-    const Real value = luminance * structure;
-    similarity[i] = value;
-    if (slopes == nullptr) return;
+    const Real luminance = (2 * cross_means + kLuminanceFloor) * per_luminance;
+    const Real structure = (2 * (product - cross_means) + kContrastFloor) * per_contrast;
+    value = luminance * structure;
 
     const Real by_other = 2 * (structure * per_luminance - luminance * per_contrast);
     const Real by_own = 2 * value * (per_contrast - per_luminance);
-    store_row(slopes, i,
-              Vec4<Real>{by_own * mean_x + by_other * mean_y, by_own * mean_y + by_other * mean_x,
-                         -value * per_contrast, 2 * luminance * per_contrast});
+    partials = {by_own * mean_x + by_other * mean_y, by_own * mean_y + by_other * mean_x,
+                -value * per_contrast, 2 * luminance * per_contrast};
+  }
+};
+
+/// Two batches of pictures [N, H, W, C], and the windows in them.
+template <class Real>
+struct PicturePair {
+  using Terms = Vec4<Real>;
+
+  const Real* image;
+  const Real* reference;
+  Extent pixels, windows;
+  int64_t channels;
+
+  [[nodiscard]] BACKLIT_HD int64_t index(const Extent& in, Plane plane, int64_t y,
+                                         int64_t x) const {
+    return in.index(plane.picture, y, x) * channels + plane.channel;
+  }
+
+  static BACKLIT_HD void accumulate(Plane /*plane*/, Real /*total*/) {}
+};
+
+template <class Real>
+struct SsimForward : PicturePair<Real> {
+  Real* similarity;
+  Real* partials;  ///< May be null.
+
+  [[nodiscard]] BACKLIT_HD Vec4<Real> read(Plane plane, int64_t y, int64_t x) const {
+    const int64_t i = this->index(this->pixels, plane, y, x);
+    return moments(this->image[i], this->reference[i]);
+  }
+
+  [[nodiscard]] BACKLIT_HD Real write(Plane plane, int64_t y, int64_t x,
+                                      const Vec4<Real>& means) const {
+    const int64_t i = this->index(this->windows, plane, y, x);
+    const Similarity<Real> window(means);
+    similarity[i] = window.value;
+    if (partials != nullptr) store_row(partials, i, window.partials);
+    return 0;
   }
 };
 
 template <class Real>
-struct Backward {
-  const Real* x;
-  const Real* y;
-  const Real* slopes;
+struct SsimBackward : PicturePair<Real> {
+  const Real* partials;
   const Real* grad_similarity;
-  Real* grad_x;
-  Real* grad_y;
+  Real* grad_image;
+  Real* grad_reference;
 
-  BACKLIT_HD Vec4<Real> operator()(int64_t i) const {
-    return grad_similarity[i] * load_row<4>(slopes, i);
+  [[nodiscard]] BACKLIT_HD Vec4<Real> read(Plane plane, int64_t y, int64_t x) const {
+    const int64_t i = this->index(this->windows, plane, y, x);
+    return grad_similarity[i] * load_row<4>(partials, i);
   }
 
-  BACKLIT_HD void operator()(int64_t i, const Vec4<Real>& grad) const {
-    if (grad_x != nullptr) grad_x[i] = grad.x + 2 * x[i] * grad.z + y[i] * grad.w;
-    if (grad_y != nullptr) grad_y[i] = grad.y + 2 * y[i] * grad.z + x[i] * grad.w;
+  [[nodiscard]] BACKLIT_HD Real write(Plane plane, int64_t y, int64_t x,
+                                      const Vec4<Real>& grad) const {
+    const int64_t i = this->index(this->pixels, plane, y, x);
+    const Real a = this->image[i];
+    const Real b = this->reference[i];
+    if (grad_image != nullptr) grad_image[i] = moments_backward(a, b, {grad.x, grad.z, grad.w});
+    if (grad_reference != nullptr) {
+      grad_reference[i] = moments_backward(b, a, {grad.y, grad.z, grad.w});
+    }
+    return 0;
   }
 };
 
-/// `Ends` is a `Forward` or a `Backward`.
-template <class Backend, class Real, class Ends>
-void filter(Backend& backend, const Layout<Real>& p, const Ends& ends) {
-  const int64_t row = p.windows_across() * p.channels;
-  const Halfway<Real> halfway{backend.template scratch<Real>(4 * p.count * p.height * row)};
-  using First = Filter<Real, Ends, Halfway<Real>>;
-  using Second = Filter<Real, Halfway<Real>, Ends>;
-  if constexpr (std::is_same_v<Ends, Forward<Real>>) {
-    for_each(backend, p.count * p.height * row,
-             First{p.taps, p.side, p.width, p.windows_across(), p.channels, ends, halfway});
-    for_each(backend, p.count * p.windows_down() * row,
-             Second{p.taps, p.side, p.height, p.windows_down(), row, halfway, ends});
-  } else {
-    for_each(backend, p.count * p.height * row,
-             First{p.taps, p.side, p.windows_down(), p.height, row, ends, halfway});
-    for_each(backend, p.count * p.height * p.width * p.channels,
-             Second{p.taps, p.side, p.windows_across(), p.width, p.channels, halfway, ends});
-  }
-}
-
-/// `filter`, as the CUDA compiler has built it.
-template <class Real, class Ends>
-void schedule(Cuda& cuda, const Layout<Real>& layout, const Ends& ends);
-
-}  // namespace backlit::similarity
+}  // namespace backlit::train

@@ -50,7 +50,8 @@ def by_tracing(*tensors, resolution, lens="pinhole", lens_coefficients=None, jit
     origins, directions = camera_rays(
         *tensors[5:], resolution, lens=lens, lens_coefficients=lens_coefficients, jitter=jitter
     )
-    origins = origins[:, None, None].expand_as(directions)
+    if lens != "orthographic":
+        origins = origins[:, None, None].expand_as(directions)
     return trace_ellipsoids(*tensors[:5], origins, directions, **rest)
 
 

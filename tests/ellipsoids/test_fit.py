@@ -5,9 +5,9 @@ import torch
 
 from backlit.fit.dataset import Dataset, View
 from backlit.fit.ellipsoids import EllipsoidsTrainer
-from backlit.fit.ellipsoids_start import starting_points
 from backlit.fit.loop import Loop
 from backlit.fit.metrics import psnr
+from backlit.fit.starting_points import starting_points
 from backlit.fit.trainer import Settings
 from backlit.scene import Camera, Ellipsoids, render
 from ellipsoids.scenes import cloud, spheres
@@ -29,14 +29,17 @@ def loop_of(dataset, steps, device):
     return Loop(EllipsoidsTrainer(dataset, settings), dataset, settings)
 
 
-def blobs(device):
+def blobs(device, projection="perspective"):
     index = torch.arange(9)
-    cameras = Camera.orbit(40 * index, 25 * index.cos(), 3, width=20, height=20)
+    cameras = Camera.orbit(
+        40 * index, 25 * index.cos(), 3, width=20, height=20, projection=projection
+    )
     return photographed(cloud(6, density=20.0, spread=0.3), cameras, True, device)
 
 
-def test_a_fit_grows_within_its_budget_and_predicts_a_held_out_view(device):
-    dataset = blobs(device)
+@pytest.mark.parametrize("projection", ["perspective", "orthographic"])
+def test_a_fit_grows_within_its_budget_and_predicts_a_held_out_view(device, projection):
+    dataset = blobs(device, projection)
     loop, (held_out,) = loop_of(dataset, 200, device), dataset.test
 
     def score():

@@ -94,6 +94,26 @@ def test_near_and_far_surfaces_in_one_queue(device):
     assert_tiles_match_tracing(scene + cameras((8, 8), distance=0.1), device, resolution=(8, 8))
 
 
+def test_orthographic_views(device, dtype):
+    poses, _ = cameras((9, 10), 2)
+    tensors = [*cloud(30, 4), poses, torch.tensor([[4.0, 5, 5, 4]] * 2)]
+    tmax = 2.5 + torch.rand(2, 9, 10)
+    assert_tiles_match_tracing(
+        tensors, device, dtype, resolution=(9, 10), lens="orthographic", tmax=tmax
+    )
+
+
+def test_an_orthographic_screen_probe_gets_the_gradient_of_a_move_by_a_pixel(device):
+    means, *rest = (each.to(device) for each in (*cloud(5), cameras((9, 10))[0]))
+    intrinsics = torch.tensor([[4.0, 5, 5, 4]], device=device)
+    probe = torch.empty(1, 5, 2, device=device, requires_grad=True)
+    options = {"lens": "orthographic", "screen_probe": probe}
+    color = render_ellipsoids(means.requires_grad_(), *rest, intrinsics, (9, 10), **options).color
+    (color * torch.rand_like(color)).sum().backward()
+    expected = means.grad @ rest[-1][0, :2, :3].T / intrinsics[:, :2]
+    torch.testing.assert_close(probe.grad[0], expected, rtol=1e-4, atol=1e-4)
+
+
 def test_bounds_per_pixel(device):
     def bounded(draw):
         return lambda *t: draw(*t[:7], resolution=(9, 10), tmin=t[7], tmax=t[8])

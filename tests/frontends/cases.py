@@ -154,6 +154,14 @@ def project_points(ops, a):
     return ops.project_points(a.points, a.poses, a.intrinsics)[:2]
 
 
+def pictures(random, n):
+    return {"color": random.random((2, n + 11, n + 14, 3)), "gains": 0.5 + random.random((2, 3))}
+
+
+def photometric_loss(ops, a):
+    return [ops.photometric_loss(a.color, 0 * a.color + 0.5, gains=a.gains)]
+
+
 CASES = [
     Case("rasterize", mesh, rasterize),
     Case(
@@ -195,4 +203,5 @@ CASES = [
         lambda random, n: cameras(random) | {"points": random.random((2, n + 1, 3))},
         project_points,
     ),
+    Case("photometric_loss", pictures, photometric_loss),
 ]

@@ -84,6 +84,32 @@ def test_rays_are_differentiable_in_pose_and_calibration(lens):
     assert torch.autograd.gradcheck(rays, leaves)
 
 
+@pytest.mark.parametrize("lens", LENSES)
+def test_projection_is_differentiable_in_points_pose_and_calibration(device, lens):
+    camera = through(lens).to(device)
+
+    def project(points, pose, intrinsics, distortion=None):
+        changed = replace(
+            camera, world_to_camera=pose, intrinsics=intrinsics, distortion=distortion
+        )
+        return changed.project(points)
+
+    points = torch.rand(4, 3, dtype=torch.float64, device=device)
+    points[0] = 0  # On the axis.
+    inputs = [points, camera.world_to_camera, camera.intrinsics, camera.distortion]
+    leaves = [each.clone().requires_grad_() for each in inputs if each is not None]
+    assert torch.autograd.gradcheck(project, leaves, nondet_tol=1e-10)
+
+
+def test_a_camera_does_not_see_behind_itself_or_beyond_a_fold(device):
+    # r (1 - r² / 3) is back at the centre of the picture for r² = 3.
+    distortion = torch.tensor([[-1 / 3, 0, 0, 0]])
+    camera = Camera(torch.eye(4)[None], torch.tensor([[20.0, 20, 10, 10]]), 20, 20)
+    camera = replace(camera, distortion=distortion).to(device)
+    points = torch.tensor([[0.2, 0, 1], [0.8, 0, 1], [3**0.5, 0, 1], [0, 0, -1]], device=device)
+    assert camera.sees(points).tolist() == [[True, False, False, False]]
+
+
 @pytest.mark.parametrize(
     "projection",
     [

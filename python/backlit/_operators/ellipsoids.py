@@ -125,15 +125,21 @@ class EllipsoidFunctions(CameraFunctions[A]):
                 for.
             tmin: A number that is not negative, or [N, H, W], in which negative values count as
                 zero.
-            screen_probe: [N, P, 2]. It does not allow for the lens.
+            screen_probe: [N, P, 2]. It does not allow for distortion.
         """
         wanted = () if screen_probe is None else ("projections",)
         rays = self._rays(
             world_to_camera, intrinsics, resolution, lens, lens_coefficients, jitter, wanted
         )
         if choice("render_ellipsoids", "shading", shading, get_args(Shading)):
-            features = self._shade(means, features, rays["origins"], {"degree": 3})
+            points, viewpoints = means, rays["origins"]
+            if lens == "orthographic":  # It sees every primitive from the same side.
+                points, viewpoints = self.library.zeros_like(means), -world_to_camera[:, 2, :3]
+            features = self._shade(points, features, viewpoints, {"degree": 3})
         scene = (means, scales, quats, densities, features)
+        if lens == "orthographic":
+            arrays = {**rays, "screen_probe": screen_probe}
+            return self._trace_views(scene, arrays, tmin, tmax, min_transmittance, count_events)
         inputs = {**rays, "world_to_camera": world_to_camera, "screen_probe": screen_probe}
         return self._integrate(
             "render_ellipsoids", scene, inputs, tmin, tmax, min_transmittance, count_events
@@ -176,6 +182,46 @@ class EllipsoidFunctions(CameraFunctions[A]):
         outputs = self.apply(operator, arrays, options, counts)
         fields = ("color", "opacity", "depth", "distortion", *counts)
         return TracedEllipsoids(*[outputs[name] for name in fields])
+
+    def _trace_views(
+        self,
+        scene: Sequence[A],
+        rays: dict[str, Any],
+        tmin: Any,
+        tmax: Any,
+        min_transmittance: float,
+        count_events: bool,
+    ) -> TracedEllipsoids[A]:
+        """Renders parallel rays, which share no origin to cull tiles from, by tracing each view."""
+        *shapes, features = scene
+        count = rays["directions"].shape[0]
+        if count == 0:
+            raise ArgumentError("render_ellipsoids: there must be an orthographic camera, or more")
+        per_view = {
+            "features": features if features.ndim == 4 else None,
+            "tmin": tmin,
+            "tmax": tmax,
+        }
+        for name, array in (rays | per_view).items():
+            if getattr(array, "shape", (count,))[:1] != (count,):
+                raise ArgumentError(
+                    f"render_ellipsoids: `{name}` must have one entry for each of {count} cameras, "
+                    f"but has shape {list(array.shape)}"
+                )
+        views = []
+        for i in range(count):
+            inputs = {name: array[i] for name, array in rays.items() if array is not None}
+            if "projections" in inputs:
+                inputs["projections"] = inputs["projections"][None]
+            own = (*shapes, features[i] if features.ndim == 4 else features)
+            near, far = (t if isinstance(t, Real) else t[i] for t in (tmin, tmax))
+            views.append(
+                self._integrate(
+                    "trace_ellipsoids", own, inputs, near, far, min_transmittance, count_events
+                )
+            )
+        fields = [each for each in zip(*views, strict=True) if each[0] is not None]
+        return TracedEllipsoids(*[self.library.stack(each) for each in fields])
 
     def _shade(self, means: A, features: A, viewpoints: A, options: dict[str, Any]) -> A:
         for name, points in (("means", means), ("viewpoints", viewpoints)):

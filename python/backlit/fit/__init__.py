@@ -1,5 +1,6 @@
-"""Fitting meshes, volumes and ellipsoids to pictures."""
+"""Fitting scenes to pictures."""
 
+from backlit.fit.adam import Adam
 from backlit.fit.run import fit
 
-__all__ = ["fit"]
+__all__ = ["Adam", "fit"]

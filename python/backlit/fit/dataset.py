@@ -145,6 +145,8 @@ class Dataset:
         )
         tangents = [max(c.width, c.height) / 2 / float(c.intrinsics[0, 0]) for c in cameras]
         radii = (positions - center).norm(dim=-1) * torch.tensor(tangents).atan().sin()
+        if cameras[0].projection == "orthographic":  # Its focal length is pixels per unit.
+            radii = torch.tensor(tangents)
         return center.float().to(self.train[0].device), float(radii.median())
 
 

@@ -80,7 +80,7 @@ def least_alpha(views: Sequence[View], points: Tensor, widen: float = 0) -> Tens
         if widen and len(alive):
             distance = (view.camera.positions - middle).norm()
             reach = int(
-                (widen * view.camera.intrinsics[0, 0] / distance).clamp(max=max(alpha.shape)).ceil()
+                (widen / view.camera.pixel_size(distance)).clamp(max=max(alpha.shape)).ceil()
             )
             for _ in range(2):
                 alpha = max_pool2d(alpha.T[None], (1, 2 * reach + 1), 1, (0, reach))[0]

@@ -95,6 +95,7 @@ class Loop:
             ignoring = any(view.mask is not None for view in views)
             yield Batch(
                 self.step,
+                indices,
                 self.camera(indices),
                 pictures[..., :3],
                 pictures[..., 3],

@@ -30,6 +30,8 @@ class Batch:
     """Training views of one size."""
 
     step: int
+    #: The views' places among the dataset's training views.
+    indices: list[int]
     camera: Camera
     #: [N, H, W, 3], premultiplied.
     color: Tensor

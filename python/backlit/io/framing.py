@@ -18,8 +18,8 @@ from backlit.io.errors import blaming, check_version
 from backlit.io.fields import Fields, parse_json
 from backlit.io.files import find, read_bytes, replacing
 from backlit.scene import Camera, Scene
-from backlit.scene._lens import Projection
 from backlit.scene.box import Box
+from backlit.scene.camera import Projection
 from backlit.scene.framing import Framing
 from backlit.scene.protocol import Origin
 

@@ -16,6 +16,7 @@ camera_rays = FUNCTIONS.camera_rays
 ellipsoid_bounds = FUNCTIONS.ellipsoid_bounds
 interpolate = FUNCTIONS.interpolate
 march_volumes = FUNCTIONS.march_volumes
+photometric_loss = FUNCTIONS.photometric_loss
 project_points = FUNCTIONS.project_points
 rasterize = FUNCTIONS.rasterize
 rasterize_layers = FUNCTIONS.rasterize_layers
@@ -42,6 +43,7 @@ __all__ = [
     "ellipsoid_bounds",
     "interpolate",
     "march_volumes",
+    "photometric_loss",
     "project_points",
     "rasterize",
     "rasterize_layers",

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import normalize
 
 import backlit.torch as ops
 from backlit._core import ArgumentError
-from backlit.scene import _lens
-from backlit.scene._lens import Projection
 from backlit.scene._record import Record
+
+Projection = Literal["perspective", "fisheye", "orthographic"]
 
 #: A tensor, or plain numbers from which one is made.
 Numbers = Tensor | float | Sequence[float] | Sequence[Sequence[float]]
@@ -216,11 +216,17 @@ class Camera(Record):
 
     def project(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """Pixels [N, P, 2] as (x, y), and depths [N, P], of points [P, 3] or [N, P, 3]."""
-        local = self.to_camera(points)
-        plane = _lens.project(local, self.projection)
-        if self.distortion is not None:
-            plane = _lens.distort(plane, self.distortion, self.projection)
-        return plane * self._focal + self._center, local[..., 2]
+        return self._project(points)[:2]
+
+    def sees(self, points: Tensor) -> Tensor:
+        """Which points [P, 3] or [N, P, 3] each camera has in its picture, as booleans [N, P]."""
+        pixels, _, visible = self._project(points.detach())
+        x, y = pixels.unbind(-1)
+        return visible & (x >= 0) & (x < self.width) & (y >= 0) & (y < self.height)
+
+    def pixel_size(self, depth: Tensor | float) -> Tensor:
+        """[N]: the width in the world of a pixel near the axis, at a depth or at depths [N]."""
+        return (1 if self.projection == "orthographic" else depth) / self.intrinsics[:, 0]
 
     def rays(self, offsets: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """World origins and unit directions [N, H, W, 3] of the rays through the pixels.
@@ -228,20 +234,11 @@ class Camera(Record):
         `offsets` [N, H, W, 2] places each ray within its pixel, from 0 to 1; the default is ½.
         A pixel that the lens cannot reach gets a zero direction.
         """
-        if self.projection != "orthographic":
-            jitter = None if offsets is None else offsets - 0.5
-            origins, directions = ops.camera_rays(**self._arguments, jitter=jitter)
-            return origins[:, None, None].expand_as(directions), directions
-
-        x, y = (
-            torch.arange(side, device=self.intrinsics.device) for side in (self.width, self.height)
-        )
-        pixels = torch.stack(torch.meshgrid(x, y, indexing="xy"), -1)
-        pixels = pixels + (0.5 if offsets is None else offsets)
-        plane = (pixels.flatten(-3, -2) - self._center) / self._focal
-        origins = _product(pad(plane, (0, 1)) - self._translation, self._rotation)
-        origins = origins.view(len(self), self.height, self.width, 3)
-        return origins, self._rotation[:, None, None, 2].expand_as(origins)
+        jitter = None if offsets is None else offsets - 0.5
+        origins, directions = ops.camera_rays(**self._arguments, jitter=jitter)
+        if origins.ndim == 2:
+            origins = origins[:, None, None].expand_as(directions)
+        return origins, directions
 
     def clip_positions(self, points: Tensor) -> Tensor:
         """Points [V, 3] or [N, V, 3] as the clip-space positions [N, V, 4] that `rasterize` takes.
@@ -268,6 +265,13 @@ class Camera(Record):
         x, y = xy.split(1, -1)
         return torch.cat([fx * x + (cx - 1) * w, fy * y + (cy - 1) * w, depth, w], -1)
 
+    def _project(self, points: Tensor) -> ops.ProjectedPoints[Tensor]:
+        arguments = self._arguments
+        del arguments["resolution"]
+        if points.shape[:-2] in ((), (1,)):
+            points = points.expand(len(self), -1, -1)
+        return ops.project_points(points, **arguments)
+
     @property
     def _kind(self) -> tuple[int, int, str, int]:
         """What the cameras of one batch share."""
@@ -276,13 +280,13 @@ class Camera(Record):
 
     @property
     def _arguments(self) -> dict[str, Any]:
-        """The camera as the operators take it. They know no orthographic one."""
+        """The camera as the operators take it."""
         bent = "pinhole" if self.distortion is None else "opencv"
         return {
             "world_to_camera": self.world_to_camera,
             "intrinsics": self.intrinsics,
             "resolution": (self.height, self.width),
-            "lens": "fisheye" if self.projection == "fisheye" else bent,
+            "lens": bent if self.projection == "perspective" else self.projection,
             "lens_coefficients": self.distortion,
         }
 
@@ -293,14 +297,6 @@ class Camera(Record):
     @property
     def _translation(self) -> Tensor:
         return self.world_to_camera[:, None, :3, 3]
-
-    @property
-    def _focal(self) -> Tensor:
-        return self.intrinsics[:, None, :2]
-
-    @property
-    def _center(self) -> Tensor:
-        return self.intrinsics[:, None, 2:]
 
 
 def rotation_matrices(vectors: Tensor) -> Tensor:

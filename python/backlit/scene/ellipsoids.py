@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 import backlit.torch as ops
-from backlit._core import ArgumentError
 from backlit.scene.camera import Camera
 from backlit.scene.protocol import Medium, Spheres
 
@@ -49,36 +48,13 @@ class Ellipsoids(Medium):
         return Spheres(self.means, self.scales.amax(-1), alphas_of(self.densities, self.scales))
 
     def integrate(self, camera: Camera, tmax: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        end = torch.inf if tmax is None else tmax
-        if camera.projection != "orthographic":
-            features = ops.shade_ellipsoids(self.means, self.features, camera.positions)
-            return traced(self, features, camera, tmax=end)[:3]
-
-        # Parallel rays have no tiles, and see every primitive from the same side.
-        origins, directions = camera.rays()
-        shapes = self.means, self.scales, self.quats, self.densities
-        features = ops.shade_ellipsoids(
-            torch.zeros_like(self.means), self.features, -camera.world_to_camera[:, 2, :3]
-        )
-        ends = [torch.inf] * len(camera) if tmax is None else tmax.unbind()
-        views = [
-            ops.trace_ellipsoids(*shapes, features[i], origins[i], directions[i], tmax=ends[i])
-            for i in range(len(camera))
-        ]
-        color, opacity, distance = (torch.stack([view[:3][i] for view in views]) for i in range(3))
-        return color, opacity, distance
+        return traced(self, camera, tmax=torch.inf if tmax is None else tmax)[:3]
 
 
-def traced(
-    scene: Ellipsoids, features: Tensor, camera: Camera, **options: Any
-) -> ops.TracedEllipsoids:
-    """`render_ellipsoids` for a `Camera`, with `features` in place of the scene's own."""
-    if camera.projection == "orthographic":
-        raise ArgumentError("ellipsoids cannot be fitted to orthographic cameras")
-    options |= camera._arguments
-    return ops.render_ellipsoids(
-        scene.means, scene.scales, scene.quats, scene.densities, features, **options
-    )
+def traced(scene: Ellipsoids, camera: Camera, **options: Any) -> ops.TracedEllipsoids[Tensor]:
+    """`render_ellipsoids` for a `Camera`, by default with one colour for each primitive."""
+    tensors = scene.means, scene.scales, scene.quats, scene.densities, scene.features
+    return ops.render_ellipsoids(*tensors, **{"shading": "primitive"} | camera._arguments | options)
 
 
 def densities_of(alphas: Tensor, scales: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Points from which a fit of ellipsoids starts: a capture's own, and more where it has none."""
+"""Points from which Gaussians or ellipsoids start: a capture's own, and more where it has none."""
 
 from typing import NamedTuple
 
@@ -32,16 +32,6 @@ def starting_points(dataset: Dataset, count: int) -> Points:
     more = max(1, count // 10 if parts else count // 2)
     parts.append(_some(_on_hull(dataset, more) if dataset.masked else _swept(dataset, more), more))
     return Points(*(torch.cat(each) for each in zip(*parts, strict=True)))
-
-
-def spacing(positions: Tensor) -> Tensor:
-    """Each point's root mean square distance to its three nearest neighbours."""
-    centered = positions - positions.mean(0)
-    nearest = [
-        torch.cdist(part, centered).topk(min(4, len(centered)), largest=False).values
-        for part in centered.split(max(1, 2**25 // len(centered)))
-    ]
-    return (torch.cat(nearest).square().sum(-1) / 3).sqrt()
 
 
 def _some(points: Points, count: int) -> Points:
@@ -105,8 +95,6 @@ def _patches(view: View) -> Tensor:
 def _seen(view: View, patches: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
     """The patches [..., C] at which points [..., 3] appear, and whether they do."""
     camera = view.camera.resized(patches.shape[1], patches.shape[0])
-    pixels, depths = (each[0] for each in camera.project(points.reshape(-1, 3)))
-    x, y = pixels.unbind(-1)
-    visible = (depths > 0) & (x > 0) & (x < camera.width) & (y > 0) & (y < camera.height)
-    shape = points.shape[:-1]
+    shape, points = points.shape[:-1], points.reshape(-1, 3)
+    pixels, visible = camera.project(points)[0][0], camera.sees(points)
     return sample(patches, pixels.nan_to_num()).reshape(*shape, -1), visible.view(shape)
