@@ -171,13 +171,20 @@ def test_a_result_is_only_replaced_or_extended_on_request(tmp_path, capture):
     assert fit("mesh", capture, tmp_path, overwrite=True, **SMALL | {"steps": 1})["steps"] == 1
 
 
-def test_a_checkpoint_of_version_1_resumes(tmp_path):
+@pytest.mark.parametrize(
+    ("kind", "name", "done"),
+    [("mesh", "checkpoint-1", 4), ("ellipsoids", "checkpoint-1-ellipsoids", 12)],
+)
+def test_a_checkpoint_of_version_1_resumes(tmp_path, kind, name, done):
     # The file knows its photos, so they are drawn by coverage alone, which is exact.
     capture = write_capture(tmp_path / "capture", torus(), count=9, antialias=False)
-    old = Path(__file__).with_name("checkpoint-1.safetensors")
+    old = Path(__file__).with_name(f"{name}.safetensors")
     (tmp_path / "checkpoint.safetensors").write_bytes(old.read_bytes())
-    assert fit("mesh", capture, tmp_path, resume=True, steps=6)["steps"] == 6
-    assert_close(tensors(tmp_path)["losses"][:4], load_file(old)["losses"])
+    fit(kind, capture, tmp_path, resume=True)
+    if kind == "ellipsoids":
+        assert_close({key: tensors(tmp_path)[key] for key in load_file(old)}, load_file(old))
+    assert fit(kind, capture, tmp_path, resume=True, steps=done + 2)["steps"] == done + 2
+    assert_close(tensors(tmp_path)["losses"][:done], load_file(old)["losses"])
 
 
 def test_a_fit_to_a_mesh_resumes_however_that_is_drawn_but_not_with_another(tmp_path, monkeypatch):

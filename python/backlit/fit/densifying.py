@@ -18,10 +18,10 @@ from backlit._operators.ellipsoids import CONSTANT_HARMONIC
 from backlit.fit import ranks
 from backlit.fit.adam import Adam
 from backlit.fit.dataset import Dataset
-from backlit.fit.morton import morton_order, spacing
 from backlit.fit.recipe import Recipe
-from backlit.fit.starting_points import starting_points
-from backlit.fit.trainer import Batch, Settings, Trainer
+from backlit.fit.starting_points import spacing, starting_points
+from backlit.fit.trainer import Batch, Settings, Trainer, stacked
+from backlit.io.splats import morton_order
 from backlit.torch import photometric_loss
 
 _COEFFICIENTS = 16
@@ -54,7 +54,7 @@ class DensifyingTrainer(Trainer):
         self._round = max(5, min(max(100, len(cameras) // settings.batch), settings.steps // 20))
 
         positions, colors = starting_points(dataset, max(1, self._budget // 2))
-        order = morton_order(positions)
+        order = morton_order(positions).to(settings.device)
         positions, colors = positions[order], colors[order]
         self._first_count = count = len(positions)
 
@@ -109,9 +109,7 @@ class DensifyingTrainer(Trainer):
             # A background that keeps changing leaves the scene no way to use it.
             background=batch.uniform(3),
             mask=batch.mask,
-            gains=torch.stack([gains[view] for view in batch.indices])
-            if recipe.gain_rate
-            else None,
+            gains=stacked([gains[view] for view in batch.indices]) if recipe.gain_rate else None,
         )
 
     def observe(self, batch: Batch) -> None:

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from backlit.fit import ranks
 from backlit.fit.adam import Adam
-from backlit.fit.dataset import Dataset, premultiplied
-from backlit.fit.trainer import Batch, Settings, Trainer
+from backlit.fit.dataset import Dataset
+from backlit.fit.trainer import Batch, Settings, Trainer, stacked
 from backlit.scene import Camera
 
 # In radians and in radii of the scene, at the start and at the end.
@@ -43,8 +43,12 @@ class Loop:
     def advance(self) -> None:
         loss = self.losses[self.step]
         for batch in self._batches():
-            weighted = self.trainer.loss(batch) * batch.weight
-            weighted.backward()
+            weighted = self.trainer.loss(batch)
+            if batch.weight != 1:
+                weighted = weighted * batch.weight
+            # Handing the pass to autograd's thread for the device takes longer than the pass.
+            with torch.autograd.set_multithreading_enabled(False):
+                weighted.backward()
             self.trainer.observe(batch)
             loss += weighted.detach()
         parameters = [*self.trainer.parameters(), *self._poses.values()]
@@ -91,17 +95,18 @@ class Loop:
         for group in groups.values():
             indices = list(group.values())
             views = [self._views[index] for index in indices]
-            pictures = premultiplied(torch.stack([view.pixels() for view in views]) / 255)
+            pixels = stacked([view.pixels() for view in views])
+            alpha = pixels[..., 3] / 255
             ignoring = any(view.mask is not None for view in views)
             yield Batch(
                 self.step,
                 indices,
                 self.camera(indices),
-                pictures[..., :3],
-                pictures[..., 3],
+                (pixels[..., :3] / 255).mul_(alpha[..., None]),
+                alpha,
                 len(group) / size,
                 [self._seeded(slot) for slot in group],
-                torch.stack([view.weights() for view in views]) if ignoring else None,
+                stacked([view.weights() for view in views]) if ignoring else None,
             )
 
     def _seeded(self, slot: int) -> torch.Generator:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, max_pool3d, unfold
+from torch.nn.functional import avg_pool2d, max_pool3d, pad, unfold
 
 from backlit.fit.dataset import Dataset, View, resize, sample
 from backlit.fit.hull import cell_centers, visual_hull
@@ -15,6 +15,8 @@ _NEAREST, _FARTHEST = 0.3, 20.0
 # Photos are compared at about this many pixels across, where patches are distinctive but a coarse
 # search cannot step over them.
 _MATCHING_SIZE = 128
+# How far a search for the nearest points looks along the Z curve, each way.
+_REACH = 24
 
 
 class Points(NamedTuple):
@@ -32,6 +34,13 @@ def starting_points(dataset: Dataset, count: int) -> Points:
     more = max(1, count // 10 if parts else count // 2)
     parts.append(_some(_on_hull(dataset, more) if dataset.masked else _swept(dataset, more), more))
     return Points(*(torch.cat(each) for each in zip(*parts, strict=True)))
+
+
+def spacing(points: Tensor) -> Tensor:
+    """About the root mean square distance to their three nearest, of points in Morton order."""
+    padded = pad(points, (0, 0, _REACH, _REACH), value=torch.inf)
+    squares = (padded.unfold(0, 2 * _REACH + 1, 1) - points[..., None]).square().sum(1)
+    return (squares.topk(4, largest=False).values.nan_to_num(posinf=0).sum(-1) / 3).sqrt()
 
 
 def _some(points: Points, count: int) -> Points:

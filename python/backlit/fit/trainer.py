@@ -49,8 +49,7 @@ class Batch:
 
     def uniform(self, *shape: int) -> Tensor:
         """Random numbers [N, *shape] from 0 to 1."""
-        draws = [torch.rand(shape, generator=each, device=each.device) for each in self.generators]
-        return draws[0][None] if len(draws) == 1 else torch.stack(draws)
+        return stacked([torch.rand(shape, generator=g, device=g.device) for g in self.generators])
 
     def masked(self, picture: Tensor) -> Tensor:
         """Pictures or errors [N, H, W, C] with zeros at the pixels to ignore."""
@@ -113,3 +112,8 @@ class Trainer(ABC):
     @abstractmethod
     def restore(self, state: Mapping[str, Tensor]) -> None:
         """Takes over a `state`, whose tensors are on the device."""
+
+
+def stacked(tensors: list[Tensor]) -> Tensor:
+    """`torch.stack`, without a copy for the usual batch of one."""
+    return tensors[0][None] if len(tensors) == 1 else torch.stack(tensors)
