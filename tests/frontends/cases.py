@@ -162,6 +162,15 @@ def photometric_loss(ops, a):
     return [ops.photometric_loss(a.color, 0 * a.color + 0.5, gains=a.gains)]
 
 
+def grid(random, n):
+    return {"values": random.normal(size=(n, 3, 4)), "offsets": random.normal(0, 0.1, (n, 3, 4, 3))}
+
+
+def isosurface(ops, a):
+    room = 60 * a.values.shape[0]
+    return ops.isosurface(a.values, 0.1, offsets=a.offsets, capacity=(room, 2 * room))[:1]
+
+
 CASES = [
     Case("rasterize", mesh, rasterize),
     Case(
@@ -198,6 +207,7 @@ CASES = [
         lambda random, n: ellipsoids(random, n) | cameras(random),
         render_ellipsoids,
     ),
+    Case("isosurface", grid, isosurface),
     Case(
         "project_points",
         lambda random, n: cameras(random) | {"points": random.random((2, n + 1, 3))},

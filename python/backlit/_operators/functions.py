@@ -2,10 +2,17 @@
 
 from backlit._operators import A
 from backlit._operators.ellipsoids import EllipsoidFunctions
+from backlit._operators.isosurface import IsosurfaceFunctions
 from backlit._operators.shade import ShadeFunctions
 from backlit._operators.train import TrainFunctions
 from backlit._operators.volumes import VolumeFunctions
 
 
-class Functions(ShadeFunctions[A], VolumeFunctions[A], EllipsoidFunctions[A], TrainFunctions[A]):
+class Functions(
+    ShadeFunctions[A],
+    VolumeFunctions[A],
+    EllipsoidFunctions[A],
+    IsosurfaceFunctions[A],
+    TrainFunctions[A],
+):
     """They are methods so that editors see them with each front end's own type of array."""

@@ -2,6 +2,7 @@
 
 from backlit._operators.cameras import ProjectedPoints
 from backlit._operators.ellipsoids import TracedEllipsoids
+from backlit._operators.isosurface import Isosurface
 from backlit._operators.mesh import Raster
 from backlit._operators.shade import MeshImage
 from backlit._operators.texture import Mips
@@ -15,6 +16,7 @@ build_topology = FUNCTIONS.build_topology
 camera_rays = FUNCTIONS.camera_rays
 ellipsoid_bounds = FUNCTIONS.ellipsoid_bounds
 interpolate = FUNCTIONS.interpolate
+isosurface = FUNCTIONS.isosurface
 march_volumes = FUNCTIONS.march_volumes
 photometric_loss = FUNCTIONS.photometric_loss
 project_points = FUNCTIONS.project_points
@@ -29,6 +31,7 @@ volume_bounds = FUNCTIONS.volume_bounds
 
 __all__ = [
     "Bvh",
+    "Isosurface",
     "MarchedVolumes",
     "MeshImage",
     "Mips",
@@ -42,6 +45,7 @@ __all__ = [
     "camera_rays",
     "ellipsoid_bounds",
     "interpolate",
+    "isosurface",
     "march_volumes",
     "photometric_loss",
     "project_points",
