@@ -21,6 +21,7 @@ from backlit.scene.lighting import (
 )
 from backlit.scene.mesh import Material, Mesh
 from backlit.scene.protocol import Scene
+from backlit.scene.remeshing import Unwrapping, decimate, unwrap
 from backlit.scene.rendering import Rendering, render
 from backlit.scene.shading import face_attributes, surface_color, surface_normals
 from backlit.scene.volumes import Volumes
@@ -35,8 +36,10 @@ __all__ = [
     "Mesh",
     "Rendering",
     "Scene",
+    "Unwrapping",
     "Volumes",
     "bake_texture",
+    "decimate",
     "environment_harmonics",
     "face_attributes",
     "face_normals",
@@ -51,5 +54,6 @@ __all__ = [
     "srgb_to_linear",
     "surface_color",
     "surface_normals",
+    "unwrap",
     "vertex_normals",
 ]
