@@ -3,20 +3,114 @@
 The round trip removes folds and self-intersections, and lets the topology change.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, pad
+from torch.nn.functional import avg_pool2d, interpolate, pad
 
 import backlit.torch as ops
+from backlit.fit.hull import Hull, cell_centers
+from backlit.scene.box import Box
 from backlit.scene.geometry import area_vectors
 from backlit.scene.shading import face_attributes
+
+# Occupancy that counts as inside. Below ½, it keeps parts thinner than a cell.
+_LEVEL = 0.35
+
+
+class Voxels(NamedTuple):
+    """Cubic cells, and the share of each that a solid fills."""
+
+    #: [X, Y, Z].
+    occupancy: Tensor
+    #: [3], the grid's corner in the world.
+    corner: Tensor
+    #: [3, 3], whose rows are the grid's axes in the world.
+    axes: Tensor
+    #: The side of a cell.
+    cell: float
+
+    @staticmethod
+    def of(hull: Hull) -> Voxels:
+        return Voxels(hull.occupancy, hull.lower, torch.eye(3).to(hull.lower), hull.cell)
+
+    @staticmethod
+    def empty(box: Box, across: int) -> Voxels:
+        """Cells that fill a box, so many along its longest side."""
+        cell = 2 * float(box.half_extents.max()) / across
+        sides = (2 * box.half_extents / cell).round().clamp(min=1)
+        corner = box.center - (cell / 2 * sides[:, None] * box.axes).sum(0)
+        return Voxels(box.center.new_zeros(sides.int().tolist()), corner, box.axes, cell)
+
+    def to_world(self, points: Tensor) -> Tensor:
+        """Points [..., 3] that are given in cells from the corner."""
+        return self.corner + self.cell * (points[..., None] * self.axes).sum(-2)
+
+    def to_cells(self, points: Tensor) -> Tensor:
+        return ((points - self.corner)[..., None, :] * self.axes).sum(-1) / self.cell
+
+    def centers(self) -> Tensor:
+        """[X, Y, Z, 3] in the world."""
+        return self.to_world(cell_centers(torch.zeros_like(self.corner), 1, self.occupancy.shape))
+
+    def filled(self, vertices: Tensor, triangles: Tensor) -> Voxels:
+        """The same cells, with the solid inside a closed surface."""
+        shape = self.occupancy.shape
+        return self._replace(occupancy=voxelize(self.to_cells(vertices), triangles, shape))
+
+    def coarser(self, factor: float) -> Voxels:
+        """The same solid in cells that are `factor` times as wide."""
+        planes = interpolate(self.occupancy[None, None], scale_factor=1 / factor, mode="trilinear")
+        return self._replace(occupancy=planes[0, 0], cell=self.cell * factor)
+
+    def surface(self) -> tuple[Tensor, Tensor]:
+        """Vertices [V, 3] in the world, and outward quads [Q, 4]."""
+        vertices, triangles, _ = ops.isosurface(-pad(self.occupancy, (1,) * 6), -_LEVEL)
+        return self.to_world(vertices - 0.5), quads_of(triangles)
 
 
 def triangles_of(quads: Tensor) -> Tensor:
     """Quads [Q, 4] as triangles [2Q, 3]."""
     return quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3).int()
+
+
+def quads_of(triangles: Tensor) -> Tensor:
+    return triangles.view(-1, 6)[:, [0, 1, 2, 5]].long()
+
+
+def without_specks(
+    vertices: Tensor, quads: Tensor, least_quads: int, least_share: float
+) -> tuple[Tensor, Tensor]:
+    """A closed surface without its cavities, and without parts that are too small.
+
+    Args:
+        least_share: of the quads of the greatest part, which always stays.
+    """
+    if not len(quads):
+        return vertices, quads
+    parts = _connected_parts(quads, len(vertices))[quads[:, 0]]
+    a, b, c, d = (vertices - vertices.mean(0)).double()[quads].unbind(1)
+    cones = (a * (c - a).cross(d - b, -1)).sum(-1)
+    volumes = cones.new_zeros(len(vertices)).index_add_(0, parts, cones)
+    sizes = torch.zeros_like(volumes).index_add_(0, parts, torch.ones_like(cones))
+    greatest = float((sizes * (volumes > 0)).max())
+    kept = (volumes > 0) & (sizes >= min(max(least_quads, least_share * greatest), greatest))
+    used, quads = quads[kept[parts]].unique(return_inverse=True)
+    return vertices[used], quads
+
+
+def _connected_parts(faces: Tensor, vertex_count: int) -> Tensor:
+    """For each vertex, the least one that it is connected to, by hooking and pointer jumping."""
+    labels = torch.arange(vertex_count, device=faces.device)
+    while not torch.equal(own := labels[faces], least := own.amin(1, keepdim=True).expand_as(own)):
+        labels = labels.scatter_reduce(0, own.flatten(), least.flatten(), "amin")
+        for _ in range(4):
+            labels = labels[labels]
+    return labels
 
 
 def voxelize(vertices: Tensor, triangles: Tensor, shape: Sequence[int]) -> Tensor:
@@ -45,28 +139,3 @@ def voxelize(vertices: Tensor, triangles: Tensor, shape: Sequence[int]) -> Tenso
     for level in range(1, z):  # `cumsum` refuses to run in PyTorch's deterministic mode on CUDA.
         changes[..., level] += changes[..., level - 1]
     return avg_pool2d(changes[..., :z].clamp(0, 1).movedim(2, 0), 2).movedim(0, 2)
-
-
-def surface_net(occupancy: Tensor, level: float) -> tuple[Tensor, Tensor]:
-    """Vertices [V, 3] and outward quads [Q, 4] round the unit cells with occupancy above a level.
-
-    Surface nets (Gibson 1998): a quad parts each pair of neighbouring cells of which one is inside,
-    and each corner of a quad sits at the mean of the crossings round it.
-    """
-    field = pad(occupancy, (1,) * 6) - level
-    axes = torch.eye(3, dtype=torch.int64, device=field.device)
-    strides = axes.new_tensor([field.shape[1] * field.shape[2], field.shape[2], 1])
-    crossings, corners = [], []
-    for axis in range(3):
-        here, there = field, field.roll(-1, axis)
-        cells = ((here > 0) != (there > 0)).nonzero()
-        here, there = here[cells.unbind(1)], there[cells.unbind(1)]
-        crossings.append(cells - 0.5 + (here / (here - there))[:, None] * axes[axis])
-        w, u, v = strides.roll(-axis)
-        ring = (cells * strides).sum(1, keepdim=True) + torch.stack([w, w + u, w + u + v, w + v])
-        corners.append(torch.where(here[:, None] > 0, ring, ring.flip(1)))
-
-    _, quads, counts = torch.cat(corners).unique(return_inverse=True, return_counts=True)
-    sums = field.new_zeros(len(counts), 3)
-    sums.index_add_(0, quads.flatten(), torch.cat(crossings).repeat_interleave(4, 0))
-    return sums / counts[:, None], quads
