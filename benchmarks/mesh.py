@@ -7,23 +7,19 @@
 (rasterize and interpolate) and `step`, the whole chain. `graph` replays that as a CUDA graph, and
 `deterministic` runs it in that mode. All those go through the drop-in. `chain` is a step by the
 native operators, with an antialiased mask too, and `fused` gives the same by `render_mesh`.
-
-Device time is the sum of a call's kernels, fills and copies. Wall time is the median from an idle
-device to an idle device. Memory is PyTorch's peak above the inputs.
 """
 
 import argparse
 import contextlib
 import importlib.util
 import json
-import statistics
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 from mesh_workloads import TORI, Scene, build, of_file
+from timing import measure
 from torch import Tensor
 from torch.autograd import grad
 from torch.nn.functional import grid_sample
@@ -183,32 +179,6 @@ def replayed(run: Callable[[], object]) -> Callable[[], None]:
         graphs[0].replay()
 
     return replay
-
-
-def measure(run: Callable[[], object], cuda: bool, repeats: int) -> dict[str, Any]:
-    def wall() -> float:
-        start = time.perf_counter()
-        run()
-        if cuda:
-            torch.cuda.synchronize()
-        return 1000 * (time.perf_counter() - start)
-
-    figures: dict[str, Any] = {"wall": statistics.median([wall() for _ in range(2 + repeats)][2:])}
-    if not cuda:
-        return figures
-
-    calls = 3
-    torch.cuda.reset_peak_memory_stats()
-    inputs = torch.cuda.memory_allocated()
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        for _ in range(calls):
-            wall()
-    kernels = {e.key: e.self_device_time_total / (1000 * calls) for e in profile.key_averages()}
-    return figures | {
-        "device": sum(kernels.values()),
-        "MiB": (torch.cuda.max_memory_allocated() - inputs) / 2**20,
-        "kernels": {name: ms for name, ms in kernels.items() if ms > 0},
-    }
 
 
 def main() -> None:

@@ -81,7 +81,12 @@ struct Accumulator {
 
   /// The copy of the sum that a CUDA block should add to.
   [[nodiscard]] BACKLIT_HD Accumulator for_block(int block) const {
-    const int offset = (block & copy_mask) * copy_stride;
+    return from((block & copy_mask) * copy_stride);
+  }
+
+  /// The accumulator for the elements from `offset` on.
+  [[nodiscard]] BACKLIT_HD Accumulator from(int64_t offset) const {
+    if (sums == nullptr) return {};
     if (mode == SumMode::Atomic || mode == SumMode::Exclusive) return {sums + offset, mode};
     return {sums + offset, mode, limbs + offset * FixedPoint<Real>::kLimbs};
   }
@@ -96,6 +101,8 @@ struct Accumulator {
   BACKLIT_HD void add_row(int64_t row, const Vec<Real, N>& terms) const {
 #if !defined(__CUDA_ARCH__)
     if (mode == SumMode::Exclusive) return store_row(sums, row, load_row<N>(sums, row) + terms);
+#else
+    __builtin_assume(__isGlobal(sums));  // Or else an atomic waits to hear which memory it was in.
 #endif
     if (mode == SumMode::Atomic) return atomic_add_row(sums, row, terms);
     add_in_fixed_point(mode, sums, limbs, row, terms);

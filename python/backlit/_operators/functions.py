@@ -2,6 +2,7 @@
 
 from backlit._operators import A
 from backlit._operators.ellipsoids import EllipsoidFunctions
+from backlit._operators.gaussians import GaussianFunctions
 from backlit._operators.isosurface import IsosurfaceFunctions
 from backlit._operators.shade import ShadeFunctions
 from backlit._operators.train import TrainFunctions
@@ -12,6 +13,7 @@ class Functions(
     ShadeFunctions[A],
     VolumeFunctions[A],
     EllipsoidFunctions[A],
+    GaussianFunctions[A],
     IsosurfaceFunctions[A],
     TrainFunctions[A],
 ):

@@ -2,6 +2,7 @@
 
 from backlit._operators.cameras import ProjectedPoints
 from backlit._operators.ellipsoids import TracedEllipsoids
+from backlit._operators.gaussians import SplattedGaussians
 from backlit._operators.isosurface import Isosurface
 from backlit._operators.mesh import Raster
 from backlit._operators.shade import MeshImage
@@ -23,6 +24,7 @@ project_points = FUNCTIONS.project_points
 rasterize = FUNCTIONS.rasterize
 rasterize_layers = FUNCTIONS.rasterize_layers
 render_ellipsoids = FUNCTIONS.render_ellipsoids
+render_gaussians = FUNCTIONS.render_gaussians
 render_mesh = FUNCTIONS.render_mesh
 shade_ellipsoids = FUNCTIONS.shade_ellipsoids
 texture = FUNCTIONS.texture
@@ -37,6 +39,7 @@ __all__ = [
     "Mips",
     "ProjectedPoints",
     "Raster",
+    "SplattedGaussians",
     "TracedEllipsoids",
     "antialias",
     "build_bvh",
@@ -52,6 +55,7 @@ __all__ = [
     "rasterize",
     "rasterize_layers",
     "render_ellipsoids",
+    "render_gaussians",
     "render_mesh",
     "shade_ellipsoids",
     "texture",

@@ -50,33 +50,46 @@ BACKLIT_DEVICE T sum(const T& value) {
   return reduce(value, [](const T& a, const T& b) { return a + b; });
 }
 
-/// Lane l gets the total of `terms[l % N]` over its group of N lanes; N is a power of two. In each
-/// round a lane keeps half of its terms and trades away the rest, which takes N - 1 shuffles.
-template <class Real, int N>
-BACKLIT_DEVICE Real sum_transposed(const Vec<Real, N>& terms) {
-  if constexpr (N == 1) {
-    return terms[0];
+/// Sums each term over groups of `Lanes` lanes. Lane l of a group gets the totals of terms l,
+/// l + Lanes and so on, as far as there are any. In each round a lane keeps one term of every two
+/// and trades away the other, so that 16 terms over 32 lanes take 16 shuffles instead of 80.
+template <int Lanes, int Step = 1, class Real, int N>
+BACKLIT_DEVICE auto sum_in_groups(const Vec<Real, N>& terms) {
+  if constexpr (Step == Lanes) {
+    return terms;
   } else {
-    const bool upper = (lane() & N / 2) != 0;
-    Vec<Real, N / 2> kept;
+    const bool upper = (lane() & Step) != 0;
+    Vec<Real, (N + 1) / 2> kept;
     BACKLIT_UNROLL
-    for (int i = 0; i < N / 2; ++i) {
+    for (int i = 0; i < N; i += 2) {
       const Real low = terms[i];
-      const Real high = terms[i + N / 2];
-      kept[i] = (upper ? high : low) + read(upper ? low : high, lane() ^ N / 2);
+      const Real high = terms[i + 1 < N ? i + 1 : i];
+      const Real traded = upper ? low : high;
+      kept[i / 2] = (upper ? high : low) + __shfl_xor_sync(kAllLanes, traded, Step);
     }
-    return sum_transposed(kept);
+    return sum_in_groups<Lanes, 2 * Step>(kept);
   }
 }
 
-/// Lane l gets the whole warp's total of `terms[l % N]`: for 16 terms, in 16 shuffles instead
-/// of 80.
+/// Lane l < N gets the warp's total of `terms[l]`. If N is a power of two, the others get that of
+/// `terms[l % N]`.
 template <class Real, int N>
 BACKLIT_DEVICE Real sum_each(const Vec<Real, N>& terms) {
-  Real total = sum_transposed(terms);
+  static_assert(N <= kSize);
+  return sum_in_groups<kSize>(terms)[0];
+}
+
+/// Transposes the matrix of 32 x 32 bits of which each lane holds a row.
+BACKLIT_DEVICE uint32_t transposed_bits(uint32_t row) {
+  uint32_t low = 0x0000ffffU;
   BACKLIT_UNROLL
-  for (int step = N; step < kSize; step *= 2) total += read(total, lane() ^ step);
-  return total;
+  for (int step = kSize / 2; step > 0; step /= 2, low ^= low << step) {
+    const uint32_t other = read(row, lane() ^ step);
+    const bool upper = (lane() & step) != 0;
+    const uint32_t kept = upper ? ~low : low;
+    row = (row & kept) | ((upper ? other >> step : other << step) & ~kept);
+  }
+  return row;
 }
 
 template <class T>

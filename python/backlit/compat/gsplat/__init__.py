@@ -5,6 +5,7 @@ from backlit.compat.gsplat.compression import PngCompression
 from backlit.compat.gsplat.cuda._wrapper import quat_scale_to_covar_preci, spherical_harmonics
 from backlit.compat.gsplat.exporter import export_splats
 from backlit.compat.gsplat.optimizers import SelectiveAdam
+from backlit.compat.gsplat.rendering import rasterization
 from backlit.compat.gsplat.strategy import DefaultStrategy, MCMCStrategy, Strategy
 from backlit.compat.gsplat.version import __version__
 
@@ -18,6 +19,7 @@ __all__ = [
     "distributed",
     "export_splats",
     "quat_scale_to_covar_preci",
+    "rasterization",
     "relocation",
     "spherical_harmonics",
     "utils",
