@@ -1,0 +1,67 @@
+"""Fits Gaussian splats to photographs."""
+
+from dataclasses import replace
+
+from torch import Tensor
+
+from backlit.fit.dataset import Dataset
+from backlit.fit.densifying import DensifyingTrainer
+from backlit.fit.recipe import Recipe
+from backlit.fit.trainer import Batch, Settings
+from backlit.scene import Gaussians
+from backlit.torch import render_gaussians
+
+_RECIPE = Recipe(
+    first_scale=0.7,
+    least_scale=0.02,
+    scale_rate=8e-3,
+    opacity_rate=0.035,
+    split_offset=0.75,
+    split_along=0.66,
+    split_across=0.9,
+    split_thinning=0.7,
+)
+
+_MASKED_RECIPE = replace(
+    _RECIPE,
+    primitives_per_root_pixel=35,
+    max_rate_scale=2.5,
+    mean_rate=2e-4,
+    scale_rate=0.012,
+    quat_rate=4e-3,
+    opacity_rate=0.05,
+    color_rate=8e-3,
+    harmonics_share=0.025,
+    opacity_decay=0.01,
+)
+
+
+class GaussiansTrainer(DensifyingTrainer):
+    default_steps = 7000
+    max_alpha = 1
+
+    @staticmethod
+    def recipe(dataset: Dataset, settings: Settings) -> Recipe:
+        return _MASKED_RECIPE if dataset.masked else _RECIPE
+
+    def scene(self) -> Gaussians:
+        return Gaussians(*self._tensors())
+
+    def _tensors(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        own = self._adam
+        return own["means"], own["log_scales"].exp(), own["quats"], self._alphas(), own["features"]
+
+    def _draw(self, batch: Batch, degree: int, probe: Tensor | None) -> tuple[Tensor, Tensor]:
+        # Pixels that pull a blurred splat opposite ways cancel in the plain gradient (Ye et al.
+        # 2024, "AbsGS").
+        splatted = render_gaussians(
+            *self._tensors(),
+            **batch.camera._arguments,
+            degree=degree,
+            near=0.01 * self._length,
+            absolute_probe=probe,
+        )
+        return splatted.color, splatted.opacity
+
+    def _thinning(self, scales: Tensor, smaller: Tensor) -> float:
+        return self._recipe.split_thinning
