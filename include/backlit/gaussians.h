@@ -30,6 +30,14 @@ using Gaussians = GaussianArrays<Array>;
 /// What a Gaussian adds to the depth image.
 enum class SplatDepth : std::uint8_t { Linear, Inverse };
 
+/// What a splat's `radii` bound.
+enum class SplatExtent : std::uint8_t {
+  Ellipse,  ///< The pixels that it touches. It is culled if there are none.
+  /// A circle of three deviations, as in Inria's rasterizer. Faint, small and off-screen splats are
+  /// not culled, so the caller may still move them.
+  Circle,
+};
+
 struct GaussianProjectionOptions {
   int height = 0, width = 0;
   Lens lens = Lens::Pinhole;
@@ -42,6 +50,7 @@ struct GaussianProjectionOptions {
   bool antialiased = false;
   double min_compensation = 0;  ///< The least factor by which that lowers it.
   SplatDepth depth = SplatDepth::Linear;
+  SplatExtent extent = SplatExtent::Ellipse;
 };
 
 /// The Gaussians on N screens. All is zero for one that is culled.

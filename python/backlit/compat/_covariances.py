@@ -7,7 +7,8 @@ from torch import Tensor
 def rotate(quats: Tensor, vectors: Tensor) -> Tensor:
     """By (w, x, y, z), which is not normalised: only a unit quaternion keeps lengths."""
     w, u = quats.split([1, 3], -1)
-    return vectors + 2 * torch.linalg.cross(u, torch.linalg.cross(u, vectors) + w * vectors)
+    change: Tensor = torch.linalg.cross(u, torch.linalg.cross(u, vectors) + w * vectors)
+    return vectors.add(change, alpha=2)
 
 
 def scaled_axes(quats: Tensor, scales: Tensor) -> Tensor:
@@ -28,4 +29,4 @@ def pack_symmetric(matrices: Tensor) -> Tensor:
 
 def unpack_symmetric(packed: Tensor) -> Tensor:
     xx, xy, xz, yy, yz, zz = packed.unbind(-1)
-    return torch.stack([xx, xy, xz, xy, yy, yz, xz, yz, zz], -1).unflatten(-1, (3, 3))
+    return torch.stack([xx, xy, xz, xy, yy, yz, xz, yz, zz], -1).view(*xx.shape, 3, 3)

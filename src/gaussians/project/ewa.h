@@ -118,6 +118,13 @@ class FilteredSplat {
   [[nodiscard]] BACKLIT_HD const Footprint<Real>& footprint() const { return footprint_; }
   [[nodiscard]] BACKLIT_HD const Vec2<Real>& variances() const { return variances_; }
 
+  /// The greater eigenvalue, with Inria's floor under the discriminant.
+  [[nodiscard]] BACKLIT_HD Real greatest_variance() const {
+    const auto [xx, yy] = variances_;
+    const Vec2<Real> spread{(xx - yy) / 2, footprint_.slope * yy};
+    return (xx + yy) / 2 + sqrt(max(dot(spread, spread), Real(0.1)));
+  }
+
   [[nodiscard]] BACKLIT_HD Real opacity_factor() const {
     return max(compensation_, filter_.min_compensation);
   }

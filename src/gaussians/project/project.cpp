@@ -33,6 +33,7 @@ struct ProjectGaussians {
     t.option("antialiased", options.antialiased);
     t.option("min_compensation", options.min_compensation).between(0, 1);
     t.option("depth", options.depth, {"linear", "inverse"});
+    t.option("extent", options.extent, {"ellipse", "circle"});
 
     t.input("means", scene.means, kReal, "P 3").gradient(grad.means);
     t.input("covariances", scene.covariances, kReal, "P 3 3").optional().gradient(grad.covariances);
@@ -128,7 +129,8 @@ struct ProjectGaussians {
             static_cast<Real>(options.min_radius),
             {static_cast<Real>(options.blur), options.antialiased,
              static_cast<Real>(options.min_compensation)},
-            options.depth};
+            options.depth,
+            options.extent};
   }
 };
 

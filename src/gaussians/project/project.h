@@ -20,6 +20,7 @@ struct Scene : GaussianArrays<const Real*> {
   Real near, far, min_radius;
   ScreenFilter<Real> filter;
   SplatDepth depth;
+  SplatExtent extent;
 
   /// The usual calls have kernels of their own, in which these are constants.
   [[nodiscard]] bool is_plain_pinhole() const {
@@ -161,10 +162,14 @@ struct Projected {
   [[nodiscard]] BACKLIT_HD Vec2<int32_t> radii(const Scene<Real>& scene) const {
     constexpr Real kMostDeviations = 3.33;
     const Footprint<Real>& footprint = splat.footprint();
-    if (!camera.is_visible() || !is_finite(bit_cast<Vec4<Real>>(footprint)) ||
-        !(footprint.a > 0 && footprint.opacity >= Real(kMinAlpha))) {
+    if (!camera.is_visible() || !is_finite(bit_cast<Vec4<Real>>(footprint)) || !(footprint.a > 0)) {
       return {};
     }
+    if (scene.extent == SplatExtent::Circle) {
+      const Real radius = ceil(3 * sqrt(splat.greatest_variance()));
+      return saturated({radius, radius});
+    }
+    if (footprint.opacity < Real(kMinAlpha)) return {};
     const Real reach = min(sqrt(max(footprint.reach_squared(), Real(0))), kMostDeviations);
     const Vec2<Real> radius{ceil(reach * sqrt(splat.variances().x)),
                             ceil(reach * sqrt(splat.variances().y))};
@@ -172,10 +177,14 @@ struct Projected {
     const Vec2<Real> high = camera.pixel() + radius;
     const bool kept = max(radius.x, radius.y) > scene.min_radius && high.x > 0 && high.y > 0 &&
                       low.x < scene.screen.x && low.y < scene.screen.y;
-    return kept ? cast<int32_t>(min(radius, Vec2<Real>{0x1p30, 0x1p30})) : Vec2<int32_t>{};
+    return kept ? saturated(radius) : Vec2<int32_t>{};
   }
 
  private:
+  static BACKLIT_HD Vec2<int32_t> saturated(const Vec2<Real>& radii) {
+    return cast<int32_t>(min(radii, Vec2<Real>{0x1p30, 0x1p30}));
+  }
+
   static BACKLIT_HD ScreenCovariance<Real> flatten(const Scene<Real>& scene, int64_t i,
                                                    const Mat2x3<Real>& m) {
     if (scene.covariances != nullptr) return scene.covariance(i).project(m);

@@ -128,7 +128,7 @@ def _quantized(rows: Tensor, bits: int, per_column: bool) -> tuple[Tensor, Entry
 
 def _dequantized(levels: Tensor, bits: int, entry: Entry) -> Tensor:
     low, high = (torch.tensor(entry[key], dtype=torch.float64) for key in ("mins", "maxs"))
-    return low + levels.double() / (2**bits - 1) * (high - low)
+    return low.lerp(high, levels.double() / ((1 << bits) - 1))
 
 
 def _write_picture(path: Path, levels: Tensor, side: int) -> None:
