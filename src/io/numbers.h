@@ -10,7 +10,7 @@ namespace backlit::io {
 
 /// Spaces, tabs and line breaks, and the NULs and DOS end marks with which files are padded.
 constexpr bool is_space(char c) {
-  return c == ' ' || (c >= '\t' && c <= '\r') || c == '\0' || c == '\x1a';
+  return c <= ' ' && (c == ' ' || (c >= '\t' && c <= '\r') || c == '\0' || c == '\x1a');
 }
 
 /// Takes the first word off `text`. It is empty if only space is left.

@@ -15,6 +15,8 @@ namespace {
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr std::size_t kMostSkipped = 64;
 
+constexpr auto is_line_break = [](char c) { return c == '\n' || c == '\r'; };
+
 std::string_view trimmed(std::string_view text) {
   while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
   while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
@@ -36,6 +38,16 @@ std::string_view take_until(std::string_view& text, char separator) {
   const std::string_view taken = text.substr(0, length);
   text.remove_prefix(std::min(taken.size() + 1, text.size()));
   return taken;
+}
+
+/// Takes a line off the front, whether it ends in LF, CR or both.
+std::string_view take_line(std::string_view& text) {
+  const auto length = std::ranges::find_if(text, is_line_break) - text.begin();
+  const std::string_view line = text.substr(0, length);
+  text.remove_prefix(length);
+  if (text.starts_with('\r')) text.remove_prefix(1);
+  if (text.starts_with('\n')) text.remove_prefix(1);
+  return line;
 }
 
 /// Indices count from 1, or backwards from the last of the `count` rows so far.
@@ -162,10 +174,10 @@ class Parser {
 
 Obj parse_obj(std::string_view text, bool number_blanks) {
   Parser parser(number_blanks);
-  const bool ends_closed = text.ends_with('\n');
+  const bool ends_closed = !text.empty() && is_line_break(text.back());
   std::string continued;  // The lines so far of a statement whose lines end in backslashes.
   for (int64_t number = 1; !text.empty(); ++number) {
-    std::string_view line = trimmed(take_until(text, '\n'));
+    std::string_view line = trimmed(take_line(text));
     const std::string_view code = trimmed(without_comment(line));
     const bool continues = code.ends_with('\\');
     if (continues) line = code.substr(0, code.size() - 1);

@@ -26,7 +26,7 @@ struct Obj {
   std::vector<std::string> skipped;
 };
 
-/// Lines end in '\n'. With `number_blanks`, a `v` or `vt` that has no numbers still takes a row,
+/// With `number_blanks`, a `v` or `vt` that has no numbers still takes a row,
 /// of NaN. Throws `std::invalid_argument`, which names the line.
 Obj parse_obj(std::string_view text, bool number_blanks);
 

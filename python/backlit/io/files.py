@@ -3,7 +3,7 @@
 import os
 import stat
 import unicodedata
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -110,10 +110,16 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     """Bytes that are not UTF-8 survive, so that a file name in another encoding is still found."""
+    text = str(read_utf8(path), "utf-8", "surrogateescape")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_utf8(path: Path) -> memoryview:
+    """A text's bytes, after any byte-order mark."""
     data = read_bytes(path)
     if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         raise FileError(path, "is UTF-16 text; save it as UTF-8")
-    return data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").replace("\r", "\n")
+    return memoryview(data)[len(BOM_UTF8) * data.startswith(BOM_UTF8) :]
 
 
 def warn_of_open_end(path: Path) -> None:

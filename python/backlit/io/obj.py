@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from backlit import _core
 from backlit.io.arrays import index_tensor, unit_colors
 from backlit.io.errors import blaming, warn
-from backlit.io.files import read_text
+from backlit.io.files import read_utf8
 from backlit.io.mtl import Surface, read_materials
 from backlit.io.polygons import Triangulated, downward_uv, finite_only, triangulate
 from backlit.scene import Mesh
@@ -87,7 +87,7 @@ def read_obj(path: Path) -> Mesh:
 
 def _parsed(path: Path) -> _Statements:
     """An empty `v` or `vt` takes a number only if the faces show that its writer gave it one."""
-    text = np.frombuffer(read_text(path).encode(errors="surrogateescape"), np.uint8)
+    text = np.frombuffer(read_utf8(path), np.uint8)
     obj = _Statements(**_core.parse_obj(text, False))
     if obj.overruns and {b"v", b"vt"} & {*obj.skipped}:
         return _Statements(**_core.parse_obj(text, True))

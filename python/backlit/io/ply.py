@@ -138,7 +138,11 @@ def _copy_columns(sources: list[NDArray[Any]], targets: list[NDArray[Any]]) -> N
 
 
 def _read_header(file: BinaryIO, comments: list[str]) -> tuple[str, list[_Element]]:
-    if file.readline(16).decode("utf-8-sig", "replace").strip().lower() != "ply":
+    if (first := file.readline(16).decode("utf-8-sig", "replace").strip().lower()) != "ply":
+        if first.startswith("ply\r"):
+            raise ValueError(
+                "has lines that end in a carriage return alone; save it with LF or CRLF"
+            )
         raise ValueError("is not a PLY file: its first line is not `ply`")
     byte_order = None
     elements: list[_Element] = []
