@@ -5,7 +5,7 @@ import math
 
 import torch
 
-from backlit import Camera, Ellipsoids, Mesh, Volumes, render
+from backlit import Camera, Ellipsoids, Gaussians, Mesh, Volumes, render
 from backlit.io import write_image
 
 CUBE_OBJ = """\
@@ -78,3 +78,11 @@ def write_capture(folder, scene, sizes=((32, 32),), count=17, antialias=True):
         json.dumps({"camera_angle_y": math.radians(40), "frames": frames})
     )
     return folder
+
+
+def gaussians(count=60, degree=3, **fields):
+    """Splats within a cube of side 2, whose colours change with the view."""
+    features = 0.15 * torch.randn(count, (degree + 1) ** 2, 3).clamp(-3, 3)
+    features[:, 0] = 3 * torch.rand(count, 3) - 1.5
+    shapes = 2 * torch.rand(count, 3) - 1, (2 * torch.rand(count, 3) - 3.5).exp()
+    return Gaussians(*shapes, torch.randn(count, 4), torch.rand(count), features, **fields)

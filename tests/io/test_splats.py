@@ -160,9 +160,10 @@ def spz(version, count=1, flags=1, extension=b""):
     )
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
-def test_spz_is_turned_from_y_up_to_the_axes_of_ply(tmp_path, version):
-    (tmp_path / "a.spz").write_bytes(spz(version, flags=3, extension=struct.pack("<3I", 7, 4, 9)))
+@pytest.mark.parametrize(("version", "bare"), [(1, False), (2, True), (3, False), (4, False)])
+def test_spz_is_turned_from_y_up_to_the_axes_of_ply(tmp_path, version, bare):
+    content = spz(version, flags=3, extension=struct.pack("<3I", 7, 4, 9))
+    (tmp_path / "a.spz").write_bytes(gzip.decompress(content) if bare else content)
     scene = read_scene(tmp_path / "a.spz")
     assert (scene.means.tolist(), scene.antialiased) == ([[1, -2, 3]], True)
     assert scene.opacities.item() == pytest.approx(0.2)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from backlit._core import ArgumentError
+from backlit.cli.export import export
 from backlit.cli.fit import fit
 from backlit.cli.info import info
 from backlit.cli.render import render
@@ -21,7 +22,7 @@ _app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (info, render, fit, view):
+for _command in (info, render, fit, view, export):
     _app.command()(_command)
 
 

@@ -26,7 +26,8 @@ class Capacity(NamedTuple):
     #: How far a harmonic above degree 0 may be from zero, and a base colour from ½.
     harmonic: float = math.inf
     color: float = math.inf
-    scale: float = math.inf
+    #: The range of a splat's greatest standard deviation.
+    scales: tuple[float, float] = (0, math.inf)
     antialiased: bool = True
     origin: bool = True
 
@@ -37,10 +38,11 @@ def reduced_to(capacity: Capacity, path: Path, gaussians: Gaussians) -> Gaussian
     if scene.degree > capacity.degree:
         warn(path, f"the format leaves out the harmonics above degree {capacity.degree}")
         scene = replace(scene, features=scene.features[:, : (capacity.degree + 1) ** 2])
+    widths = scene.scales.abs().amax(-1, keepdim=True)
     excesses = {
         "harmonics": scene.features[:, 1:].flatten(1).abs() > capacity.harmonic + _ROUNDING,
         "colours": (base_colors(scene) - 0.5).abs() > capacity.color + _ROUNDING,
-        "scales": scene.scales.abs() > capacity.scale,
+        "scales": widths != widths.clamp(*capacity.scales),
     }
     counts = {name: int(beyond.any(-1).sum()) for name, beyond in excesses.items()}
     if clipped := [f"the {name} of {count}" for name, count in counts.items() if count]:

@@ -38,13 +38,14 @@ from backlit.scene.turning import turned
 COLOR_SCALE = 0.15
 #: The bytes of a scale are sixteenths of its logarithm, from this one up.
 LEAST_LOGARITHM = -10
+#: Between its axes and those of the other formats, either way.
+HALF_TURN = ((1.0, 0, 0), (0, -1, 0), (0, 0, -1))
 
 _MAGIC, _WRITTEN_VERSION = b"NGSP", 3  # Version 4 is new to most viewers.
 _HEADER, _HEADER_4 = struct.Struct("<4sIIBBBB"), struct.Struct("<4sIIBBBBI12x")
 _ANTIALIASED, _HAS_EXTENSIONS = 1, 2
 _AXES_EXTENSION, _UNSPECIFIED, _RIGHT_UP_BACK = 0xADBE0003, 0, 4
 _ROTATION = (2, 10, 10, 10)
-_HALF_TURN = ((1.0, 0, 0), (0, -1, 0), (0, 0, -1))
 
 # Harmonics in steps of four of their byte's 256 pack far better than all eight bits.
 _HARMONIC_STEP = 4
@@ -84,7 +85,7 @@ def read_spz(path: Path) -> Gaussians:
     data = read_bytes(path)
     with blaming(path):
         try:
-            header, columns, extensions = (_unzstd if data.startswith(_MAGIC) else _gunzip)(data)
+            header, columns, extensions = _decompressed(data)
         except (EOFError, struct.error, zlib.error, gzip.BadGzipFile) as error:
             raise ValueError(f"is truncated, corrupt or no SPZ file: {error}") from error
         if [*map(len, columns)] != header.column_sizes:
@@ -109,12 +110,12 @@ def read_spz(path: Path) -> Gaussians:
             features.unflatten(1, (features.shape[1] // 3, 3)),
             antialiased=bool(header.flags & _ANTIALIASED),
         )
-    return turned(scene, torch.tensor(_HALF_TURN))
+    return turned(scene, torch.tensor(HALF_TURN))
 
 
 def encode_spz(gaussians: Gaussians) -> bytes:
     scene = gaussians.detach().to("cpu")
-    scene = turned(reordered(scene, morton_order(scene.means)), torch.tensor(_HALF_TURN))
+    scene = turned(reordered(scene, morton_order(scene.means)), torch.tensor(HALF_TURN))
 
     # A position has 24 bits. As many go to its fraction as the farthest splat leaves.
     reach = float(scene.means.abs().max()) if len(scene) else 0
@@ -140,8 +141,12 @@ def encode_spz(gaussians: Gaussians) -> bytes:
     return gzip.compress(b"".join([header, *(each.tobytes() for each in columns)]), 6, mtime=0)
 
 
-def _gunzip(data: bytes) -> tuple[_Header, list[bytes], bytes]:
-    with gzip.open(BytesIO(data)) as stream:
+def _decompressed(data: bytes) -> tuple[_Header, list[bytes], bytes]:
+    """The header, the columns and the extensions. A download may have undone the gzip already."""
+    is_bare = data.startswith(_MAGIC)
+    if is_bare and _Header(*_HEADER.unpack_from(data)).version > 3:
+        return _unzstd(data)
+    with BytesIO(data) if is_bare else gzip.open(BytesIO(data)) as stream:
         header = _Header(*_HEADER.unpack(stream.read(_HEADER.size)))
         header.check(range(1, 4), len(data))
         columns = [stream.read(size) for size in header.column_sizes]

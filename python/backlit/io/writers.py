@@ -36,7 +36,7 @@ SPZ_CAPACITY = Capacity(
     degree=4,
     harmonic=1,
     color=CONSTANT_HARMONIC / 2 / spz.COLOR_SCALE,
-    scale=math.exp(spz.LEAST_LOGARITHM + 16),
+    scales=(math.exp(spz.LEAST_LOGARITHM), math.exp(spz.LEAST_LOGARITHM + 16)),
     origin=False,
 )
 

@@ -72,7 +72,7 @@ class Gaussians(Medium):
         if tmax is not None:
             ends = tmax.isfinite()
             max_depth = (tmax.where(ends, 0) * cosines).where(ends, torch.inf)
-        splatted = ops.render_gaussians(  # type: ignore[attr-defined]
+        splatted = ops.render_gaussians(
             self.means,
             self.scales,
             self.quats,
