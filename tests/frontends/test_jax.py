@@ -133,6 +133,22 @@ def test_a_bad_argument_is_named_while_tracing():
         draw.lower(np.zeros((1, 3, 4), np.float32), np.zeros((1, 4), np.int32))
 
 
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("", False),
+        ("--xla_gpu_deterministic_ops", True),
+        ("--xla_dump_to='a b' --xla_gpu_exclude_nondeterministic_ops=true", True),
+        ("--xla_gpu_deterministic_ops=true --xla_gpu_deterministic_ops=false", False),
+    ],
+)
+def test_xlas_flags_make_sums_deterministic(flags, expected, monkeypatch):
+    jax.devices()  # XLA reads its flags once, and should not see these.
+    monkeypatch.setenv("XLA_FLAGS", flags)
+    program = jax.make_jaxpr(lambda x: ops.build_topology(x))(np.zeros((1, 3), np.int32))
+    assert re.search(r"deterministic\W+(True|False)", str(program))[1] == str(expected)
+
+
 def test_an_empty_mesh_draws_nothing(jax_device):
     def depth(positions):
         return ops.rasterize(positions, np.zeros((0, 3), np.int32), (2, 3)).depth.sum()

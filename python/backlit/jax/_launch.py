@@ -1,7 +1,7 @@
 """Runs the core's entry points as XLA custom calls, on XLA's buffers, streams and allocator."""
 
 import os
-import re
+import shlex
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, NoReturn
@@ -19,9 +19,7 @@ if not _core.xla_handlers():
         "reinstall it now that jaxlib is there"
     )
 
-_DETERMINISTIC_FLAG = re.compile(
-    r"--xla_gpu_(deterministic|exclude_nondeterministic)_ops(=[Tt]rue|=1)?(\s|$)"
-)
+_DETERMINISTIC_FLAGS = ("--xla_gpu_deterministic_ops", "--xla_gpu_exclude_nondeterministic_ops")
 
 
 def forward(
@@ -57,7 +55,7 @@ def _run(
         "entry_point": entry_point,
         "names": "".join(f"{name} " for name in (*inputs, *outputs, *options)),
         "options": np.array([float(value) for value in options.values()]),
-        "deterministic": bool(_DETERMINISTIC_FLAG.search(os.environ.get("XLA_FLAGS", ""))),
+        "deterministic": _is_deterministic(),
     }
 
     @jax.custom_jvp
@@ -70,6 +68,12 @@ def _run(
         raise NotImplementedError(f"{operator.name}: second derivatives are not implemented")
 
     return dict(zip(outputs, call(*inputs.values()), strict=True))
+
+
+def _is_deterministic() -> bool:
+    """XLA tells neither Python nor a custom call of these flags. The last of each counts."""
+    flags = dict(flag.partition("=")[::2] for flag in shlex.split(os.environ.get("XLA_FLAGS", "")))
+    return any(flags.get(name) in ("", "true", "True", "1") for name in _DETERMINISTIC_FLAGS)
 
 
 @cache
