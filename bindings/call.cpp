@@ -41,6 +41,31 @@ void Call::set(std::string_view name, double number) {
   row.set(table().in(arguments_.get(), row.member), number);
 }
 
+std::uint64_t Call::signature(const Context& context) const {
+  // FNV-1a, a word at a time.
+  auto hash = static_cast<std::uint64_t>(reinterpret_cast<std::uintptr_t>(operator_));
+  const auto mix = [&](auto word) {
+    hash = (hash ^ static_cast<std::uint64_t>(word)) * 0x100000001b3;
+  };
+  mix(pass_);
+  mix(context.deterministic);
+  mix(context.device_index);
+  for (const ArrayRow& row : table().arrays) {
+    for (const Array* member : {row.member, row.grad_member}) {
+      if (member == nullptr) continue;
+      const Array& array = *table().in(arguments_.get(), member);
+      mix(array.dtype);
+      for (int axis = 0; axis < array.shape.rank(); ++axis) mix(array.shape[axis]);
+    }
+  }
+  // Other numbers, such as a step's count, may change with every call.
+  for (const OptionRow& row : table().options) {
+    if (row.kind <= OptionRow::Kind::Mode || row.size >= 0)
+      mix(static_cast<std::int64_t>(row.get(table().in(arguments_.get(), row.member)).value_or(0)));
+  }
+  return hash;
+}
+
 Call::Slot Call::slot(std::string_view name) {
   const bool is_gradient = pass_ == Pass::Backward && name.starts_with(kGradientPrefix);
   if (is_gradient) name.remove_prefix(kGradientPrefix.size());

@@ -26,6 +26,9 @@ class Call {
     operator_->run(context, pass_, arguments_.get(), allocate);
   }
 
+  /// A hash of what an operator's scratch follows from: its dtypes, shapes, flags and modes.
+  [[nodiscard]] std::uint64_t signature(const Context& context) const;
+
   [[nodiscard]] const Table& table() const { return operator_->table; }
   [[nodiscard]] const std::vector<Pattern>& shapes_of(const ArrayRow& row) const {
     return table().shapes_of(row, arguments_.get());

@@ -1,27 +1,13 @@
 #include "dlpack.h"
 
+#include <nanobind/ndarray.h>
+
 namespace nb = nanobind;
 
 namespace backlit::bindings {
 namespace {
 
 using nb::dlpack::dltensor;
-
-/// The beginning of version 1 of `DLPackExchangeAPI`.
-struct ExchangeTable {
-  std::uint32_t major_version;
-  std::uint32_t minor_version;
-  const ExchangeTable* older;
-  void (*unused[3])();
-  int (*describe)(void* tensor, dltensor* description);
-};
-
-template <class T>
-const T* open(nb::handle capsule, const char* name) {
-  const void* const contents = PyCapsule_GetPointer(capsule.ptr(), name);
-  if (contents == nullptr) throw nb::python_error();
-  return static_cast<const T*>(contents);
-}
 
 Dtype dtype_of(const nb::dlpack::dtype& type) {
   using enum nb::dlpack::dtype_code;
@@ -48,7 +34,7 @@ bool is_row_major(const dltensor& tensor) {
   return true;
 }
 
-std::optional<TensorView> view_of(const dltensor& tensor) {
+std::optional<TensorView> to_view(const dltensor& tensor) {
   const auto [kind, index] = tensor.device;
   const bool on_cpu = kind == nb::device::cpu::value || kind == nb::device::cuda_host::value;
   const Dtype dtype = dtype_of(tensor.dtype);
@@ -65,20 +51,10 @@ std::optional<TensorView> view_of(const dltensor& tensor) {
 
 }  // namespace
 
-TensorReader::TensorReader(nb::handle exchange, nb::object to_dlpack)
-    : to_dlpack_(std::move(to_dlpack)) {
-  if (exchange.is_none()) return;
-  const auto* table = open<ExchangeTable>(exchange, "dlpack_exchange_api");
-  while (table != nullptr && table->major_version != 1) table = table->older;
-  if (table != nullptr) describe_ = table->describe;
-}
-
-std::optional<TensorView> TensorReader::operator()(nb::handle tensor) const try {
+std::optional<TensorView> view_of(nb::handle tensor, nb::handle to_dlpack) try {
   // A managed tensor begins with its description, and the capsule frees it.
-  if (describe_ == nullptr) return view_of(*open<dltensor>(to_dlpack_(tensor), "dltensor"));
-  dltensor description;
-  if (describe_(tensor.ptr(), &description) != 0) throw nb::python_error();
-  return view_of(description);
+  const auto capsule = nb::cast<nb::capsule>(to_dlpack(tensor));
+  return to_view(*static_cast<const dltensor*>(capsule.data("dltensor")));
 } catch (const nb::python_error& error) {
   if (!error.matches(PyExc_Exception)) throw;
   return {};

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 
 #include <optional>
 
@@ -24,18 +23,8 @@ struct TensorView {
   bool dense;  ///< Whether it is row-major and aligned to 16 bytes, as the core wants it.
 };
 
-class TensorReader {
- public:
-  /// `exchange` is the tensor class's `__dlpack_c_exchange_api__`, which is several times as quick
-  /// as making a capsule with `to_dlpack`. It may be None.
-  TensorReader(nanobind::handle exchange, nanobind::object to_dlpack);
-
-  /// Nothing, if the core does not know its layout, its dtype or its kind of device.
-  std::optional<TensorView> operator()(nanobind::handle tensor) const;
-
- private:
-  int (*describe_)(void* tensor, nanobind::dlpack::dltensor* description) = nullptr;
-  nanobind::object to_dlpack_;
-};
+/// `to_dlpack` makes a capsule of the tensor. The result is empty if the core does not know its
+/// layout, its dtype or its kind of device.
+std::optional<TensorView> view_of(nanobind::handle tensor, nanobind::handle to_dlpack);
 
 }  // namespace backlit::bindings

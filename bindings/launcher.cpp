@@ -7,6 +7,9 @@ namespace nb = nanobind;
 namespace backlit::bindings {
 namespace {
 
+/// The elements past which a call should be checked before they are copied.
+constexpr std::int64_t kLongCopy = 1 << 24;
+
 nb::object to_tuple(const std::int64_t* numbers, int count) {
   nb::object tuple = nb::steal(PyTuple_New(count));
   if (!tuple) throw nb::python_error();
@@ -17,30 +20,39 @@ nb::object to_tuple(const std::int64_t* numbers, int count) {
 
 }  // namespace
 
-Launcher::Launcher(nb::handle torch)
-    : read_(torch.attr("dlpack_exchange"), torch.attr("to_dlpack")),
-      empty_on_cpu_(torch.attr("empty_on_cpu")),
-      empty_on_cuda_(torch.attr("empty_on_cuda")),
-      current_device_(torch.attr("current_device")),
-      current_stream_(torch.attr("current_stream")),
-      threads_(torch.attr("threads")),
-      is_deterministic_(torch.attr("is_deterministic")) {
+Launcher::Launcher(const nb::dict& torch)
+    : to_dlpack_(torch["to_dlpack"]),
+      dense_copy_(torch["dense_copy"]),
+      empty_on_cpu_(torch["empty_on_cpu"]),
+      empty_on_cuda_(torch["empty_on_cuda"]),
+      current_device_(torch["current_device"]),
+      current_stream_(torch["current_stream"]),
+      threads_(torch["threads"]),
+      is_deterministic_(torch["is_deterministic"]) {
   for (std::size_t i = 1; i < dtypes_.size(); ++i) {
-    dtypes_[i] = torch.attr("dtypes")[name_of(static_cast<Dtype>(i))];
+    dtypes_[i] = torch["dtypes"][name_of(static_cast<Dtype>(i))];
   }
 }
 
-bool Launcher::takes(nb::handle tensor) const { return view_if_taken(tensor).has_value(); }
+bool Launcher::takes(nb::handle tensor) const {
+  const std::optional<TensorView> seen = view(tensor);
+  return seen && seen->dense;
+}
 
 nb::object Launcher::run(std::string_view entry_point, const nb::dict& tensors,
-                         const nb::dict& options, const nb::tuple& outputs) const {
+                         const nb::dict& options, const nb::tuple& outputs) {
   Call call(entry_point);
   std::optional<Place> place;
   for (const auto [name, tensor] : tensors) {
-    const std::optional<TensorView> view = view_if_taken(tensor);
-    if (!view || (place && *place != view->place)) return nb::none();
-    place = view->place;
-    call.set(to_name(name), view->array);
+    std::optional<TensorView> seen = view(tensor);
+    if (seen && !seen->dense && seen->array.shape.count() <= kLongCopy) {
+      const nb::object copy = dense_copy_(tensor);
+      tensors[name] = copy;
+      seen = view(copy);
+    }
+    if (!seen || !seen->dense || (place && *place != seen->place)) return nb::none();
+    place = seen->place;
+    call.set(to_name(name), seen->array);
   }
   if (!place) return nb::none();
   set_options(call, options);
@@ -56,10 +68,11 @@ nb::object Launcher::run(std::string_view entry_point, const nb::dict& tensors,
     scratch.push_back(empty(device, {static_cast<std::int64_t>(bytes)}, Dtype::UInt8));
     return address_of(scratch.back());
   };
+  Arena arena(std::cref(take_scratch));
   if (device == Device::Cuda) {
     if (nb::cast<int>(current_device_()) != place->index) return nb::none();
     context.stream = PyLong_AsVoidPtr(current_stream_(place->index).ptr());
-    context.allocate = std::cref(take_scratch);
+    context.allocate = [&arena](std::size_t bytes) { return arena.take(bytes); };
   } else {
     context.threads = nb::cast<int>(threads_());
   }
@@ -68,8 +81,9 @@ nb::object Launcher::run(std::string_view entry_point, const nb::dict& tensors,
 #endif
 
   nb::dict results;
+  std::uint64_t signature = 0;
   std::optional<nb::gil_scoped_release> without_gil;
-  const auto make_outputs = [&](const Checks& check) {
+  const auto prepare = [&](const Checks& check) {
     for (const nb::handle name : outputs) {
       call.make(to_name(name), check, [&](Dtype dtype, const Shape& shape) {
         const nb::object tensor = empty(device, shape, dtype);
@@ -77,24 +91,27 @@ nb::object Launcher::run(std::string_view entry_point, const nb::dict& tensors,
         return address_of(tensor);
       });
     }
+    if (context.allocate) {
+      signature = call.signature(context);
+      arena.reserve(scratch_history_.bytes(signature));
+    }
     without_gil.emplace();
   };
-  call.run(context, std::cref(make_outputs));
+  call.run(context, std::cref(prepare));
   without_gil.reset();
+  if (context.allocate) scratch_history_.record(signature, arena.used());
   return results;
 }
 
-std::optional<TensorView> Launcher::view_if_taken(nb::handle tensor) const {
-  std::optional<TensorView> view = read_(tensor);
+std::optional<TensorView> Launcher::view(nb::handle tensor) const {
+  std::optional<TensorView> seen = view_of(tensor, to_dlpack_);
   // DLPack does not tell of a negation that is still to be done.
-  if (!view || !view->dense || nb::cast<bool>(tensor.attr(is_neg_)())) return {};
-  return view;
+  if (seen && tensor.attr(is_neg_)().is(Py_True)) seen->dense = false;
+  return seen;
 }
 
 void* Launcher::address_of(nb::handle new_tensor) const {
-  const std::optional<TensorView> view = read_(new_tensor);
-  if (!view) throw Error("a tensor that PyTorch has just made cannot be read through DLPack");
-  return view->array.as<void>();
+  return PyLong_AsVoidPtr(new_tensor.attr(data_ptr_)().ptr());
 }
 
 nb::object Launcher::empty(Device device, const Shape& shape, Dtype dtype) const {

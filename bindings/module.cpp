@@ -51,7 +51,7 @@ NB_MODULE(_core, module) {  // NOLINT: nanobind's macro
   // PyTorch's table of ops keeps the launcher for as long as the process lives.
   nb::set_leak_warnings(false);
   nb::class_<Launcher>(module, "Launcher")
-      .def(nb::init<nb::handle>())
+      .def(nb::init<nb::dict>())
       .def("takes", &Launcher::takes)
       .def("run", &Launcher::run);
 }

@@ -1,4 +1,3 @@
-from collections.abc import Mapping
 from typing import Any
 
 from numpy.typing import NDArray
@@ -14,12 +13,12 @@ _Specs = dict[str, tuple[tuple[Any, ...], str]]
 class ArgumentError(ValueError, RuntimeError): ...
 
 class Launcher:
-    def __init__(self, torch: object, /) -> None: ...
+    def __init__(self, torch: dict[str, Any], /) -> None: ...
     def takes(self, tensor: object, /) -> bool: ...
     def run(
         self,
         entry_point: str,
-        tensors: Mapping[str, object],
+        tensors: dict[str, Any],
         options: dict[str, float],
         outputs: tuple[str, ...],
         /,

@@ -1,8 +1,6 @@
 // The operators: they declare their arguments, prepare the boxes, and start a schedule.
 #include "backlit/volumes.h"
 
-#include <utility>
-
 #include "core/operator.h"
 #include "core/parallel.h"
 #include "core/summation.h"
@@ -78,29 +76,11 @@ BoxSet<Real> prepare_boxes(BackendType& backend, const MarchInputs& inputs,
           options.heap_order ? static_cast<int32_t>(leaves - count) : 0};
 }
 
-/// A context that serves its first requests from one piece of `bytes`. A call to a framework's
-/// allocator costs about as much as a launch, and building a tree makes eight.
-Context with_reserve(const Context& context, std::size_t bytes) {
-  if (!context.allocate) return context;
-  Context reserving = context;
-  reserving.allocate = [&context, left = bytes,
-                        next = static_cast<char*>(nullptr)](std::size_t wanted) mutable -> void* {
-    const std::size_t padded = divide_up(wanted, 256) * 256;
-    if (padded > left) return context.allocate(wanted);
-    if (next == nullptr) next = static_cast<char*>(context.allocate(left));
-    left -= padded;
-    return std::exchange(next, next + padded);
-  };
-  return reserving;
-}
-
 /// Calls `body(backend, scene)` with the scene of the right type.
 template <class Body>
 void with_scene(const Context& context, const MarchInputs& inputs, const MarchOptions& options,
                 const MutableArray& built_bvh, const Body& body) {
-  constexpr std::size_t kScratchPerBox = 160;
-  const auto boxes = static_cast<std::size_t>(inputs.positions.shape.count() / 3);
-  on_backend(with_reserve(context, kScratchPerBox * boxes + 4096), [&](auto& backend) {
+  on_backend(context, [&](auto& backend) {
     const StagedVoxels templates(inputs.templates, 4, 4, options.channels_last);
     const StagedVoxels warps(inputs.warps, 3, 3, options.channels_last);
     with_reader(templates.read(backend, inputs.templates), [&]<class Reader>(Reader reader) {

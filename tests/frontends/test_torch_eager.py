@@ -27,8 +27,8 @@ def case(any_case):
 
 
 def use_launcher(monkeypatch, **parts_of_torch):
-    parts = SimpleNamespace(**vars(_launch._TORCH) | parts_of_torch)
-    monkeypatch.setattr(_launch, "_LAUNCHER", _core.Launcher(parts))
+    launcher = _core.Launcher(_launch._parts_of_torch() | parts_of_torch)
+    monkeypatch.setattr(_launch, "_launcher", lambda: launcher)
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
@@ -66,13 +66,6 @@ def test_zeros_without_memory_may_arrive_as_gradients(case, device):
     assert not any(gradient.any() for gradient in call.gradients(loss).values())
 
 
-def test_tensors_can_be_read_as_under_an_older_pytorch(case, device, monkeypatch):
-    call = TorchCase(case, device)
-    expected = call.gradients()
-    use_launcher(monkeypatch, dlpack_exchange=None)
-    assert_close(call.gradients(), expected)
-
-
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -108,8 +101,8 @@ def test_a_cuda_call_that_cannot_run_gets_the_advice_of_backlit_info(monkeypatch
         return capsule
 
     cuda = {"current_device": lambda: 0, "current_stream": lambda _: 0}
-    cuda["empty_on_cuda"] = _launch._TORCH.empty_on_cpu
-    use_launcher(monkeypatch, dlpack_exchange=None, to_dlpack=as_if_on_cuda, **cuda)
+    cuda["empty_on_cuda"] = _launch._parts_of_torch()["empty_on_cpu"]
+    use_launcher(monkeypatch, to_dlpack=as_if_on_cuda, **cuda)
     with pytest.raises(RuntimeError) as raised:
         backlit.torch.build_mips(torch.zeros(1, 2, 2, 1))
     assert _core.why_no_cuda() in str(raised.value)
@@ -130,6 +123,7 @@ def test_memory_may_run_out_at_any_request(case, device, monkeypatch):
     count = next(requests)
     assert count > 1
     for refused in range(count):  # noqa: B007
+        use_launcher(monkeypatch, empty_on_cpu=empty, empty_on_cuda=empty)  # It knows no sizes yet.
         requests = itertools.count()
         with pytest.raises(torch.OutOfMemoryError):
             call.gradients()
@@ -169,7 +163,7 @@ def test_16_bit_storage_is_read_without_a_copy(case, device, monkeypatch):
         addresses.add(tensor.data_ptr())
         return to_dlpack(tensor)
 
-    use_launcher(monkeypatch, dlpack_exchange=None, to_dlpack=spy)
+    use_launcher(monkeypatch, to_dlpack=spy)
     assert all(output.dtype == torch.float32 for output in call.outputs())
     assert {call.reals[name].data_ptr() for name in case.half} <= addresses
 
@@ -200,7 +194,7 @@ def test_threads_do_not_disturb_each_other(case, device):
 def test_the_core_releases_the_gil(monkeypatch):
     """With forced switches off, the other thread can only see `inside` if the core lets it run."""
     inside, seen, done = [], threading.Event(), threading.Event()
-    run = _launch._LAUNCHER.run
+    run = _launch._launcher().run
 
     def marked_run(*arguments):
         inside.append(True)
@@ -213,7 +207,7 @@ def test_the_core_releases_the_gil(monkeypatch):
             if inside:
                 seen.set()
 
-    monkeypatch.setattr(_launch, "_LAUNCHER", SimpleNamespace(run=marked_run))
+    monkeypatch.setattr(_launch, "_launcher", lambda: SimpleNamespace(run=marked_run))
     texels, interval = torch.rand(1, 1024, 1024, 4), sys.getswitchinterval()
     sys.setswitchinterval(1000)
     watcher = threading.Thread(target=watch)
@@ -227,6 +221,30 @@ def test_the_core_releases_the_gil(monkeypatch):
         watcher.join()
         sys.setswitchinterval(interval)
     assert seen.is_set()
+
+
+@pytest.mark.cuda
+def test_a_repeated_call_takes_its_scratch_at_once_and_no_more_of_it(case, monkeypatch):
+    scratch, calls = [], []
+
+    def empty(size, stride, dtype):
+        if dtype == torch.uint8:
+            scratch[-1].append(size[0])
+        return torch.empty_strided(size, stride, dtype=dtype, device="cuda")
+
+    def current_stream(device):
+        scratch.append([])
+        return torch.cuda.current_stream(device).cuda_stream
+
+    use_launcher(monkeypatch, empty_on_cuda=empty, current_stream=current_stream)
+    call = TorchCase(case, "cuda")
+    for _ in range(2):
+        calls.append((call.gradients(), scratch.copy()))
+        scratch.clear()
+    (expected, first), (gradients, second) = calls
+    assert_close(gradients, expected)
+    for pieces, block in zip(first, second, strict=True):
+        assert block == ([sum(-(-size // 256) * 256 for size in pieces)] if pieces else [])
 
 
 @pytest.mark.cuda

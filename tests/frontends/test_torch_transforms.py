@@ -104,6 +104,11 @@ def test_vmap_gives_a_shared_input_a_gradient_for_each_element(device):
     assert_close(torch.vmap(gradient)(uvs), [gradient(uv) for uv in uvs])
 
 
+def test_functionalize_gives_the_same_outputs(device):
+    call = TorchCase(cases.CASES[2], device)
+    assert_close([torch.func.functionalize(call.loss)(call.detached())], [call.loss(call.reals)])
+
+
 def test_meta_tensors_give_the_shapes(case):
     described = [
         [(output.shape, output.dtype) for output in TorchCase(case, device).outputs()]

@@ -2,24 +2,20 @@
 
 Ordinary tensors in eager mode take the short route, straight to the core. Whatever has to see the
 call as an op (`torch.compile`, `torch.func`, tensor subclasses) takes it through the dispatcher.
-Both routes have the same rule for gradients, `_Adjoint`.
+All have the same rule for gradients, `_Adjoint`.
 """
 
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from itertools import compress
 from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, is_grad_enabled
-from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
-from torch._functorch.utils import enable_single_level_autograd_function
-from torch.autograd import forward_ad
-from torch.autograd.function import _SingleLevelFunction
 from torch.compiler import is_compiling
 
 from backlit._operators import OPERATORS, Names, Operator, Options
-from backlit.torch import _launch, _library
+from backlit.torch import _internals, _launch, _library
 
 _HALF = {torch.float16, torch.bfloat16}
 _ORDINARY = (Tensor, torch.nn.Parameter)
@@ -37,60 +33,47 @@ def apply(
     operator = OPERATORS[name]
     given = {}
     requires_grad, ordinary = False, True
-    for name, tensor in inputs.items():
+    for argument, tensor in inputs.items():
         if tensor is None:
             continue
         if type(tensor) not in _ORDINARY:
             ordinary = False
             if not isinstance(tensor, Tensor):
                 kind = type(tensor).__name__
-                raise TypeError(f"{operator.name}: `{name}` must be a tensor, but is a {kind}")
-        if tensor.dtype in _HALF and name not in operator.half_precision:
+                raise TypeError(f"{name}: `{argument}` must be a tensor, but is a {kind}")
+        if tensor.dtype in _HALF and argument not in operator.half_precision:
             tensor = tensor.float()
-        given[name] = last = tensor
+        given[argument] = last = tensor
         requires_grad = requires_grad or tensor.requires_grad
 
-    requires_grad = requires_grad and bool(operator.differentiable)
     numbers = operator.numbered(options)
     if _is_watched() or not ordinary or last.is_meta:
-        # Under a transform, `requires_grad` speaks only for the innermost level.
-        requires_grad = requires_grad or _are_functorch_transforms_active()
-        names = operator.outputs_with(wanted, requires_grad and is_grad_enabled())
         if not operator.differentiable:
-            given = {name: tensor.detach() for name, tensor in given.items()}
-        return _library.run(operator.name, given, numbers, names)
+            given = {argument: tensor.detach() for argument, tensor in given.items()}
+        # Under a transform, `requires_grad` speaks only for the innermost level.
+        differentiating = (requires_grad or _internals.is_transforming()) and is_grad_enabled()
+        return _library.run(name, given, numbers, operator.outputs_with(wanted, differentiating))
 
-    differentiating = requires_grad and is_grad_enabled()
-    names = operator.outputs_with(wanted, differentiating)
-    outputs = _launch.run(operator.name, given, numbers, names)
-    if differentiating:
-        # The outputs are given their history in place.
-        _recorder(operator, _Adjoint)((operator, given, numbers, outputs, True), *given.values())
+    if not (requires_grad and operator.differentiable and is_grad_enabled()):
+        return _launch.run(name, given, numbers, operator.outputs + wanted)
+    outputs = _launch.run(name, given, numbers, operator.outputs_with(wanted, True))
+    # The outputs are given their history in place.
+    _recorder(name)((operator, given, numbers, outputs, True), *given.values())
     return outputs
 
 
 def _is_watched() -> bool:
     """Whether a compiler, a transform or a dispatch mode has to see each op."""
-    return (
-        is_compiling()
-        or _are_functorch_transforms_active()
-        or _len_torch_dispatch_stack() > 0
-        or _is_tracing()
-        or forward_ad._current_level >= 0
-    )
+    return is_compiling() or _internals.is_intercepting() or _internals.is_tracing()
 
 
 class _Plan:
     """What an adjoint does with each array. It follows from their names, so calls share it."""
 
     def __init__(
-        self,
-        operator: Operator,
-        inputs: tuple[str, ...],
-        outputs: tuple[str, ...],
-        needed: tuple[bool, ...],
+        self, operator: Operator, inputs: Names, outputs: Names, needed: tuple[bool, ...]
     ) -> None:
-        self.operator = operator
+        self.name = operator.name
         self.entry_point = f"{operator.name}_backward"
         #: The node's results. The other outputs need no history.
         self.results = [name for name in outputs if name in operator.differentiable]
@@ -106,17 +89,22 @@ class _Plan:
 _plan = cache(_Plan)
 
 
+def _remember(ctx: Any, call: _Call, tensors: Sequence[Tensor], needed: tuple[bool, ...]) -> _Plan:
+    operator, inputs, options, outputs, is_short = call
+    plan = _plan(operator, tuple(inputs), tuple(outputs), needed)
+    ctx.state = plan, options, is_short
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(*tensors, *map(outputs.get, plan.saved_outputs))
+    return plan
+
+
 class _Adjoint:
     """How an operator is differentiated."""
 
     @staticmethod
     def forward(ctx: Any, call: _Call, *tensors: Tensor) -> tuple[Tensor, ...]:
-        operator, inputs, options, outputs, is_short = call
-        plan = _plan(operator, tuple(inputs), tuple(outputs), ctx.needs_input_grad)
-        ctx.state = plan, options, is_short
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors, *map(outputs.get, plan.saved_outputs))
-        return tuple(map(outputs.__getitem__, plan.results))
+        plan = _remember(ctx, call, tensors, ctx.needs_input_grad)
+        return tuple(map(call[3].__getitem__, plan.results))
 
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -135,8 +123,7 @@ class _Adjoint:
 
     @staticmethod
     def jvp(ctx: Any, *_: Tensor | None) -> NoReturn:
-        name = ctx.state[0].operator.name
-        raise NotImplementedError(f"{name}: forward-mode derivatives are not implemented")
+        _library.refuse_forward_mode(ctx.state[0].name)
 
 
 class _NoAdjoint:
@@ -150,40 +137,59 @@ class _NoAdjoint:
 
     @staticmethod
     def backward(ctx: Any, *_: Tensor | None) -> NoReturn:
-        raise NotImplementedError(f"{ctx.operation}: second derivatives are not implemented")
+        _refuse_second_derivatives(ctx.operation)
 
     jvp = backward
 
 
-@cache
-def _recorder(operator: Operator, rule: type) -> Any:
-    """Adds a call to the graph, as a node with the operator's name.
+def _refuse_second_derivatives(operation: str, *_: Any) -> NoReturn:
+    raise NotImplementedError(f"{operation}: second derivatives are not implemented")
 
-    Unlike `Function`, this base class has no Python in its `apply`, and works under `torch.func`.
-    """
-    name = operator.name.title().replace("_", "")
-    function: Any = type(name, (rule, _SingleLevelFunction), {})
+
+@cache
+def _recorder(name: str) -> Any:
+    """Adds a call of the short route to the graph, as a node with the operator's name."""
+    function: Any = type(name.title().replace("_", ""), (_Adjoint, torch.autograd.Function), {})
     return function.apply
 
 
-def _autograd_kernel(
-    operator: Operator, op: Any, keys: Any, tensors: list[Tensor], *rest: Any
-) -> list[Tensor]:
-    """Records one level of differentiation, as the kernel of a built-in op does.
+def _call_of(operator: Operator, arguments: Sequence[Any], results: list[Tensor]) -> _Call:
+    arrays, options, names = _library.unpack(*arguments)
+    return operator, arrays, options, dict(zip(names, results, strict=True)), False
 
-    `torch.library.register_autograd` would do, except that `torch.func.grad` refuses its result.
-    """
-    arrays, options, names = _library.unpack(tensors, *rest)
-    with torch._C._AutoDispatchBelowAutograd():
-        results = op.redispatch(keys & torch._C._after_autograd_keyset, tensors, *rest)
-    outputs = dict(zip(names, results, strict=True))
-    record = _recorder(operator, _NoAdjoint if op.name().endswith("_backward") else _Adjoint)
-    with enable_single_level_autograd_function():
-        record((operator, arrays, options, outputs, False), *tensors)
-    return list(outputs.values())
+
+def _set_up_op(operator: Operator, ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
+    """`_Adjoint.forward`, for an op. All its outputs are results of the node."""
+    call, tensors = _call_of(operator, inputs, output), inputs[0]
+    plan = _remember(ctx, call, tensors, (False, *[tensor.requires_grad for tensor in tensors]))
+    ctx.varies = [name in plan.results for name in call[3]]
+    ctx.mark_non_differentiable(*compress(output, [not varies for varies in ctx.varies]))
+    # An empty list counts as one of tensors, and so needs a list for its gradient.
+    ctx.others = [[] if isinstance(other, list) and not other else None for other in inputs[1:]]
+
+
+def _differentiate_op(ctx: Any, grad_outputs: list[Tensor | None]) -> tuple[Any, ...]:
+    _, *gradients = _Adjoint.backward(ctx, *compress(grad_outputs, ctx.varies))
+    return gradients, *ctx.others
+
+
+def _transformed_kernel(operator: Operator, rule: type, op: Any, keys: Any, *arguments: Any) -> Any:
+    """What `register_autograd` would make, except that `torch.func.grad` refuses that."""
+    results = _internals.below_autograd(op, keys, *arguments)
+    _internals.record_one_level(rule, _call_of(operator, arguments, results), *arguments[0])
+    return results
+
+
+def _define(operator: Operator) -> None:
+    op = _library.define(operator, operator.name, partial(_transformed_kernel, operator, _Adjoint))
+    torch.library.register_autograd(
+        op, _differentiate_op, setup_context=partial(_set_up_op, operator)
+    )
+    if operator.differentiable:
+        kernel = partial(_transformed_kernel, operator, _NoAdjoint)
+        adjoint = _library.define(operator, f"{operator.name}_backward", kernel)
+        torch.library.register_autograd(adjoint, partial(_refuse_second_derivatives, operator.name))
 
 
 for _operator in OPERATORS.values():
-    _library.define(_operator, _operator.name, _autograd_kernel)
-    if _operator.differentiable:
-        _library.define(_operator, f"{_operator.name}_backward", _autograd_kernel)
+    _define(_operator)

@@ -3,52 +3,50 @@
 The launcher does that in C++. Tensors are examined here only if it cannot take them as they are.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
-from types import SimpleNamespace
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import to_dlpack
 
 from backlit import _core
 from backlit._operators import OPERATORS, Names, Operator, dtype_name
+from backlit.torch import _internals
 
 _DTYPES = {name: getattr(torch, name) for name in _core.DTYPES}
 
-#: The elements past which a copy takes far longer than checking the call. An expanded view costs
-#: nothing to make, and may be past every limit.
-_LONG_COPY = 1 << 24
+
+def _parts_of_torch() -> dict[str, Any]:
+    """What the launcher calls."""
+    return {
+        "to_dlpack": to_dlpack,
+        "dtypes": _DTYPES,
+        "dense_copy": _dense_copy,
+        "empty_on_cpu": _internals.allocator("cpu"),
+        "empty_on_cuda": _internals.allocator("cuda"),
+        "current_device": torch.cuda.current_device,
+        "current_stream": _internals.stream_getter(),
+        "threads": torch.get_num_threads,
+        "is_deterministic": torch.are_deterministic_algorithms_enabled,
+    }
 
 
-def _allocator(kind: str) -> Callable[[tuple[int, ...], tuple[int, ...], torch.dtype], Tensor]:
-    """The one that compiled code uses, which takes a third of the time, if PyTorch has it."""
-
-    def plain(size: tuple[int, ...], _: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-        return torch.empty(size, dtype=dtype, device=kind)
-
-    return getattr(torch._C._dynamo.guards, f"_empty_strided_{kind}", plain)
+_dense_copy = partial(torch.clone, memory_format=torch.contiguous_format)
 
 
-_TORCH = SimpleNamespace(
-    dlpack_exchange=getattr(Tensor, "__dlpack_c_exchange_api__", None),
-    to_dlpack=torch._C._to_dlpack,
-    dtypes=_DTYPES,
-    empty_on_cpu=_allocator("cpu"),
-    empty_on_cuda=_allocator("cuda"),
-    current_device=getattr(torch._C, "_cuda_getDevice", None),
-    current_stream=getattr(torch._C, "_cuda_getCurrentRawStream", None),
-    threads=torch.get_num_threads,
-    is_deterministic=torch._C._get_deterministic_algorithms,
-)
-_LAUNCHER = _core.Launcher(_TORCH)
+@cache
+def _launcher() -> _core.Launcher:
+    return _core.Launcher(_parts_of_torch())
 
 
 def run(
     entry_point: str, tensors: dict[str, Tensor], options: dict[str, Any], outputs: Names
 ) -> dict[str, Tensor]:
     """Makes the `outputs`. Tensors that are not dense are replaced in `tensors` by copies."""
-    results = _LAUNCHER.run(entry_point, tensors, options, outputs)
+    results = _launcher().run(entry_point, tensors, options, outputs)
     return _run_prepared(entry_point, tensors, options, outputs) if results is None else results
 
 
@@ -93,7 +91,7 @@ def _run_prepared(
     """Refuses what the core cannot take, and replaces any tensor that is not dense by a copy."""
     device = _common_device(entry_point, tensors)
     for name, tensor in tensors.items():
-        if _LAUNCHER.takes(tensor):
+        if _launcher().takes(tensor):
             continue
         must = f"{entry_point}: `{name}` must be"
         if device.type not in ("cpu", "cuda"):
@@ -101,12 +99,13 @@ def _run_prepared(
         if tensor.layout != torch.strided:
             raise _core.ArgumentError(f"{must} a dense tensor, but has layout {tensor.layout}")
         dtype_name(entry_point, name, tensor.dtype)
-        if tensor.numel() > _LONG_COPY and entry_point in OPERATORS:
+        if entry_point in OPERATORS:
+            # An expanded view costs nothing to make, and may be past every limit.
             OPERATORS[entry_point].check(tensors, options, outputs)
-        tensors[name] = tensor.clone(memory_format=torch.contiguous_format)
+        tensors[name] = _dense_copy(tensor)
 
     with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
-        results = _LAUNCHER.run(entry_point, tensors, options, outputs)
+        results = _launcher().run(entry_point, tensors, options, outputs)
     if results is None:  # PyTorch calls other makers' GPUs "cuda" too.
         raise _core.ArgumentError(f"{entry_point}: backlit cannot read the tensors on {device}")
     return results

@@ -1,18 +1,20 @@
 """Each operator and its adjoint as ops of `torch.ops.backlit`, for compilers and transforms.
 
 They all have one signature. `names` lists, in four groups, the names of the arrays, of the integer
-options, of the real options and of the outputs to make.
+options, of the real options and of the outputs to make. Each has an overload, `transformed`,
+that differs only in its kernel for autograd, and is taken under `torch.func`.
 """
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from backlit._operators import Names, Operator, Options
-from backlit.torch import _launch
+from backlit.torch import _internals, _launch
 
 _SIGNATURE = "(Tensor[] arrays, str names, SymInt[] integers, float[] reals) -> Tensor[]"
 _LIBRARY = torch.library.Library("backlit", "DEF")
@@ -52,18 +54,35 @@ def run(
     entry_point: str, tensors: dict[str, Tensor], options: dict[str, Any], outputs: Names
 ) -> dict[str, Tensor]:
     """As `_launch.run`, but through the dispatcher."""
-    results = getattr(torch.ops.backlit, entry_point).default(*pack(tensors, options, outputs))
+    op = getattr(torch.ops.backlit, entry_point)
+    if _internals.is_transforming():
+        results = op.transformed(*pack(tensors, options, outputs))
+    else:
+        # An op would drop tangents without a word.
+        for tensor in tensors.values():
+            if forward_ad.unpack_dual(tensor).tangent is not None:
+                refuse_forward_mode(entry_point)
+        results = op.default(*pack(tensors, options, outputs))
     return dict(zip(outputs, results, strict=True))
 
 
-def define(operator: Operator, name: str, autograd_kernel: Callable[..., list[Tensor]]) -> None:
-    """Defines the op `name`, which is the operator or its adjoint."""
-    _LIBRARY.define(name + _SIGNATURE, tags=(torch.Tag.pt2_compliant_tag,))
-    op = getattr(torch.ops.backlit, name).default
-    _LIBRARY.impl(name, partial(_run, operator, name), "CompositeExplicitAutograd")
-    _LIBRARY.impl(name, partial(autograd_kernel, operator, op), "Autograd", with_keyset=True)
-    torch.library.register_fake(op, partial(_allocate, operator, name), lib=_LIBRARY)
-    torch.library.register_vmap(op, partial(_run_in_turn, op), lib=_LIBRARY)
+def refuse_forward_mode(operation: str) -> NoReturn:
+    raise NotImplementedError(f"{operation}: forward-mode derivatives are not implemented")
+
+
+def define(operator: Operator, name: str, transformed_kernel: Callable[..., list[Tensor]]) -> Any:
+    """Defines the op `name`, the operator or its adjoint, and returns its default overload."""
+    for overload in (name, f"{name}.transformed"):
+        _LIBRARY.define(overload + _SIGNATURE, tags=(torch.Tag.pt2_compliant_tag,))
+        _LIBRARY.impl(overload, partial(_run, operator, name), "CompositeExplicitAutograd")
+        fake = partial(_allocate, operator, name)
+        torch.library.register_fake(f"backlit::{overload}", fake, lib=_LIBRARY)
+    op = getattr(torch.ops.backlit, name)
+    _LIBRARY.impl(
+        op.transformed, partial(transformed_kernel, op.transformed), "Autograd", with_keyset=True
+    )
+    torch.library.register_vmap(op.transformed, partial(_run_in_turn, op.transformed), lib=_LIBRARY)
+    return op.default
 
 
 def _run(operator: Operator, entry_point: str, *arguments: Any) -> list[Tensor]:
