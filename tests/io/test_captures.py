@@ -7,9 +7,14 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from PIL.ImageOps import exif_transpose
 from torch.testing import assert_close
+from trimesh.transformations import quaternion_from_matrix, quaternion_matrix
 
+from backlit import Camera
 from backlit.io import FileError, FileWarning, Frame, read_capture, read_image
+from backlit.io.orientation import turned
+from backlit.io.photos import read_header
 from backlit.io.ply import write_ply
 from backlit.io.transforms import write_cameras
 
@@ -264,3 +269,172 @@ def test_cameras_of_a_later_version_are_refused(tmp_path):
 def test_cameras_of_version_1_read():
     (frame,) = read_capture(Path(__file__).with_name("cameras-1.json")).frames
     assert_close(frame.camera.project(POINT)[0], torch.tensor([[[2.25, 1]]]))
+
+
+def test_cameras_of_version_2_read():
+    capture = read_capture(Path(__file__).with_name("cameras-2.json"))
+    (frame,) = capture.frames
+    assert capture.origin == (500_000, 5_400_000, 4)
+    # 1 / (1 + k4 r²), and not the polynomial that stands beside it for nerfstudio.
+    point = torch.tensor([[1.0, 0, -4]])
+    assert_close(frame.camera.project(point)[0], torch.tensor([[[20 + 10 / 1.0125, 15]]]))
+
+
+def test_written_cameras_are_as_nerfstudio_reads_them(tmp_path):
+    names = ["a.png", "b.png"]
+    colmap(tmp_path / "in", False, (6, "FULL_OPENCV"), (40, 40, 20, 15, *[0] * 5, 0.2, 0, 0), names)
+    for name in names:
+        photo(tmp_path / "in" / "images" / name)
+        photo(tmp_path / "in" / "masks" / name)
+    write_cameras(tmp_path / "out" / "cameras.json", read_capture(tmp_path / "in").frames)
+    top = json.loads((tmp_path / "out" / "cameras.json").read_text())
+    assert top["camera_model"] == "OPENCV"
+    assert top["test_filenames"] == top["val_filenames"] == ["../in/images/a.png"]
+    assert top["train_filenames"] == ["../in/images/b.png"]
+    frame = top["frames"][1]
+    assert (frame["file_path"], frame["mask_path"]) == ("../in/images/b.png", "../in/masks/b.png")
+    for s in (0.1, 0.39):  # The corner is at 0.39.
+        brown = 1 + sum(frame[f"k{n}"] * s**n for n in (1, 2, 3, 4))
+        assert brown == pytest.approx(1 / (1 + 0.2 * s), abs=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "k", [(-0.01, 0.02, -0.01, 0.003), (0, 0, 0, 0.05), (-0.2, 0.3, -0.4, 0.2)]
+)
+def test_nerfstudios_k4_is_the_coefficient_of_the_eighth_power(tmp_path, k):
+    lens = {f"k{n + 1}": each for n, each in enumerate(k)}
+    camera = read_capture(transforms(tmp_path, w=4000, h=3000, fl_x=3000, **lens)).frames[0].camera
+    r = torch.linspace(0, 2500 / 3000, 50)
+    pixels, _ = camera.project(torch.stack([4 * r, 0 * r, 0 * r], -1))
+    expected = 2000 + 3000 * r * (1 + sum(each * r ** (2 * n + 2) for n, each in enumerate(k)))
+    assert_close(pixels[0, :, 0], expected, rtol=0, atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("lists", "trained", "held_out"),
+    [
+        ({"train": "ab", "val": "c", "test": "d"}, "ab", "d"),
+        ({"train": "ab", "val": "c"}, "ab", "c"),
+        ({"train": "bc"}, "bc", "ade"),
+        ({"train": "abcde", "val": "abcde"}, "abcde", ""),
+        ({"test": "e"}, "abcd", "e"),
+    ],
+)
+def test_nerfstudios_lists_say_what_is_trained_on(tmp_path, lists, trained, held_out):
+    keys = {f"{split}_filenames": [f"./{name}" for name in names] for split, names in lists.items()}
+    transforms(tmp_path, [{"file_path": name} for name in "abcde"], w=4, h=3, fl_x=1, **keys)
+    frames = read_capture(tmp_path).frames
+    assert "".join(frame.name for frame in frames if not frame.held_out) == trained
+    assert "".join(frame.name for frame in frames if frame.held_out) == held_out
+
+
+@pytest.mark.parametrize("lost", [math.nan, -math.inf, None, "nan"])
+def test_a_frame_whose_tracking_was_lost_is_skipped(tmp_path, lost):
+    frames = [{"file_path": "a"}, {"file_path": "b", "transform_matrix": [[lost] * 4] * 4}]
+    with pytest.warns(FileWarning, match="skipping 1 frame whose pose is not finite: b"):
+        (frame,) = read_capture(transforms(tmp_path, frames, w=4, h=3, fl_x=1)).frames
+    assert frame.name == "a"
+    with pytest.raises(FileError, match="no pose that is finite"):
+        read_capture(transforms(tmp_path, frames[1:], w=4, h=3, fl_x=1))
+
+
+def test_a_colmap_pose_that_is_not_finite_is_skipped(tmp_path):
+    (colmap(tmp_path) / "images.txt").write_text(
+        "1 1 0 0 0 0 0 0 7 a\n\n2 -nan 0 0 0 0 0 0 7 b\n\n"
+    )
+    with pytest.warns(FileWarning, match="not finite: b"):
+        assert len(read_capture(tmp_path).frames) == 1
+
+
+def test_colmaps_largest_model_is_taken_and_the_other_photos_counted(tmp_path):
+    names = [f"{i}.png" for i in range(6)]
+    colmap(tmp_path, True, names=names[2:]).rename(tmp_path / "sparse" / "10")
+    colmap(tmp_path, names=names[:2])
+    for name in [*names, "0.png.mask.png"]:
+        photo(tmp_path / "images" / name)
+    with pytest.warns(FileWarning, match=r"10: has no pose for 2 of 6 photos: 0\.png, 1\.png"):
+        assert [frame.name for frame in read_capture(tmp_path).frames] == names[2:]
+    with pytest.warns(FileWarning, match="no pose for 4 of 6"):
+        assert len(read_capture(tmp_path / "sparse" / "0").frames) == 2
+
+
+def test_one_unusable_photo_costs_only_its_frame(tmp_path):
+    names = [f"{i}.png" for i in range(8)]
+    colmap(tmp_path, names=names)
+    for name in names:
+        photo(tmp_path / "images" / name, (30, 40) if name == "3.png" else (40, 30))
+    (tmp_path / "images" / "5.png").write_bytes(b"")
+    with pytest.warns(FileWarning) as caught:
+        assert len(read_capture(tmp_path).frames) == 6
+    assert "3.png: is 30x40" in str(caught[0].message)
+    assert "5.png: is empty" in str(caught[1].message)
+
+
+def test_llff_poses_look_down_their_third_column(tmp_path):
+    # Down is -y, right is +x and backward is +z, as for `MATRIX`.
+    row = [0, 1, 0, 0, 30, -1, 0, 0, 0, 40, 0, 0, 1, 4, 20, 1, 9]
+    np.save(tmp_path / "poses_bounds.npy", np.array([row, row], float))
+    photo(tmp_path / "images_2" / "b.JPG", (20, 15))
+    with pytest.raises(FileError, match="2 poses for 1 photos"):
+        read_capture(tmp_path)
+    photo(tmp_path / "images_2" / "a.JPG", (20, 15))
+    first, second = read_capture(tmp_path).frames
+    assert (first.name, first.held_out, second.photo.name) == ("a.JPG", True, "b.JPG")
+    pixels, _ = first.camera.project(torch.tensor([[1.0, 2, 0]]))
+    assert_close(pixels, torch.tensor([[[12.5, 2.5]]]))
+
+    content = (tmp_path / "poses_bounds.npy").read_bytes()
+    for damaged in (b"", content[:-1], content.replace(b"(2, 17)", b"(17, 2)"), content[:20]):
+        (tmp_path / "poses_bounds.npy").write_bytes(damaged)
+        with pytest.raises(FileError, match=r"poses_bounds\.npy: (is truncated|must have 17)"):
+            read_capture(tmp_path)
+
+
+@pytest.mark.parametrize("source", ["transforms.json", "sparse"])
+def test_a_far_capture_projects_as_a_centred_one_and_is_written_back_far(tmp_path, source):
+    far = np.array([500_000.125, 5_400_000.0625, 30])
+    cameras = Camera.orbit(torch.arange(5) * 70.0, 20, 3, width=40, height=30)
+    to_world = cameras.world_to_camera.double().inverse().numpy()
+    to_world[:, :3, 3] += far
+    point = far + np.array([0.25, 0.125, -0.5])
+    write_ply(tmp_path / "p.ply", {axis: point[[i]] for i, axis in enumerate("xyz")})
+    frames = [
+        {"file_path": str(i), "transform_matrix": (each * [1, -1, -1, 1]).round(5).tolist()}
+        for i, each in enumerate(to_world)
+    ]
+    focal = float(cameras.intrinsics[0, 0])
+    transforms(tmp_path, frames, w=40, h=30, fl_x=focal, ply_file_path="p.ply")
+    model = colmap(tmp_path, parameters=(focal, focal, 20, 15))
+    (model / "points3D.txt").write_text("1 {} {} {} 0 0 0 1\n".format(*point))
+    with (model / "images.txt").open("w") as file:
+        for i, each in enumerate(to_world):
+            quaternion = quaternion_from_matrix(each.T)
+            shift = -quaternion_matrix(quaternion)[:3, :3] @ each[:3, 3]
+            print(i, *quaternion, *shift, 7, i, end="\n\n", file=file)
+
+    capture = read_capture(tmp_path / source)
+    assert (capture.points.double().numpy() + capture.origin).tolist() == [point.tolist()]
+    pixels = Camera.stack([frame.camera for frame in capture.frames]).project(capture.points)[0]
+    expected = cameras.project(torch.tensor([[0.25, 0.125, -0.5]]))[0]
+    assert_close(pixels, expected, rtol=0, atol=1e-3)
+    about = read_capture(tmp_path / source, origin=tuple(far.tolist()))
+    assert_close(about.frames[2].camera.positions, cameras[2].positions, rtol=0, atol=1e-4)
+
+    write_cameras(tmp_path / "cameras.json", capture.frames, capture.origin)
+    written = json.loads((tmp_path / "cameras.json").read_text())["frames"]
+    positions = np.array([frame["transform_matrix"] for frame in written])[:, :3, 3]
+    assert np.abs(positions - to_world[:, :3, 3]).max() < 1e-4
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_picture_reads_as_stored_and_turns_as_viewers_turn_it(tmp_path, orientation, suffix):
+    pixels, exif = np.arange(18, dtype=np.uint8).reshape(2, 3, 3), Image.Exif()
+    exif[0x0112] = orientation
+    path = tmp_path / f"a{suffix}"
+    Image.fromarray(pixels).save(path, exif=exif, lossless=True)
+    assert (255 * read_image(path)).round().tolist() == pixels.tolist()
+    assert read_header(path) == ((3, 2), orientation, False)
+    with Image.open(path) as image:
+        assert turned(pixels, orientation).tolist() == np.array(exif_transpose(image)).tolist()

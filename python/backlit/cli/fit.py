@@ -21,7 +21,7 @@ def fit(
         Argument(
             metavar="[KIND] SOURCE",
             help="What to fit: gaussians (the default), ellipsoids, mesh or volumes. "
-            "Then what to fit it to: a capture, or a mesh file to take pictures of.",
+            "Then what to fit it to: photos, a video, a capture, or a mesh file.",
         ),
     ],
     output: Annotated[Path, Option("--output", "-o", help="The folder for the results.")],

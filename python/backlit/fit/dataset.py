@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, interpolate
 
-from backlit.fit.plan import Masks, reduced
+from backlit.fit.plan import Masks
 from backlit.io import Frame
 from backlit.io.images import to_bytes
 from backlit.io.origin import ZERO, Origin
+from backlit.io.photos import reduced
 from backlit.scene import Camera, Mesh, render
 from backlit.scene.defaults import framing_distance
 from backlit.scene.mesh import with_opacity
@@ -120,14 +122,20 @@ class Dataset:
         means = [paint.double().mean() for paint in paints if paint is not None]
         return torch.stack([size.new_tensor(len(mesh)), *shape, *means]) * 255
 
-    def frames(self, cameras: Mapping[str, Camera]) -> list[Frame]:
-        """The source's frames, with the training views posed as these cameras are, by name."""
+    def frames(self, cameras: Mapping[str, Camera], moved: Callable[[Path], Path]) -> list[Frame]:
+        """The source's frames, posed as the training `cameras` are, with their files `moved`."""
         frames = []
         for view in self.train:
             frame = view.frame or Frame(view.name, view.camera, None)
             pose = cameras[view.name].world_to_camera.detach().cpu()
             frames.append(replace(frame, camera=replace(frame.camera, world_to_camera=pose)))
-        return frames + [view.frame for view in self.test if view.frame and self.held_out]
+        frames += [view.frame for view in self.test if view.frame and self.held_out]
+        return [
+            replace(
+                each, photo=each.photo and moved(each.photo), mask=each.mask and moved(each.mask)
+            )
+            for each in frames
+        ]
 
     def focus(self) -> tuple[Tensor, float]:
         """The point [3] nearest to all optical axes, and the radius that a view covers there."""

@@ -64,6 +64,11 @@ class Folder:
         """The names, below the folder, of the files that a fit wrote and that are still there."""
         return [name for name in self._checksums if (self.path / name).exists()]
 
+    def destination(self, file: Path) -> Path:
+        """Where a file will be once what is pending has moved in."""
+        pending, place = self.pending.resolve(), file.resolve()
+        return self.path / place.relative_to(pending) if place.is_relative_to(pending) else file
+
     def require_writable(self, names: Iterable[str]) -> None:
         """Refuses files or folders that hold anything but a fit's own output."""
         for path in (self.path / name for name in names):

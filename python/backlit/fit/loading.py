@@ -10,14 +10,14 @@ from torch import Tensor
 
 from backlit.fit.dataset import Dataset, View, resize, unmixed
 from backlit.fit.outvoting import odd_ignoring, odd_outlines
-from backlit.fit.plan import Plan, is_cut_out
+from backlit.fit.plan import Plan
 from backlit.fit.stereo import require_facing_cameras, with_exif_turns
 from backlit.io import Capture, FileError, Frame
 from backlit.io.capture import HOLD_OUT_EVERY, attempted, counted, listed, survivors
 from backlit.io.errors import warn
 from backlit.io.images import to_bytes
 from backlit.io.orientation import turned
-from backlit.io.photos import read_photo
+from backlit.io.photos import is_cut_out, read_photo
 from backlit.io.stages import Stages, in_parallel
 
 
@@ -37,7 +37,7 @@ def from_capture(path: Path, capture: Capture, plan: Plan, stages: Stages | None
             f"has alpha in only {counted(len(strays), 'photo')}, whose clear pixels are left out"
         )
         warn(path, f"{cause}: {listed(strays)}")
-    views = with_exif_turns(path, [each.view for each in loaded])
+    views = with_exif_turns(path, [each.view for each in loaded], plan.has_outlines)
 
     def dataset(views: Sequence[View]) -> Dataset:
         train = [view for view in views if view.frame and not view.frame.held_out]

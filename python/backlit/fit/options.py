@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
+import torch
+
 from backlit._core import ArgumentError
 from backlit.fit import ranks
 from backlit.fit.kinds import TRAINERS
-from backlit.fit.plan import Masks
+from backlit.fit.plan import Masks, Request
 
 _LEAST = {"steps": 1, "batch": 1, "seed": 0, "size": 16, "downscale": 1, "max_primitives": 1}
 
@@ -43,6 +45,10 @@ class Options:
             raise ArgumentError(
                 f"fit: a batch of {self.batch} cannot keep {ranks.count()} ranks busy"
             )
+
+    def request(self, device: torch.device) -> Request:
+        outline = TRAINERS[self.kind].needs_outline
+        return Request(device, self.masks, self.downscale, self.train_all, outline, self.size)
 
     @staticmethod
     def resolve(asked: Mapping[str, Any], earlier: Mapping[str, Any] | None) -> Options:

@@ -30,6 +30,12 @@ class _Vote(NamedTuple):
     #: [V] each: the share of all rays that a view denies, and of its own that most others deny.
     denying: Tensor
     denied: Tensor
+    #: The share of all rays that any view denies.
+    contested: float
+
+
+def outline_conflict(views: Sequence[View]) -> float:
+    return _vote(views, View.silhouette).contested
 
 
 def odd_outlines(path: Path, views: Sequence[View], insisted: bool) -> list[View]:
@@ -41,7 +47,7 @@ def odd_outlines(path: Path, views: Sequence[View], insisted: bool) -> list[View
             raise FileError(path, f"{cause}; `--masks ignore` leaves their black pixels out")
         warn(path, cause)
         return []
-    denying, denied = _vote(views, View.silhouette)
+    denying, denied, _ = _vote(views, View.silhouette)
     odd = (denying > _MOST_DENYING + 3 * denying.median()) | (
         denied > _MOST_DENIED + denied.median()
     )
@@ -102,13 +108,17 @@ def _vote(views: Sequence[View], outline_of: Callable[[View], Tensor]) -> _Vote:
             side = float((last - first).max()) + cell
             lower = (first + last - side) / 2
 
-    blamed, denied = [], []
+    blamed, denied, contested = [], [], []
     for each in outlines:
         cells, within = _cells_along_rays(each, lower, cell)
         least, step = dissent[cells].where(within, len(views)).min(-1)
         blamed.append(cells.gather(1, step[:, None])[least <= tolerated, 0])
         denied.append((least > tolerated).float().mean().nan_to_num())
-    return _Vote(denies[:, torch.cat(blamed)].float().mean(1).nan_to_num(), torch.stack(denied))
+        contested.append(least > 0)
+    denying = denies[:, torch.cat(blamed)].float().mean(1).nan_to_num()
+    return _Vote(
+        denying, torch.stack(denied), float(torch.cat(contested).float().mean().nan_to_num())
+    )
 
 
 def _cells_along_rays(outline: View, lower: Tensor, cell: float) -> tuple[Tensor, Tensor]:

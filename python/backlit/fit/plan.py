@@ -8,19 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from backlit.io import Capture, FileError, Frame
 from backlit.io.capture import MINORITY, attempted, counted
-from backlit.io.photos import read_header, read_photo
+from backlit.io.photos import is_cut_out, read_header, read_photo, reduced
 
 #: What black in a mask means: pixels to leave out, empty space round an object, or nothing.
 Masks = Literal["ignore", "object", "none"]
-
-#: Photos are reduced to this unless a fit is told otherwise.
-LONGEST_SIDE = 1600
 
 # More photos than this stay on the host, which leaves the scene most of a card of 8 GB.
 _MOST_DEVICE_BYTES = 2**30
@@ -34,7 +29,7 @@ class Request:
     device: torch.device
     #: None leaves it to the capture.
     masks: Masks | None = None
-    #: None reduces photos to `LONGEST_SIDE`.
+    #: None reduces only large photos.
     downscale: float | None = None
     train_all: bool = False
     #: Whether the kind of scene must be told its object's outline.
@@ -120,16 +115,6 @@ class Plan:
         memory = f"{self.bytes / 1e6:,.0f} MB of photos, on the {place}"
         masks_line = " and ".join(masks) or "none"
         return {"photos": photos, "size": size, "masks": masks_line, "memory": memory}
-
-
-def reduced(size: tuple[int, int], downscale: float | None) -> tuple[int, int]:
-    factor = downscale or max(1, max(size) / LONGEST_SIDE)
-    return max(1, round(size[0] / factor)), max(1, round(size[1] / factor))
-
-
-def is_cut_out(pixels: NDArray[np.uint8]) -> bool:
-    """Whether a photo's alpha clears part of it. Editors leave stray pixels a little short."""
-    return pixels.shape[-1] == 4 and bool((pixels[..., 3] < 128).mean() > 1e-3)
 
 
 def _mostly_cut_out(frames: Sequence[Frame]) -> bool:

@@ -29,6 +29,7 @@ from backlit.fit.kinds import TRAINERS
 from backlit.fit.loop import Loop
 from backlit.fit.options import Options
 from backlit.fit.plan import Masks, Request
+from backlit.fit.poses import find_poses, holds_only_poses, replaced_files
 from backlit.fit.signals import deferred_signals
 from backlit.fit.source import Announce, load
 from backlit.fit.trainer import Settings
@@ -39,6 +40,7 @@ from backlit.io.framing import FRAMING_SUFFIX, write_crop, write_framing
 from backlit.io.origin import ZERO, Origin
 from backlit.io.stages import Stages
 from backlit.io.transforms import write_cameras
+from backlit.posing.pose import needs_posing, require_posed_from
 from backlit.scene import Camera, Mesh, Scene
 from backlit.scene.defaults import default_device
 from backlit.scene.framing import Framing
@@ -104,15 +106,22 @@ def fit(
         resuming = resume and (directory / CHECKPOINT).exists()
         checkpoint = read_checkpoint(directory / CHECKPOINT, device) if resuming else None
         options = Options.resolve(asked, checkpoint.options if checkpoint else None)
-        if folder and not resuming and not overwrite:
+        reuses_poses = resuming or bool(resume and folder and holds_only_poses(folder))
+        if folder and not reuses_poses and not overwrite:
             _require_no_fit(folder, resume)
 
         with deterministic_algorithms() if options.deterministic else nullcontext():
             if folder:
                 folder.require_writable(_outputs(options))
             with folder.inputs.recording() if folder else nullcontext():
+                request = options.request(device)
                 told = (stages, announce) if leads else (None, None)
-                dataset = _load(source, directory, options, device, checkpoint, *told)
+                if needs_posing(source) and reuses_poses:
+                    require_posed_from(source, directory)
+                    source = directory
+                elif needs_posing(source):
+                    source = find_poses(source, folder, request, *told)
+                dataset = _load(source, options, request, checkpoint, *told)
             options = replace(options, masks=dataset.masks)
             if folder:
                 folder.require_writable(_outputs(options))
@@ -140,7 +149,7 @@ class Run:
     def __post_init__(self) -> None:
         self._fingerprint = fingerprint(self.dataset)
         #: The files of the fit that this one replaces, which stay until this one has its own.
-        self._replaced = self.folder.files if self.folder else []
+        self._replaced = replaced_files(self.folder, self.source) if self.folder else []
 
     @property
     def replaces_a_fit(self) -> bool:
@@ -151,8 +160,9 @@ class Run:
         return replace(self.loop.trainer.scene().detach(), origin=self.dataset.origin)
 
     def framing(self, scene: Scene) -> Framing:
+        source = self.folder.destination(self.source) if self.folder else self.source
         held_out = {view.name: view.camera for view in self.dataset.test}
-        return framing_of(scene, self.dataset, held_out | self._training_cameras(), self.source)
+        return framing_of(scene, self.dataset, held_out | self._training_cameras(), source)
 
     def restore(self, path: Path, checkpoint: Checkpoint) -> None:
         require_same_source(path, checkpoint.tensors, self._fingerprint, self.dataset)
@@ -215,7 +225,7 @@ class Run:
             report.contact_sheet(comparisons).save(pending / PREVIEW)
             report.loss_plot(self.loop.losses).save(pending / LOSS_PLOT)
             if self.options.refine_poses:
-                frames = dataset.frames(self._training_cameras())
+                frames = dataset.frames(self._training_cameras(), self.folder.destination)
                 write_cameras(pending / CAMERAS, frames, dataset.origin, self.folder.path)
             metrics["seconds"] = round(time.monotonic() - self.began, 2)
             (pending / METRICS).write_text(json.dumps(metrics, indent=2) + "\n")
@@ -232,9 +242,8 @@ class Run:
         with folder.writing(obsolete=[METRICS, *self._replaced]) as pending:
             write_checkpoint(pending / CHECKPOINT, checkpoint)
             io.write_scene(pending / name, scene)
-            write_framing(
-                pending / name, self.framing(scene), scene.origin, folder.path, folder.inputs
-            )
+            inputs = [folder.destination(each) for each in folder.inputs if each.exists()]
+            write_framing(pending / name, self.framing(scene), scene.origin, folder.path, inputs)
         for old in {*self._replaced} & {*SCENE_FILES.values()}:
             write_crop(folder.path / old, None, scene.origin)
         self._replaced = []
@@ -263,31 +272,23 @@ def _require_no_fit(folder: Folder, resume: bool) -> None:
 
 def _load(
     source: Path,
-    directory: Path,
     options: Options,
-    device: torch.device,
+    request: Request,
     checkpoint: Checkpoint | None,
     stages: Stages | None,
     announce: Announce | None,
 ) -> Dataset:
     def announce_all(plan: Mapping[str, str]) -> None:
         if announce is not None:
+            device = request.device
             card = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
             steps = f"{options.steps} of {counted(options.batch, 'view')} each, for {options.kind}"
             announce({"device": f"{device}{card}", **plan, "steps": steps})
 
-    request = Request(
-        device,
-        options.masks,
-        options.downscale,
-        options.train_all,
-        TRAINERS[options.kind].needs_outline,
-        options.size,
-    )
     origin: Origin | None = None
     if checkpoint is not None:
         origin = tuple(checkpoint.tensors.get("origin", torch.tensor(ZERO)).tolist())
-    return load(source, directory, request, origin, stages, announce_all)
+    return load(source, request, origin, stages, announce_all)
 
 
 def _start(options: Options, dataset: Dataset, device: torch.device) -> Loop:

@@ -1,4 +1,4 @@
-"""Whatever a fit is given, as its dataset."""
+"""A capture or a mesh file, as the dataset of a fit."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -18,7 +18,6 @@ Announce = Callable[[Mapping[str, str]], None]
 
 def load(
     source: Path,
-    directory: Path,
     request: Request,
     resumed_origin: Origin | None,
     stages: Stages | None,

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
 from backlit.fit.dataset import Dataset, View, resize, sample
+from backlit.fit.outvoting import outline_conflict
 from backlit.io.capture import listed
 from backlit.io.errors import FileError, warn
 from backlit.io.orientation import UPRIGHT, turned, turned_size
@@ -26,6 +27,8 @@ _PAIRS, _SIDE, _WINDOW = 8, 64, 7
 _DEPTHS, _NEAREST = 96, 1.2
 # A window matches if it differs from the other photo by less than this share of its own contrast.
 _MATCH = 0.4
+# With wrong cameras, up to a third of this share matches by chance.
+_CONVINCING = 0.2
 
 _AXES = "are its axes OpenCV's instead of OpenGL's, or its matrices inverted?"
 
@@ -42,11 +45,13 @@ def require_facing_cameras(path: Path, dataset: Dataset) -> None:
 
     center = dataset.focus()[0][None]
     behind = torch.cat([view.camera.to_camera(center)[:, 0, 2] < 0 for view in views])
-    diverging = len(views) > 2 and behind.float().mean() > 0.75
+    diverging = len(views) > 2 and float(behind.float().mean()) > 0.75
     if dataset.masked:
         wrong, right = diverging, not diverging
+    elif (given := agreement(views)) > _CONVINCING:
+        return
     else:
-        given, flipped = agreement(views), agreement([_flipped(view) for view in views])
+        flipped = agreement([_flipped(view) for view in views])
         wrong, right = _beats(flipped, given), _beats(given, flipped)
     if wrong:
         raise FileError(path, f"has cameras that look away from what its photos show: {_AXES}")
@@ -54,7 +59,7 @@ def require_facing_cameras(path: Path, dataset: Dataset) -> None:
         warn(path, f"has cameras that look away from each other, and photos that differ: {_AXES}")
 
 
-def with_exif_turns(path: Path, views: Sequence[View]) -> list[View]:
+def with_exif_turns(path: Path, views: Sequence[View], masked: bool) -> list[View]:
     """The views, turned upright if that is how their cameras describe them.
 
     A quarter turn is settled by the camera's proportions. A half turn or a flip is settled here.
@@ -64,12 +69,14 @@ def with_exif_turns(path: Path, views: Sequence[View]) -> list[View]:
         return list(views)
     upright = [_upright(view) for view in views]
     as_stored, as_shown = agreement(views, doubtful), agreement(upright, doubtful)
+    if masked and not _beats(as_stored, as_shown) and not _beats(as_shown, as_stored):
+        as_stored, as_shown = outline_conflict(upright), outline_conflict(views)
     names = listed([views[index].name for index in doubtful])
     if _beats(as_shown, as_stored):
-        warn(path, f"has cameras that fit only once EXIF turns are applied, so they are: {names}")
+        warn(path, f"turning photos by their EXIF, as its cameras expect: {names}")
         return upright
     if not _beats(as_stored, as_shown):
-        warn(path, f"has photos whose EXIF turn is not applied, as COLMAP does not: {names}")
+        warn(path, f"leaving photos as stored, as COLMAP does, despite an EXIF turn: {names}")
     return list(views)
 
 
@@ -92,11 +99,12 @@ def _matched(view: View, other: View, baseline: float) -> float:
     steps = torch.arange(_DEPTHS, device=view.device) + 0.5
     points = origins + (baseline * _DEPTHS / _NEAREST / steps)[:, None, None, None] * directions
     pixels, visible = _sight(other_camera, points.view(-1, 3))
-    errors = (sample(theirs, pixels).reshape(points.shape) - own).abs()
-    errors = _windowed(errors.where(visible.view(*points.shape[:-1], 1), 1.0))
-    contrast = _windowed((own - _windowed(own[None])).abs())[0]
+    errors = (sample(theirs, pixels).reshape(points.shape) - own).abs().mean(-1)
+    errors = _windowed(errors.where(visible.view_as(errors), 1.0))
+    planes = own.movedim(-1, 0)
+    contrast = _windowed((planes - _windowed(planes)).abs()).mean(0)
     # One grey level keeps flat windows, which match anything, from counting.
-    return float((errors.mean(-1).amin(0) + 1 / 255 < _MATCH * contrast.mean(-1)).float().mean())
+    return float((errors.amin(0) + 1 / 255 < _MATCH * contrast).float().mean())
 
 
 def _beats(share: float, other: float) -> bool:
@@ -115,9 +123,8 @@ def _thumbnail(view: View) -> tuple[Camera, Tensor]:
     return camera, resize(view.picture()[None, ..., :3], camera.width, camera.height)[0]
 
 
-def _windowed(pictures: Tensor) -> Tensor:
-    planes = avg_pool2d(pictures.movedim(-1, 1), _WINDOW, 1, _WINDOW // 2, count_include_pad=False)
-    return planes.movedim(1, -1)
+def _windowed(planes: Tensor) -> Tensor:
+    return avg_pool2d(planes, _WINDOW, 1, _WINDOW // 2, count_include_pad=False)
 
 
 def _spread(items: Sequence[_T]) -> Sequence[_T]:

@@ -18,7 +18,7 @@ from backlit.io.images import read_image
 from backlit.io.masks import find_masks, read_mask
 from backlit.io.orientation import UPRIGHT, inverse, turned, turned_size
 from backlit.io.origin import ZERO, Origin, choose_origin
-from backlit.io.photos import read_header
+from backlit.io.photos import has_proportions, read_header
 from backlit.scene import Camera
 
 _T = TypeVar("_T")
@@ -234,10 +234,7 @@ def _matched_to_photo(frame: Frame) -> Frame:
 
 
 def _has_proportions(size: tuple[int, int], camera: Camera) -> bool:
-    """A reduced copy may have had each side rounded by up to a pixel."""
-    width, height = size
-    slack = max(camera.width + camera.height, width + height)
-    return abs(width * camera.height - height * camera.width) <= slack
+    return has_proportions(size, (camera.width, camera.height))
 
 
 def _check_proportions(path: Path, size: tuple[int, int], camera: Camera) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from numpy.typing import NDArray
 
-_SAMPLES = 256
+_SAMPLES, _ITERATIONS = 256, 8
 # Many ratios fit alike. This picks the one whose denominator is nearest to 1, so farthest from 0.
 _RIDGE = 1e-6
 
@@ -23,13 +23,18 @@ def rational_of(brown: Sequence[float], reach: float) -> tuple[list[float], floa
     """
     s, factors = _sampled(brown, [], reach)
     powers, scale = _powers(s, 3)
-    design = np.block(
-        [[powers, -factors[:, None] * powers], [np.zeros((3, 3)), _RIDGE * np.eye(3)]]
-    )
-    solution = np.linalg.lstsq(design, np.pad(factors - 1, (0, 3)), rcond=None)[0]
-    above, below = solution.reshape(2, 3) / scale
-    fitted = polyval(s, [1, *above]) / polyval(s, [1, *below])
-    return [*above.tolist(), *below.tolist()], float((np.abs(fitted - factors) * s**0.5).max())
+    design, ridge = np.hstack([powers, -factors[:, None] * powers]), _RIDGE * np.eye(6)[3:]
+    # Lawson's iteration: weighting each radius by its error leads to the least greatest error.
+    weights, fits = np.ones_like(s), []
+    for _ in range(_ITERATIONS):
+        rows = np.sqrt(s * weights / weights.mean())
+        system = np.vstack([rows[:, None] * design, ridge])
+        solution = np.linalg.lstsq(system, np.pad(rows * (factors - 1), (0, 3)), rcond=None)[0]
+        above, below = solution.reshape(2, 3) / scale
+        errors = np.abs(polyval(s, [1, *above]) / polyval(s, [1, *below]) - factors) * np.sqrt(s)
+        fits.append(([*above.tolist(), *below.tolist()], float(errors.max())))
+        weights *= errors / (errors.max() or 1) + 0.01
+    return min(fits, key=lambda fit: fit[1])
 
 
 def brown_of(rational: Sequence[float], reach: float) -> list[float]:
@@ -51,7 +56,7 @@ def _sampled(
     radii = np.linspace(0, 2 * reach, _SAMPLES + 1)[1:]
     factors = polyval(radii**2, [1, *above]) / polyval(radii**2, [1, *below])
     bent = radii * factors
-    inside = np.logical_and.accumulate((bent < 1.05 * reach) & (np.diff(bent, prepend=0) > 0))
+    inside = np.logical_and.accumulate((bent < 1.01 * reach) & (np.diff(bent, prepend=0) > 0))
     if inside.sum() < 8:
         raise ValueError("has a distortion that no lens could have")
     return radii[inside] ** 2, factors[inside]

@@ -122,7 +122,7 @@ def _coverage(values: NDArray[Any], lossy: bool = False) -> NDArray[np.float32]:
     if values.min() < 0:  # A network's logits.
         return (values > 0).astype(np.float32)
     if lossy:
-        return values / 255
+        return np.asarray(values / 255)
     if not (top := values.max()):
         return values
     if (values == values.round()).all() and (top < 128 or _has_plateaus(values, top)):

@@ -14,14 +14,17 @@ UPRIGHT = 1
 _FLIPS = {1: (), 2: (1,), 3: (0, 1), 4: (0,), 5: (), 6: (1,), 7: (0, 1), 8: (0,)}
 
 
-def orientation_of(image: Image.Image) -> int:
-    """Of a picture that is not yet decoded. A damaged tag counts as none, as it does in viewers."""
+def exif_of(image: Image.Image) -> Image.Exif:
+    """Of a picture that is not yet decoded. Damaged tags count as none, as they do in viewers."""
     with suppress(SyntaxError, ValueError, struct.error):
-        # PNG's own method would decode the whole picture, in search of a tag behind it.
-        tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-        if tag in _FLIPS:
-            return int(tag)
-    return UPRIGHT
+        # PNG's own method would decode the whole picture, in search of tags behind it.
+        return Image.Image.getexif(image)
+    return Image.Exif()
+
+
+def orientation_of(image: Image.Image) -> int:
+    tag = exif_of(image).get(ExifTags.Base.Orientation)
+    return int(tag) if tag in _FLIPS else UPRIGHT
 
 
 def inverse(orientation: int) -> int:

@@ -1,0 +1,1 @@
+"""Poses for photos and videos that come without any, through the extra `backlit[capture]`."""
