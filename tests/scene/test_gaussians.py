@@ -8,7 +8,6 @@ import torch
 from torch.testing import assert_close
 
 from backlit import ArgumentError, Camera, Ellipsoids, Gaussians, render
-from backlit.fit.metrics import psnr
 from backlit.scene.camera import rotation_matrices
 from backlit.scene.conversion import nearest_gaussians
 from backlit.scene.turning import turned
@@ -73,15 +72,17 @@ def test_a_turned_scene_looks_the_same_from_a_camera_that_turned_with_it(vector,
     assert_close(image.color, render(scene, FRONT).color, rtol=0, atol=1e-4)
 
 
-def test_the_nearest_gaussians_look_like_their_ellipsoids():
-    splats = gaussians(300)
-    solids = Ellipsoids(
-        splats.means, splats.scales, splats.quats, 8 * splats.opacities, splats.features
+@pytest.mark.parametrize("semi_axes", [(0.5, 0.5, 0.5), (0.8, 0.4, 0.1)])
+def test_the_nearest_gaussian_covers_as_much_as_a_thin_ellipsoid_in_the_same_colour(semi_axes):
+    ball, scales = red_ball(), torch.tensor([semi_axes])
+    solid = Ellipsoids(ball.means, scales, torch.eye(4)[:1], 0.1 / scales.amin(1), ball.features)
+    camera = FRONT.resized(96, 96)
+    theirs, ours = render(solid, camera), render(nearest_gaussians(solid), camera)
+    assert ours.alpha.sum() == pytest.approx(theirs.alpha.sum(), rel=0.1)
+    assert_close(
+        ours.color[0, 48, 48] / ours.alpha[0, 48, 48],
+        theirs.color[0, 48, 48] / theirs.alpha[0, 48, 48],
     )
-    camera = FRONT.resized(128, 128)
-    picture = render(solids, camera).color
-    assert psnr(render(nearest_gaussians(solids), camera).color, picture) > 25
-    assert psnr(render(splats, camera).color, picture) < 20
 
 
 def test_harmonics_must_fill_their_degree():
