@@ -100,7 +100,8 @@ class PatchTable {
 };
 
 BACKLIT_HD Patches patches_of(uint32_t inside) {
-  static constexpr PatchTable kTable;
+  // Without the `=`, nvcc 13 leaves the table all zero on the device, and says nothing.
+  static constexpr auto kTable = PatchTable();
   return kTable[inside & 255];
 }
 
