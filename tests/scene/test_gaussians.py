@@ -78,7 +78,7 @@ def test_the_nearest_gaussian_covers_as_much_as_a_thin_ellipsoid_in_the_same_col
     solid = Ellipsoids(ball.means, scales, torch.eye(4)[:1], 0.1 / scales.amin(1), ball.features)
     camera = FRONT.resized(96, 96)
     theirs, ours = render(solid, camera), render(nearest_gaussians(solid), camera)
-    assert ours.alpha.sum() == pytest.approx(theirs.alpha.sum(), rel=0.1)
+    assert ours.alpha.sum().item() == pytest.approx(theirs.alpha.sum().item(), rel=0.1)
     assert_close(
         ours.color[0, 48, 48] / ours.alpha[0, 48, 48],
         theirs.color[0, 48, 48] / theirs.alpha[0, 48, 48],
