@@ -106,7 +106,9 @@ def _with_finer_lenses(model: Any, threads: int) -> Any:
         camera.model = pycolmap.CameraModelId.OPENCV
         camera.params = [focal, focal, cx, cy, k1, 0, 0, 0]
     options = pycolmap.GlobalMapperOptions().bundle_adjustment
-    options.refine_principal_point, options.ceres.solver_options.num_threads = True, threads
+    options.refine_principal_point = True
+    options.min_track_length = 2  # Every point counts in the error, so every point must move.
+    options.ceres.solver_options.num_threads = threads
     pycolmap.bundle_adjustment(finer, options)
 
     def error(candidate: Any) -> float:
