@@ -43,7 +43,7 @@ def photos_of(
         request = Request(
             device, options.masks, options.downscale, options.train_all, size=options.size
         )
-    dataset = load(source, path.parent, request, scene.origin, stages, lambda _: None)
+    dataset = load(source, request, scene.origin, stages, lambda _: None)
     if checkpoint is not None:
         require_same_source(
             path.parent / CHECKPOINT, checkpoint.tensors, fingerprint(dataset), dataset
