@@ -2,7 +2,7 @@
 
 #include <nanobind/stl/string.h>
 
-#include <algorithm>
+#include <tuple>
 
 #include "conversions.h"
 
@@ -134,10 +134,10 @@ nb::dict output_specs(std::string_view name, const nb::dict& inputs, const nb::d
   for (const auto [option, value] : options) {
     const OptionRow& row = table.options[table.find_option(to_name(option))];
     sizes.bind(row.size, value);
-    const bool picks_shapes =
-        row.kind == OptionRow::Kind::Flag || row.kind == OptionRow::Kind::Mode;
-    if (picks_shapes) call.set(row.name, nb::cast<double>(nb::float_(value)));
+    if (row.kind <= OptionRow::Kind::Mode) call.set(row.name, nb::cast<double>(nb::float_(value)));
   }
+
+  for (const auto [input, spec] : inputs) std::ignore = table.find_array(to_name(input));
 
   nb::object real;
   for (const ArrayRow& row : table.arrays) {

@@ -66,7 +66,8 @@ def private_names_in(path):
         elif isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
     names += [ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute)]
-    return [name for name in names if name.split(".")[0] in roots and re.search(r"\._[^_]", name)]
+    ours = [name for name in names if name.split(".")[0] in roots]
+    return [name for name in ours if re.match(r"[\w.]+\._[^_]", name)]
 
 
 def test_one_file_holds_them_all():
