@@ -6,6 +6,21 @@
 
 namespace backlit::block {
 
+BACKLIT_DEVICE int warp_index() { return static_cast<int>(threadIdx.x / warp::kSize); }
+
+/// The sum of the values of this thread and those below it, in a block of `Warps` warps. It is a
+/// barrier, and another must come before the next call.
+template <int Warps, class T>
+BACKLIT_DEVICE T prefix_sum(T value) {
+  __shared__ T totals[Warps];
+  value = warp::prefix_sum(value);
+  if (warp::lane() == warp::kSize - 1) totals[warp_index()] = value;
+  __syncthreads();
+  BACKLIT_UNROLL
+  for (int i = 0; i < Warps - 1; ++i) value += i < warp_index() ? totals[i] : 0;
+  return value;
+}
+
 /// Gives each thread that `wants` one a slot of its own. A warp's lanes must call this together.
 BACKLIT_DEVICE uint32_t take_slot(uint32_t& taken, bool wants) {
   const uint32_t takers = warp::ballot(wants);

@@ -46,6 +46,7 @@ struct alignas(8) TileBox {
 template <class Real>
 class Outline {
  public:
+  Outline() = default;
   BACKLIT_HD Outline(const Vec2<Real>& mean, const Footprint<Real>& footprint)
       : mean_(mean),
         reach_(quick_sqrt(footprint.reach_squared() + Real(1e-3))),
@@ -67,8 +68,8 @@ class Outline {
 
   /// A bit for each tile of a bin, by rows, that it overlaps.
   [[nodiscard]] BACKLIT_HD uint16_t tiles_in(const tiles::TilePlace& bin) const {
-    const Vec2<Real> centre{mean_.x - static_cast<Real>(bin.left),
-                            mean_.y - static_cast<Real>(bin.top)};
+    const Vec2<Real> centre{mean_.x - static_cast<Real>(static_cast<int>(bin.left)),
+                            mean_.y - static_cast<Real>(static_cast<int>(bin.top))};
     const Real rightmost = reach_ * lean_ * reciprocal(deviation_x_);
     uint32_t bits = 0;
     BACKLIT_UNROLL

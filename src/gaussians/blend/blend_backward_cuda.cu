@@ -38,7 +38,7 @@ __global__ __launch_bounds__(kBlendThreads) void unblend_tiles(const BlendBackwa
   using Sums = SplatSums<Real, C, kAbsolute>;
   constexpr int kTotals = divide_up(Sums::kCount, kTileSize);
   __shared__ WarpMemory<Real, C> block_memory[kTilesPerBlock];
-  auto& [queued, staged, terms] = block_memory[warp_in_block()];
+  auto& [queued, staged, terms] = block_memory[block::warp_index()];
 
   const Tile tile = tile_of_warp(adjoint.bins);
   if (adjoint.pixel(tile, 0, 0) < 0) return;

@@ -23,7 +23,7 @@ __global__ __launch_bounds__(kBlendThreads) void blend_tiles(const Blend<Real> b
   using Queue = TileQueue<false>;
   __shared__ QueuedSplat queued[kTilesPerBlock][Queue::kCapacity];
   __shared__ StagedSplat<Real, C> staging[kTilesPerBlock][warp::kSize];
-  StagedSplat<Real, C>* const staged = staging[warp_in_block()];
+  StagedSplat<Real, C>* const staged = staging[block::warp_index()];
 
   const Tile tile = tile_of_warp(blend.bins);
   if (blend.pixel(tile, 0, 0) < 0) return;
@@ -36,7 +36,7 @@ __global__ __launch_bounds__(kBlendThreads) void blend_tiles(const Blend<Real> b
     max_depths[i] = blend.max_depth(blend.pixel(tile, x + i, y));
   }
 
-  Queue queue(blend.bins, tile, tile.bin.end, queued[warp_in_block()]);
+  Queue queue(blend.bins, tile, tile.bin.end, queued[block::warp_index()]);
   FetchedSplat<Real, C> next{};
   int count = next.fetch(queue, blend, tile);
   bool open = true;

@@ -1,7 +1,7 @@
 // How a warp finds its tile's splats among those of the bin, 32 at a time and in order.
 #pragma once
 
-#include "core/cuda/warp.cuh"
+#include "core/cuda/block.cuh"
 #include "gaussians/bin/bins.h"
 
 namespace backlit::gaussians {
@@ -9,13 +9,11 @@ namespace backlit::gaussians {
 inline constexpr int kTilesPerBlock = 4;
 inline constexpr int kBlendThreads = kTilesPerBlock * warp::kSize;
 
-BACKLIT_DEVICE int warp_in_block() { return static_cast<int>(threadIdx.x / warp::kSize); }
-
 /// A block's four tiles make a square, and so share many splats in the L1 cache.
 BACKLIT_DEVICE Tile tile_of_warp(const Bins& bins) {
   const int square = blockIdx.x % 4;
-  const int x = square % 2 * 2 + warp_in_block() % 2;
-  const int y = square / 2 * 2 + warp_in_block() / 2;
+  const int x = square % 2 * 2 + block::warp_index() % 2;
+  const int y = square / 2 * 2 + block::warp_index() / 2;
   return bins.tile(blockIdx.x / 4, y * kTilesAcrossBin + x);
 }
 
