@@ -58,6 +58,12 @@ struct RasterizeOptions {
 
   /// Differentiates as nvdiffrast does: through the limits on u and v, and damped for small areas.
   bool damped_gradients = false;
+
+  /// Says that y points down, which swaps the triangles that `cull_back_faces` leaves out.
+  bool y_down = false;
+
+  /// Also draws what ties with `behind` and lost to it, so that peeling skips no surface.
+  bool keep_ties = false;
 };
 
 void rasterize(const Context& context, const Mesh& mesh, const RasterizeOptions& options,
@@ -134,6 +140,11 @@ void texture_backward(const Context& context, const TextureInputs& inputs,
 
 /// Finds what lies across each edge. `topology` is opaque, int32 [T, 3, 2].
 void build_topology(const Context& context, const Array& triangles, const MutableArray& topology);
+
+/// The same, but `vertices` [V, C] whose rows are equal count as one, so the mesh need not be
+/// welded. `topology` is int32 [T, 3, 3].
+void build_topology(const Context& context, const Array& vertices, const Array& triangles,
+                    const MutableArray& topology);
 
 /// L in the shape of `boundaries`, for images of this width.
 std::int64_t boundary_row_length(int width);

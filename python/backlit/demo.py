@@ -83,7 +83,7 @@ def demo(
 
     scenes = {
         "before": MeshTrainer(from_mesh(target, size), Settings(steps, 1, 0, chosen)).scene(),
-        "after": io.read_mesh(output / "scene.glb").to(chosen).welded(),
+        "after": io.read_mesh(output / "scene.glb").to(chosen),
         "target": target,
     }
     distance = framing_distance(1.05, 400, 400)

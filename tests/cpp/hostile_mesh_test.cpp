@@ -32,8 +32,9 @@ TEST_F(Hostile, MeshesAreRasterizedAndAntialiased) {
     const Raster edited{.triangle_id = indices(raster.triangle_id.shape, triangles),
                         .depth = reals(raster.depth.shape)};
     const Raster seen = pick(0, 1) == 0 ? edited : Raster(raster);
-    const MutableArray topology = output({triangles, 3, 2}, Dtype::Int32);
-    build_topology(context, mesh.triangles, topology);
+    const MutableArray topology = output({triangles, 3, pick(2, 3)}, Dtype::Int32);
+    if (topology.shape[2] == 2) build_topology(context, mesh.triangles, topology);
+    else build_topology(context, reals({vertices, 3}), mesh.triangles, topology);
     mesh.topology = pick(0, 1) == 0 ? indices(topology.shape, triangles) : Array(topology);
     const MutableArray found = blank({2, height, boundary_row_length(width)}, Dtype::Int32);
     const int keys = 4 * 2 * height * width;  // Only those of pairs with an edge are written.

@@ -70,7 +70,7 @@ def interpolate(ops, a):
 
 def antialias(ops, a):
     raster = ops.rasterize(a.positions, a.triangles, resolution(a))
-    topology = ops.build_topology(a.triangles)
+    topology = ops.build_topology(a.triangles, a.positions.reshape(-1, 4))
     return [ops.antialias(a.color, raster, a.positions, a.triangles, topology=topology)]
 
 

@@ -4,6 +4,7 @@ import torch
 import backlit.compat.nvdiffrast as dr
 import backlit.torch as bt
 from backlit import ArgumentError
+from backlit.torch._peeling import weld
 from mesh import reference, scenes
 
 
@@ -92,6 +93,33 @@ def test_topology_of_crowded_edges_and_vertices(device):
     assert torch.equal(fan[:-1, 1, 0].long(), torch.arange(len(rim) - 1, device=device) + 1)
 
 
+def test_a_topology_by_position_joins_an_unwelded_mesh(device, dtype):
+    positions, triangles, _ = (t.to(device) for t in scenes.ball())
+    raster = bt.rasterize(positions.to(dtype), triangles, (20, 20))
+    positions = positions.to(dtype).requires_grad_()
+    color = torch.rand(1, 20, 20, 1, device=device, dtype=dtype)
+    apart = positions[..., triangles.flatten().long(), :]
+    corners = torch.arange(triangles.numel(), device=device).view(-1, 3)
+
+    def image_and_gradient(points, triangles):
+        topology = bt.build_topology(triangles, points.view(-1, 4))
+        image = bt.antialias(color, raster, points, triangles, topology=topology)
+        return image, torch.autograd.grad(image.sum(), positions)
+
+    image, gradient = image_and_gradient(apart, corners)
+    assert not torch.equal(image, bt.antialias(color, raster, apart, corners))
+    torch.testing.assert_close((image, gradient), image_and_gradient(positions, triangles))
+
+
+@pytest.mark.unemulated
+def test_welding_crowds_of_equal_and_broken_vertices(device):
+    """Anything quadratic would never finish."""
+    rows = [[0, 1, 2], [-0.0, 1, 2], [torch.nan, 0, 0], [torch.inf, 0, 0], [3, 4, 5]]
+    vertices = torch.tensor(rows, device=device).repeat(100_000, 1)
+    triangles = torch.tensor([[6, 9, 10], [0, 4, 7], [0, 4, 8], [0, 4, 500_000]], device=device)
+    assert weld(vertices, triangles).tolist() == [[0, 4, 0], *[[-1] * 3] * 3]
+
+
 def test_a_corrupt_topology_is_never_followed(device):
     positions, triangles, _ = (t.to(device) for t in scenes.ball())
     raster = bt.rasterize(positions, triangles, (20, 20))
@@ -120,5 +148,7 @@ def test_errors_name_the_argument():
         bt.antialias(color[:, :, :3], raster, positions, triangles)
     with pytest.raises(ArgumentError, match=r"`positions` must have shape .* N = 2"):
         bt.antialias(color, raster, positions[:1], triangles)
-    with pytest.raises(ArgumentError, match=r"`topology` must have shape \[T, 3, 2\] where T = 64"):
+    with pytest.raises(
+        ArgumentError, match=r"`topology` must have shape \[T, 3, 2 or 3\] where T = 64"
+    ):
         bt.antialias(color, raster, positions, triangles, topology=bt.build_topology(triangles[1:]))

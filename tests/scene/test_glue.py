@@ -77,14 +77,17 @@ def test_harmonic_light_matches_integrating_the_environment(device):
     assert_close(light, expected, atol=0.015, rtol=0)
 
 
-def test_baking_recovers_what_is_seen_and_pads_the_rest(device):
+@pytest.mark.parametrize("distortion", [None, torch.tensor([[0.8, 0, 0.03, 0]] * 2)])
+def test_baking_recovers_what_is_seen_and_pads_the_rest(device, distortion):
     ramp = torch.linspace(0.2, 0.8, 16)
     texture = torch.stack([*torch.meshgrid(ramp, ramp, indexing="ij"), torch.zeros(16, 16)], -1)
     seen = square(uv=UV * 0.5, materials=[Material(texture=texture, boundary="clamp")])
     hidden = square((0, 0, -0.1), 0.5, uv=UV * 0.25 + 0.7, materials=seen.materials)
     mesh = Mesh.join([seen, hidden]).to(device)
-    cameras = Camera.orbit([-10, 10], 5, 4, width=64, height=64).to(device)
-    photos = render(mesh, cameras, antialias=False).color
+    cameras = Camera.orbit([-10, 10], 5, 4, width=64, height=64)
+    cameras = replace(cameras, distortion=distortion).to(device)
+    color, alpha, _ = render(mesh, cameras, antialias=False)
+    photos = torch.cat([color, alpha[..., None] > 0.999], -1)
 
     baked = scene.bake_texture(
         replace(mesh, materials=mesh.materials[:1]), cameras, photos, (16, 16)

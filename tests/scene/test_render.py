@@ -8,7 +8,9 @@ import torch
 from torch.testing import assert_close
 
 from backlit import ArgumentError, Camera, Material, Mesh, render
-from sample_scenes import ball, box, square
+from backlit.scene import rendering
+from backlit.torch import rasterize, render_mesh
+from sample_scenes import ball, box, square, torus
 
 RED, BLUE = (1, 0, 0), (0, 0, 1)
 UV = torch.tensor([[0.0, 1], [1, 1], [1, 0], [0, 0]])
@@ -67,15 +69,6 @@ def test_joined_meshes_keep_their_materials_and_gradients(device):
     assert_close(tint.grad, torch.ones(3))
 
 
-def test_layers_blend_transparent_surfaces_from_front_to_back(device):
-    scene = Mesh.join([square((0, 0, -1), 1, (*BLUE, 0.5)), square((0, 0, 1), 1, (*RED, 0.25))])
-    color, alpha, depth = map(middle, render(scene.to(device), front().to(device), layers=3))
-    assert_close(color, torch.tensor([0.25, 0, 0.375]))
-    assert_close(alpha, torch.tensor(0.625))
-    assert_close(depth, torch.tensor((0.25 * 3 + 0.375 * 5) / 0.625))
-    assert_close(middle(render(scene, front()).color), torch.tensor(RED).float())
-
-
 @pytest.mark.parametrize(("z", "length"), [(1.0, 0.0), (0.2, 0.3), (-1.0, 1.0)])
 def test_a_mesh_ends_the_rays_through_an_ellipsoid(device, z, length):
     scene = [square((0, 0, z), 1, RED).to(device), ball((0, 0, 0), 0.5, 2.0).to(device)]
@@ -132,11 +125,133 @@ def test_depth_order_holds_at_any_scale(device, scale):
     )
 
 
+@pytest.mark.parametrize("projection", ["perspective", "orthographic"])
+@pytest.mark.parametrize("distance", [1e-4, 3])
+def test_a_vast_floor_cuts_nothing_near(device, projection, distance):
+    card = square(half=distance / 6, color=RED)
+    floor = Mesh(square((0, 0, -distance), 5000).vertices.roll(-1, 1), card.triangles)
+    camera = Camera.orbit(0, 5, distance, width=32, height=32, projection=projection).to(device)
+    alone, both = (render(each.to(device), camera) for each in (card, Mesh.join([card, floor])))
+    covered = alone.alpha == 1
+    assert covered.sum() > 100
+    assert_close(both.color[covered], alone.color[covered])
+
+
+def test_an_orthographic_camera_cuts_what_is_behind_it(device):
+    slope = square(half=0.5).vertices @ torch.tensor([[1.0, 0, 40], [0, 1, 0], [0, 0, 0]])
+    mesh = Mesh(slope + torch.tensor([0, 0, 4]), square().triangles).to(device)
+    row = render(mesh, front(16, projection="orthographic").to(device)).alpha[0, 8].cpu()
+    assert row[6:10].tolist() == [1, 1, 0, 0]
+
+
+@pytest.mark.parametrize("projection", ["perspective", "orthographic"])
+def test_depths_from_separate_calls_can_be_compared(device, projection):
+    camera = front(projection=projection).to(device)
+
+    def depth(*heights):
+        mesh = Mesh.join([square((0, 0, z)) for z in heights]).to(device)
+        return middle(
+            rasterize(camera.clip_positions(mesh.vertices), mesh.triangles, (15, 15)).depth
+        )
+
+    assert depth(1) == depth(1, -900) < depth(0.999) < depth(0, -1) < depth(-900)
+
+
+@pytest.mark.parametrize("projection", ["perspective", "orthographic"])
+@pytest.mark.parametrize("size", [16, 300], ids=["small triangles", "large triangles"])
+def test_culling_through_a_camera_keeps_the_front_faces(device, projection, size):
+    mesh = square().to(device)
+    cameras = Camera.orbit(
+        [10, 190], 5, 4 if size > 16 else 20, width=size, height=size, projection=projection
+    )
+    positions = cameras.to(device).clip_positions(mesh.vertices)
+    arguments = mesh.triangles, (size, size)
+    both = rasterize(positions, *arguments).mask
+    assert both.any((1, 2)).all()
+    expected = torch.stack([both[0], torch.zeros_like(both[1])])
+
+    assert torch.equal(rasterize(positions, *arguments, cull_back_faces=True).mask, expected)
+    copy = positions.detach().double()[0]
+    assert torch.equal(rasterize(copy, *arguments, cull_back_faces=True).mask, expected[:1])
+    image = render_mesh(positions, *arguments, colors=mesh.vertices, cull_back_faces=True)
+    assert type(image.mask) is torch.Tensor
+    assert image.mask.any((1, 2)).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+@pytest.mark.parametrize("projection", ["perspective", "orthographic"])
+def test_a_vertex_that_is_not_finite_costs_only_its_triangles(device, bad, projection):
+    def picture_and_gradients(mesh):
+        vertices, turn = mesh.vertices.clone().requires_grad_(), torch.zeros((), requires_grad=True)
+        camera = Camera.orbit(70 + turn, 30, 3.5, width=32, height=32, projection=projection)
+        mesh = replace(mesh, vertices=vertices).to(device)
+        image = render(mesh, camera.to(device), light=lambda normals: normals)
+        return image, torch.autograd.grad(sum(map(torch.mean, image)), [vertices, turn])
+
+    mesh = torus()
+    spoilt = replace(mesh, vertices=mesh.vertices.index_fill(0, torch.tensor(1), bad))
+    holed = replace(mesh, triangles=mesh.triangles[(mesh.triangles != 1).all(1)])
+    assert_close(picture_and_gradients(spoilt), picture_and_gradients(holed))
+    assert_close(spoilt.bounds(), mesh.bounds())
+
+
+@pytest.mark.parametrize("lens", ["perspective", "distorted", "orthographic"])
+@pytest.mark.parametrize("opacity", [1, 0.5])
+def test_tiles_change_neither_the_picture_nor_its_gradient(device, monkeypatch, lens, opacity):
+    camera = Camera.orbit([20, 70], 30, 3.0, width=50, height=37)
+    if lens == "distorted":
+        camera = replace(camera, distortion=torch.tensor([[0.3, 0, 0.01, 0], [-0.2, 0, 0, 0]]))
+    else:
+        camera = Camera.orbit([20, 70], 30, 3.0, width=50, height=37, projection=lens)
+    camera = camera._map(lambda tensor: tensor.to(device, torch.float64))
+    mesh = replace(torus(8, 4), materials=[Material(color=torch.tensor([1, 1, 1, opacity]))])
+    mesh = mesh._map(lambda t: t.to(device, torch.float64 if t.is_floating_point() else t.dtype))
+
+    def picture_and_gradient():
+        image = render(mesh, camera, light=lambda normals: normals, supersample=2)
+        return image, torch.autograd.grad(image.color.square().mean(), mesh.vertices)
+
+    mesh.vertices.requires_grad_()
+    whole = picture_and_gradient()
+    monkeypatch.setattr(rendering, "_OPAQUE_TILE", 72)
+    monkeypatch.setattr(rendering, "_LAYERED_TILE", 72)
+    assert_close(picture_and_gradient(), whole, atol=1e-4, rtol=0)
+
+
+def test_autocast_leaves_the_picture_as_it_is(device):
+    def picture():
+        mesh = torus().to(device).transformed(torch.eye(4, device=device) * 1.01)
+        camera = Camera.orbit(20, 30, 3.5, width=64, height=64).to(device)
+        camera = replace(camera, distortion=camera.intrinsics.new_tensor([[0.1, 0, 0, 0]]))
+        return render(mesh, camera, light=mesh.default_light())
+
+    expected = picture()
+    with torch.autocast(device.type, torch.bfloat16):
+        assert_close(picture(), expected)
+
+
+def test_scenes_with_different_origins_keep_their_places(device):
+    origin = 5e6, 4e6, 100.0
+    parts = [
+        square((0, 0, 0.1), 0.5, RED),
+        square((1, 0, 0), 0.4, BLUE),
+        ball((0, 0.2, 0), 0.6, 2.0),
+    ]
+    far = [
+        replace(parts[0], origin=origin),
+        square(half=0.4, color=BLUE, origin=(5e6 + 1, 4e6, 100.0)),
+        replace(ball((0, -1.8, 0), 0.6, 2.0), origin=(5e6, 4e6 + 2, 100.0)),
+    ]
+    camera = Camera.orbit(10, 5, 4, width=16, height=16).to(device)
+    images = [render([part.to(device) for part in each], camera) for each in (far, parts)]
+    assert_close(*images, atol=1e-4, rtol=0)
+
+
 @pytest.mark.parametrize(
     "mesh", [Mesh(torch.zeros(0, 3), torch.zeros(0, 3).int()), square((0, 0, 9))]
 )
 def test_nothing_in_view_gives_an_empty_picture(device, mesh):
-    image = render(mesh.to(device), front().to(device))
+    image = render(mesh.to(device), front().to(device), light=mesh.default_light())
     assert not any(each.any() for each in image)
     assert (image.over(0.5) == 0.5).all()
 

@@ -102,6 +102,10 @@ class FrontEnd(Generic[A]):
         """The array on the device of the `other`, where a framework leaves that to its callers."""
         return array
 
+    def is_upright(self, positions: A) -> bool:
+        """Whether clip positions are known to have y pointing down, as a `Camera` makes them."""
+        return False
+
 
 def dtype_name(operation: str, argument: str, dtype: Any) -> str:
     """The core's name for a dtype of any framework."""

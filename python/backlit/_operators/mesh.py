@@ -54,7 +54,8 @@ class MeshFunctions(FrontEnd[A]):
                 finite are not drawn.
             resolution: (H, W).
             ranges: [N, 2] integers. Image n shows `ranges[n, 1]` triangles from `ranges[n, 0]` on.
-            cull_back_faces: Leave out triangles that run clockwise when x points right and y up.
+            cull_back_faces: Leave out triangles that run clockwise when x points right and y up;
+                or, for positions from `Camera.clip_positions`, when y points down.
             derivatives: Also give the barycentrics' pixel derivatives, which mipmapping needs.
         """
         return self.rasterize_layers(
@@ -90,7 +91,7 @@ class MeshFunctions(FrontEnd[A]):
             "triangles": triangles,
             "ranges": self.beside(ranges, positions),
         }
-        options = image_size(resolution) | {"cull_back_faces": bool(cull_back_faces)}
+        options = image_size(resolution) | self._culling(positions, cull_back_faces)
         fields = (*_FIELDS, "derivatives") if derivatives else _FIELDS
 
         rasters = []
@@ -170,12 +171,14 @@ class MeshFunctions(FrontEnd[A]):
                 )
         return results if isinstance(attributes, (list, tuple)) else results[0]
 
-    def build_topology(self, triangles: A) -> A:
+    def build_topology(self, triangles: A, vertices: A | None = None) -> A:
         """What lies across each edge of `triangles` [T, 3], for `antialias` to reuse.
 
-        The result is opaque. Neighbours are found by index, not by position.
+        The result is opaque. Triangles are neighbours if they share two indices or, given
+        `vertices` [V, C], two positions: an unwelded mesh needs that.
         """
-        return self.apply("build_topology", {"triangles": triangles}, {})["topology"]
+        name = "build_topology" if vertices is None else "build_welded_topology"
+        return self.apply(name, {"vertices": vertices, "triangles": triangles}, {})["topology"]
 
     @overload
     def antialias(
@@ -222,6 +225,12 @@ class MeshFunctions(FrontEnd[A]):
         if not isinstance(color, (list, tuple)):
             return self.apply("antialias", picture | {"color": color}, {})["blended"]
         return [self.apply("antialias", picture | {"color": each}, {})["blended"] for each in color]
+
+    def _culling(self, positions: A, cull_back_faces: bool) -> dict[str, bool]:
+        """The options of `rasterize` that say which triangles to leave out."""
+        if not cull_back_faces:
+            return {}
+        return {"cull_back_faces": True, "y_down": self.is_upright(positions)}
 
     def _picture(
         self, positions: A, triangles: A, triangle_id: A, depth: A, topology: A | None

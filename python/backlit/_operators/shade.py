@@ -65,7 +65,7 @@ class ShadeFunctions(MeshFunctions[A], TextureFunctions[A]):
             )
 
         geometry = {"positions": positions, "triangles": triangles}
-        drawing = image_size(resolution) | {"cull_back_faces": bool(cull_back_faces)}
+        drawing = image_size(resolution) | self._culling(positions, cull_back_faces)
         raster = self.apply("rasterize", geometry, drawing, ("depth", "triangle_id"))
 
         material["mips"], options = self._filtering(

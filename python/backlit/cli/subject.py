@@ -18,8 +18,6 @@ from backlit.scene import Camera, Mesh, Scene, render
 from backlit.scene.box import Box
 from backlit.scene.framing import Framing
 
-_TRANSPARENT_LAYERS = 4
-
 # Beyond these, float32 cannot hold the squares of a scene's areas, or tell its sides apart.
 _LEAST_RADIUS, _GREATEST_RADIUS, _FARTHEST_RADII = 1e-10, 1e9, 1e6
 
@@ -45,7 +43,7 @@ class Subject:
                 f"cannot be drawn in float32: its radius is {framing.radius:.3g}, and where it "
                 f"stands must be from {least:.3g} to {_GREATEST_RADIUS:g}; scale it or centre it",
             )
-        return Subject(scene.welded() if isinstance(scene, Mesh) else scene, framing, device)
+        return Subject(scene, framing, device)
 
     def upright(self, up: Sequence[float] | None) -> Subject:
         """With another unit vector for up, if one is given."""
@@ -72,10 +70,7 @@ class Subject:
             return normalize(image.color[0], dim=-1), image.alpha[0]
         if show == "color":
             light = scene.default_light()
-            layers = _TRANSPARENT_LAYERS if getattr(scene, "is_transparent", False) else 1
-            color, alpha, _ = render(
-                scene, camera, light=light, layers=layers, supersample=scene.supersample
-            )
+            color, alpha, _ = render(scene, camera, light=light, supersample=scene.supersample)
             return color[0] / alpha[0, ..., None].clamp(min=1e-6), alpha[0]
         # Blending the depths on the two sides of an outline would give one where nothing is.
         _, alpha, depth = render(scene, camera, antialias=False)

@@ -23,7 +23,8 @@ from backlit.scene.mesh import Material, Mesh
 from backlit.scene.protocol import Scene
 from backlit.scene.remeshing import Unwrapping, decimate, unwrap
 from backlit.scene.rendering import Rendering, render
-from backlit.scene.shading import face_attributes, surface_color, surface_normals
+from backlit.scene.shading import surface_color, surface_normals
+from backlit.scene.textures import face_attributes
 from backlit.scene.volumes import Volumes
 
 __all__ = [

@@ -11,6 +11,7 @@ from backlit._core import ArgumentError
 from backlit.scene.camera import Camera
 from backlit.scene.mesh import Material, Mesh, with_opacity
 from backlit.scene.shading import surface_color
+from backlit.scene.tiling import through_lens
 
 
 @torch.enable_grad()
@@ -31,11 +32,15 @@ def bake_texture(mesh: Mesh, camera: Camera, images: Tensor, resolution: tuple[i
     mesh = replace(
         mesh.detach(), colors=None, materials=(Material(texture=probe),), material_ids=None
     )
+
+    def draw(linear: Camera) -> Tensor:
+        positions, size = linear.clip_positions(mesh.vertices), (linear.height, linear.width)
+        raster = ops.rasterize(positions, mesh.triangles, size, derivatives=True)
+        return surface_color(mesh, raster) * raster.mask[..., None]
+
     for index, image in enumerate(with_opacity(images.detach())):
-        positions = camera[index].detach().clip_positions(mesh.vertices)
-        raster = ops.rasterize(positions, mesh.triangles, expected[1:], derivatives=True)
-        weights = image[..., 3:] * raster.mask[..., None]
-        surface_color(mesh, raster).backward(with_opacity(image[..., :3]) * weights)
+        picture = through_lens(draw, camera[index].detach())[0]
+        picture.backward(with_opacity(image[..., :3]) * image[..., 3:])
     assert probe.grad is not None
     sums, weights = probe.grad.split([3, 1], -1)
     return pad_texture(sums / weights.clamp(min=1e-12), weights[..., 0] > 1e-6)

@@ -8,19 +8,21 @@ from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 import backlit.torch as ops
 from backlit._core import ArgumentError
 from backlit.scene._record import Record
+from backlit.torch._upright import UprightPositions
 
 Projection = Literal["perspective", "fisheye", "orthographic"]
 
 #: A tensor, or plain numbers from which one is made.
 Numbers = Tensor | float | Sequence[float] | Sequence[Sequence[float]]
 
-# How close the near plane may come, as a share of the far one, before depth order suffers.
-_NEAREST = 1e-3
+# The near plane; the far one is at infinity. Depth is -_NEAR / z, which tends to zero, where floats
+# are densest. So it has all the digits of z at any distance, as "reversed Z" does.
+_NEAR = 2.0**-40
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,27 +245,23 @@ class Camera(Record):
     def clip_positions(self, points: Tensor) -> Tensor:
         """Points [V, 3] or [N, V, 3] as the clip-space positions [N, V, 4] that `rasterize` takes.
 
-        Pictures come out upright. The near and far planes hug the points in front of the camera,
-        so that there are none to choose and depth order is as exact as it can be.
+        Pictures come out upright. Nothing in front of the camera is cut, and depths from separate
+        calls can be compared. A point that is not finite stays so, and spoils no gradient.
         """
         if not self.is_linear:
             raise ArgumentError(
                 "Camera: a fisheye or a distorted lens has no clip space; `render` draws meshes "
                 "through either"
             )
-        xy, z = self.to_camera(points).split([2, 1], -1)
-        near, far = z.detach().aminmax(dim=1, keepdim=True) if z.numel() else (z, z)
-        far = (1.01 * far).clamp(min=1e-20)
+        finite = points.isfinite().all(-1, keepdim=True)
+        x, y, z = self.to_camera(points.where(finite, 0)).split(1, -1)
         if self.projection == "orthographic":
-            w = torch.ones_like(z)
-            depth = 2 * z / far - 1
+            w, depth = torch.ones_like(z), _orthographic_depth(z, finite)
         else:
-            w = z
-            near = torch.maximum(0.99 * near, _NEAREST * far)
-            depth = (z * (far + near) - 2 * far * near) / (far - near)
+            w, depth = z, torch.full_like(z, -_NEAR)
         fx, fy, cx, cy = self.resized(2, 2).intrinsics[:, None, :, None].unbind(2)
-        x, y = xy.split(1, -1)
-        return torch.cat([fx * x + (cx - 1) * w, fy * y + (cy - 1) * w, depth, w], -1)
+        positions = torch.cat([fx * x + (cx - 1) * w, fy * y + (cy - 1) * w, depth, w], -1)
+        return positions.where(finite, torch.nan).as_subclass(UprightPositions)
 
     def _project(self, points: Tensor) -> ops.ProjectedPoints[Tensor]:
         arguments = self._arguments
@@ -306,6 +304,17 @@ def rotation_matrices(vectors: Tensor) -> Tensor:
     half_turns: Tensor = vectors.norm(dim=-1)[:, None, None] / torch.pi
     squared = _product(cross, cross)
     return identity + half_turns.sinc() * cross + (half_turns / 2).sinc().square() * squared / 2
+
+
+def _orthographic_depth(z: Tensor, finite: Tensor) -> Tensor:
+    """Clip z for distances [N, V, 1].
+
+    Only a depth of -1 cuts, and there floats are sparse. So if there is something behind the camera
+    to cut, the range must end at the furthest point.
+    """
+    distances = pad(z.detach().where(finite, 0), (0, 0, 0, 1))
+    near, far = distances.aminmax(dim=1, keepdim=True)
+    return torch.where(near < 0, z / far.clamp(min=_NEAR) - 1, _NEAR * z)
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:

@@ -4,8 +4,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from backlit.torch._peeling import weld
+
 # Small enough to leave the normals of a microscopic mesh alone; only zero stays zero.
 _NO_LENGTH = 1e-30
+
+# Where the smooth normal leaves its triangle's by more than about 25°, the mesh has a crease.
+_CREASE_COSINE = 0.9
 
 
 def face_normals(vertices: Tensor, triangles: Tensor) -> Tensor:
@@ -15,7 +20,26 @@ def face_normals(vertices: Tensor, triangles: Tensor) -> Tensor:
 
 def vertex_normals(vertices: Tensor, triangles: Tensor) -> Tensor:
     """Unit normals [..., V, 3]: the mean of the triangles round each vertex, weighted by area."""
-    by_corner = area_vectors(vertices, triangles).repeat_interleave(3, dim=-2)
+    return _unit_sums(area_vectors(vertices, triangles), triangles, vertices)
+
+
+def corner_normals(vertices: Tensor, triangles: Tensor) -> Tensor:
+    """Unit normals [T, 3, 3], smooth except at creases, whether or not vertices are shared."""
+    welded = weld(vertices.detach(), triangles)
+    # A triangle that cannot be drawn shrinks to a point, and so spoils no other.
+    vertices, triangles = vertices.nan_to_num(0, 0, 0), triangles.where(welded >= 0, 0)
+    welded = welded.clamp(min=0)
+
+    areas = area_vectors(vertices, triangles)
+    faces = normalize(areas, dim=-1, eps=_NO_LENGTH)[:, None]
+    smooth = _unit_sums(areas, welded, vertices).index_select(0, welded.flatten()).view(-1, 3, 3)
+    agrees = (smooth * faces).sum(-1, keepdim=True) > _CREASE_COSINE
+    return smooth.where(agrees, faces)
+
+
+def _unit_sums(vectors: Tensor, triangles: Tensor, vertices: Tensor) -> Tensor:
+    """The direction of the sum of the triangles' vectors [..., T, 3] round each vertex."""
+    by_corner = vectors.repeat_interleave(3, dim=-2)
     sums = torch.zeros_like(vertices).index_add(-2, triangles.flatten(), by_corner)
     return normalize(sums, dim=-1, eps=_NO_LENGTH)
 

@@ -31,10 +31,10 @@ def lambert(normals: Tensor, directions: Tensor, colors: Tensor | None = None) -
         directions: [3] or [L, 3], towards the lamps, of any length.
         colors: [C] or [L, C]; by default one channel of strength 1.
     """
-    cosines = (normals @ normalize(directions.reshape(-1, 3), dim=-1).T).clamp(min=0)
+    cosines = _product(normals, normalize(directions.reshape(-1, 3), dim=-1).T).clamp(min=0)
     if colors is None:
         return cosines.sum(-1, keepdim=True)
-    return cosines @ colors.expand(cosines.shape[-1], -1)
+    return _product(cosines, colors.expand(cosines.shape[-1], -1))
 
 
 def studio_light(normals: Tensor) -> Tensor:
@@ -45,7 +45,8 @@ def studio_light(normals: Tensor) -> Tensor:
 
 def harmonic_light(normals: Tensor, coefficients: Tensor) -> Tensor:
     """Light [..., C] on unit normals [..., 3] from the harmonics [9, C] of incoming radiance."""
-    return _harmonics(normals) @ (coefficients * coefficients.new_tensor(_COSINE_LOBE)[:, None])
+    lobe = coefficients.new_tensor(_COSINE_LOBE)[:, None]
+    return _product(_harmonics(normals), coefficients * lobe)
 
 
 def environment_harmonics(environment: Tensor) -> Tensor:
@@ -73,6 +74,12 @@ def sample_environment(environment: Tensor, directions: Tensor) -> Tensor:
     v = torch.atan2(torch.hypot(x, z), y) / math.pi
     half_row = 0.5 / len(environment)
     return ops.texture(environment[None], torch.stack([u, v.clamp(half_row, 1 - half_row)], -1))
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right`, which autocast would cut to 16 bits: too few for smooth shading."""
+    with torch.autocast(left.device.type, enabled=False):
+        return left @ right.to(left.dtype)
 
 
 def _harmonics(directions: Tensor) -> Tensor:

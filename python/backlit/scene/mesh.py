@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 from backlit.scene._record import Record
 from backlit.scene.box import Box
 from backlit.scene.lighting import Light, studio_light
-from backlit.scene.protocol import Scene
+from backlit.scene.protocol import Origin, Scene
 
 AlphaMode = Literal["blend", "mask", "opaque"]
 
@@ -112,11 +112,14 @@ class Mesh(Scene):
     @property
     def is_transparent(self) -> bool:
         """Whether any opacity is below 1. This waits for the device."""
-        sources = [self.colors, *(t for each in self.materials for t in (each.color, each.texture))]
-        return any(each is not None and bool((each[..., 3:] < 1).any()) for each in sources)
+        below = [(each[..., 3] < 1).any() for each in self._opacities]
+        return bool(below) and bool(torch.stack(below).any())
 
     def bounds(self) -> Tensor:
-        return torch.stack(self.vertices.detach().aminmax(dim=0))
+        vertices = self.vertices.detach()
+        finite = vertices.isfinite().all(1, keepdim=True)
+        lower, upper = (vertices.where(finite, limit) for limit in (torch.inf, -torch.inf))
+        return torch.stack([lower.amin(0), upper.amax(0)])
 
     def bounding_sphere(self) -> tuple[Tensor, float]:
         corners = self.vertices.detach()[self.triangles]
@@ -150,12 +153,14 @@ class Mesh(Scene):
 
     def transformed(self, matrix: Tensor) -> Mesh:
         """The mesh under an affine map [4, 4] of column vectors."""
-        return replace(self, vertices=self.vertices @ matrix[:3, :3].T + matrix[:3, 3])
+        # Autocast and TF32 would leave a matrix product only three digits.
+        turned = (self.vertices[:, None] * matrix[:3, :3]).sum(-1)
+        return replace(self, vertices=turned + matrix[:3, 3])
 
     def welded(self) -> Mesh:
         """The same surface with one vertex wherever several share a position and a colour.
 
-        STL and glTF files repeat vertices, which parts the surface for normals and antialiasing.
+        STL and glTF files repeat vertices, which would come apart if they were optimised.
         """
         rows = self.vertices if self.colors is None else torch.cat([self.vertices, self.colors], 1)
         ids = torch.zeros(len(rows), dtype=torch.int64, device=rows.device)
@@ -174,7 +179,10 @@ class Mesh(Scene):
 
     @staticmethod
     def join(meshes: Sequence[Mesh]) -> Mesh:
-        """One mesh with the triangles and materials of all. Gradients reach each."""
+        """One mesh with the triangles and materials of all. Gradients reach each.
+
+        It has the `origin` of the first.
+        """
         if len(meshes) == 1:
             return meshes[0]
 
@@ -182,24 +190,23 @@ class Mesh(Scene):
             starts = accumulate(map(len, targets), initial=0)
             return torch.cat([part + start for part, start in zip(parts, starts, strict=False)])
 
-        vertices = [mesh.vertices for mesh in meshes]
+        origin = meshes[0].origin
+        vertices = [mesh._about(origin).vertices for mesh in meshes]
         colors = uv = uv_triangles = None
         if any(mesh.colors is not None for mesh in meshes):
-            colors = torch.cat(
-                [
-                    with_opacity(torch.ones_like(m.vertices) if m.colors is None else m.colors)
-                    for m in meshes
-                ]
-            )
+            parts = [torch.ones_like(m.vertices) if m.colors is None else m.colors for m in meshes]
+            opaque = all(part.shape[1] == 3 for part in parts)
+            colors = torch.cat(parts if opaque else list(map(with_opacity, parts)))
         if any(mesh.uv is not None for mesh in meshes):
             charts = [torch.zeros_like(m.vertices[:, :2]) if m.uv is None else m.uv for m in meshes]
             uv, uv_triangles = torch.cat(charts), indices([m._uv_rows for m in meshes], charts)
 
         # Instances of one part share its materials, so that each texture is looked up once.
         materials = list(dict.fromkeys(each for mesh in meshes for each in mesh.materials))
+        numbers = {material: number for number, material in enumerate(materials)}
         material_ids = []
         for mesh in meshes:
-            ids = mesh.triangles.new_tensor([materials.index(each) for each in mesh.materials])
+            ids = mesh.triangles.new_tensor([numbers[each] for each in mesh.materials])
             own = mesh.material_ids
             material_ids.append(ids.expand(len(mesh)) if own is None else ids[own])
         return Mesh(
@@ -210,7 +217,28 @@ class Mesh(Scene):
             uv_triangles=uv_triangles,
             materials=tuple(materials),
             material_ids=torch.cat(material_ids),
+            origin=origin,
         )
+
+    def _about(self, origin: Origin) -> Mesh:
+        """The same mesh, measured from another origin."""
+        if origin == self.origin:
+            return self
+        shift = self.vertices.new_tensor([a - b for a, b in zip(self.origin, origin, strict=True)])
+        return replace(self, vertices=self.vertices + shift, origin=origin)
+
+    def _by_triangle(self, by_material: Tensor) -> Tensor:
+        """Rows [M, ...] as [T, ...]; or as [...], if all triangles share the one."""
+        ids = self.material_ids
+        return by_material[0] if ids is None else by_material.index_select(0, ids.int())
+
+    @property
+    def _opacities(self) -> list[Tensor]:
+        """The colours and textures whose fourth channel counts."""
+        clear = [each for each in self.materials if each.alpha_mode != "opaque"]
+        sources = [source for each in clear for source in (each.color, each.texture)]
+        sources.append(self.colors if clear else None)
+        return [each for each in sources if each is not None and each.shape[-1] == 4]
 
     @property
     def _uv_rows(self) -> Tensor:

@@ -6,6 +6,7 @@ from torch import Tensor
 from backlit._operators import bvh
 from backlit._operators.functions import Functions
 from backlit.torch._autograd import apply
+from backlit.torch._upright import UprightPositions
 
 
 class TorchFunctions(Functions[Tensor]):
@@ -19,6 +20,9 @@ class TorchFunctions(Functions[Tensor]):
         if isinstance(array, Tensor) and isinstance(other, Tensor):
             return array.to(other.device)
         return array
+
+    def is_upright(self, positions: Tensor) -> bool:
+        return isinstance(positions, UprightPositions)
 
 
 FUNCTIONS = TorchFunctions()

@@ -1,13 +1,37 @@
 #include "mesh/antialias/antialias.h"
 
 #include "core/operator.h"
-#include "mesh/antialias/search.h"
-#include "mesh/antialias/topology.h"
+#include "mesh/antialias/creases.h"
 
 namespace backlit {
 namespace {
 
 using namespace mesh;
+
+void declare_welding(Table& t, const Array& vertices, const Array& triangles) {
+  t.input("vertices", vertices, kReal, "V C");
+  t.limit("V", 1 << 30);
+  declare_triangles(t, triangles);
+}
+
+struct Weld {
+  static constexpr auto kName = "weld";
+  Array vertices, triangles;
+  MutableArray welded;
+
+  void declare(Table& t) const {
+    declare_welding(t, vertices, triangles);
+    t.output("welded", welded, Dtype::Int32, "T 3");
+  }
+
+  void forward(const Context& context, const Checks& check) const {
+    with_real(check.real(), [&]<class Real>() {
+      on_backend(context, [&](auto& backend) {
+        weld<Real>(backend, vertices, Triangles(triangles), welded.as<int32_t>());
+      });
+    });
+  }
+};
 
 struct BuildTopology {
   static constexpr auto kName = "build_topology";
@@ -26,31 +50,67 @@ struct BuildTopology {
   }
 };
 
+struct BuildWeldedTopology {
+  static constexpr auto kName = "build_welded_topology";
+  Array vertices, triangles;
+  MutableArray topology;
+
+  void declare(Table& t) const {
+    t.operation = "build_topology";
+    declare_welding(t, vertices, triangles);
+    t.output("topology", topology, Dtype::Int32, "T 3 3");
+  }
+
+  void forward(const Context& context, const Checks& check) const {
+    with_real(check.real(), [&]<class Real>() {
+      on_backend(context, [&](auto& backend) {
+        const MutableArray welded = Topology::welded_part(topology);
+        weld<Real>(backend, vertices, Triangles(triangles), welded.as<int32_t>());
+        fill_topology(backend, Triangles(welded), {.links = topology.as<Link>()});
+      });
+    });
+  }
+};
+
 struct FindBoundaries {
   static constexpr auto kName = "find_boundaries";
   Mesh mesh;
   Raster raster;
   MutableArray boundaries, no_gradient;
+  Array in_front;       ///< The boundaries of the layer before this one.
+  Array corner_values;  ///< Where these differ across an edge, `track_creases` sees a crease.
 
   void declare(Table& t) const {
     t.operation = "antialias";
     t.leaves_gaps = true;
     declare_picture(t, mesh, raster, no_gradient);
-    t.input("topology", mesh.topology, Dtype::Int32, "T 3 2");
+    t.input("topology", mesh.topology, Dtype::Int32, "T 3 2|3");
+    t.input("in_front", in_front, Dtype::Int32, "N H L").optional();
+    t.input("corner_values", corner_values, kReal, "T 3 K").optional();
     t.output("boundaries", boundaries, Dtype::Int32, "N H L");
   }
 
   void forward(const Context& context, const Checks& check) const {
     with_real(check.real(), [&]<class Real>() {
-      const auto edges = boundaries_of<Real>(check, mesh, raster, boundaries);
-      const Extent extent = edges.picture.extent;
-      const auto* const topology = mesh.topology.as<Link>();
       on_backend(context, [&](auto& backend) {
+        const Topology topology(mesh);
+        auto edges = boundaries_of<Real>(check, mesh, raster, boundaries);
+        edges.picture.geometry.triangles = topology.triangles;
+        const Extent extent = edges.picture.extent;
+        const uint32_t* const parted = BoundaryTable(in_front.data, extent).parted;
+
+        // The last mask starts as that of the layer in front, and the others as zeros.
+        const std::size_t bytes = EdgeMask::word_count(extent) * sizeof(uint32_t);
         backend.fill_bytes(edges.table.edge_mask, 0,
-                           2 * EdgeMask::word_count(extent) * sizeof(uint32_t));
-        for_each_pixel(backend, extent, FindCandidates<Real>{edges, topology});
+                           (BoundaryTable::kMasks - (in_front ? 1 : 0)) * bytes);
+        if (in_front) backend.copy_bytes(edges.table.parted, parted, bytes);
+
+        for_each_pixel(backend, extent, FindCandidates<Real>{edges, topology.links});
         for_each_edge_pixel(backend, extent, edges.table.candidates,
-                            ConfirmCandidates<Real>{edges, topology});
+                            ConfirmCandidates<Real>{edges, topology, parted});
+        if (!corner_values) return;
+        for_each_pixel(backend, extent,
+                       FindCreases<Real>{edges, topology, corner_values.as<Real>(), check["K"]});
       });
     });
   }
@@ -92,12 +152,18 @@ struct Antialias {
   }
 };
 
-const Registration<BuildTopology, FindBoundaries, Antialias> kRegistration;
+const Registration<Weld, BuildTopology, BuildWeldedTopology, FindBoundaries, Antialias>
+    kRegistration;
 
 }  // namespace
 
 void build_topology(const Context& context, const Array& triangles, const MutableArray& topology) {
   run_forward(context, BuildTopology{triangles, topology});
+}
+
+void build_topology(const Context& context, const Array& vertices, const Array& triangles,
+                    const MutableArray& topology) {
+  run_forward(context, BuildWeldedTopology{vertices, triangles, topology});
 }
 
 std::int64_t boundary_row_length(int width) { return BoundaryTable::words_per_row<int64_t>(width); }

@@ -26,6 +26,11 @@ Boundaries<Real> boundaries_of(const Checks& check, const Mesh& mesh, const Rast
   return {{mesh, raster, extent}, {boundaries.data, extent}};
 }
 
+/// About how many terms an adjoint has at edges. They are lines, so there are few.
+inline int64_t edge_terms(const Extent& extent) {
+  return int64_t{32} * extent.images * (extent.height + extent.width);
+}
+
 template <class Edges>
 void blend_backward(const Context& context, const Checks& check, const Edges& edges,
                     const uint32_t* edge_mask, const Array& color, const Array& grad_blended,
@@ -36,9 +41,7 @@ void blend_backward(const Context& context, const Checks& check, const Edges& ed
       {edges, check["C"], grad_blended.as<Real>()}, color.as<Real>(), grad_color.as<Real>()};
   on_backend(context, [&](auto& backend) {
     if (grad_color) backend.copy_bytes(body.grad_colors, body.grad_blended, color.bytes());
-    // Edges are lines, so there are few terms.
-    Summation<Real> summation(backend,
-                              int64_t{32} * extent.images * (extent.height + extent.width));
+    Summation<Real> summation(backend, edge_terms(extent));
     summation.into(grad_positions, body.grad_positions);
     summation.run([&] {
       for_each_edge_pixel(backend, extent, edge_mask, body);

@@ -7,6 +7,11 @@ void fill_topology(Cuda& cuda, const Triangles& triangles, const Adjacency& resu
   run_topology_passes(cuda, triangles, result);
 }
 
+template <class Real>
+void weld(Cuda& cuda, const Array& rows, const Triangles& triangles, int32_t* welded) {
+  run_weld_passes<Real>(cuda, rows, triangles, welded);
+}
+
 BACKLIT_FOR_EACH_ANTIALIAS_PASS(Cuda, float);
 BACKLIT_FOR_EACH_ANTIALIAS_PASS(Cuda, double);
 

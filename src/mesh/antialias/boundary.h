@@ -64,6 +64,14 @@ class PairBoundary {
     }
   }
 
+  /// The same for the point of an edge that now lies on the line, which is free to leave it.
+  BACKLIT_HD void crossing_backward(Real grad, const Accumulator<Real>& grad_positions) const {
+    if (!key_.is_edge() || !is_finite(distance_)) return;
+    const Vec4<Real> slopes = grad * Vec4<Real>{1, 0, 0, -distance_};
+    frame_.point_backward(key_.a, end_weights_.x * slopes, grad_positions);
+    frame_.point_backward(key_.b, end_weights_.y * slopes, grad_positions);
+  }
+
  private:
   using Frame = PairFrame<Real>;
 
@@ -104,25 +112,34 @@ class PairBoundary {
 
 /// The parts of the array that `find_boundaries` fills.
 struct BoundaryTable {
+  static constexpr int kMasks = 4;
+
   /// For a width that is a number, or a `Formula`.
   template <class Size>
   static Size words_per_row(const Size& width) {
-    return 4 * width + 2 * divide_up(width, EdgeMask::kPixelsPerWord);
+    return 4 * width + kMasks * divide_up(width, EdgeMask::kPixelsPerWord);
   }
 
   BoundaryTable(const void* array, const Extent& extent)
-      : keys(static_cast<BoundaryKey*>(const_cast<void*>(array))),
-        edge_mask(array != nullptr ? reinterpret_cast<uint32_t*>(keys + 2 * extent.count())
-                                   : nullptr),
-        candidates(array != nullptr ? edge_mask + EdgeMask::word_count(extent) : nullptr) {}
+      : keys(static_cast<BoundaryKey*>(const_cast<void*>(array))) {
+    if (array == nullptr) return;
+    edge_mask = reinterpret_cast<uint32_t*>(keys + 2 * extent.count());
+    candidates = edge_mask + EdgeMask::word_count(extent);
+    creases = candidates + EdgeMask::word_count(extent);
+    parted = creases + EdgeMask::word_count(extent);
+  }
 
   [[nodiscard]] BACKLIT_HD BoundaryKey& key(const Pixel& first, Direction direction) const {
     return keys[2 * first.index + direction.vertical()];
   }
 
-  BoundaryKey* keys;  ///< Two for each pixel, of which only those in the mask are ever touched.
-  uint32_t* edge_mask;
-  uint32_t* candidates;  ///< The pairs that had to be searched, flagged at their first pixel only.
+  BoundaryKey* keys;  ///< Two for each pixel. Only those of boundaries and creases are touched.
+  uint32_t* edge_mask = nullptr;  ///< The pairs to blend across.
+
+  // These flag a pair at its first pixel only.
+  uint32_t* candidates = nullptr;  ///< Those that had to be searched.
+  uint32_t* creases = nullptr;
+  uint32_t* parted = nullptr;  ///< Those that show two surfaces, in this layer or a nearer one.
 };
 
 /// The `Edges` of the native `antialias`.

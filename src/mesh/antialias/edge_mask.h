@@ -78,6 +78,12 @@ struct EdgeMask {
     set(words, extent, direction.from(pixel, extent), direction.reversed());
   }
 
+  static BACKLIT_HD bool has(const uint32_t* words, const Extent& extent, const Pixel& pixel,
+                             Direction direction) {
+    const uint32_t word = words[word_of(extent, pixel)];
+    return (directions(word, pixel.x % kPixelsPerWord) >> direction.index & 1) != 0;
+  }
+
   /// How many edges run between a pixel and its neighbours.
   static BACKLIT_HD int count(const uint32_t* words, const Extent& extent, const Pixel& pixel) {
     return count_bits(directions(words[word_of(extent, pixel)], pixel.x % kPixelsPerWord));

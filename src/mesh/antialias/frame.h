@@ -66,6 +66,9 @@ class PairFrame {
     return abs(offset_.y - other.offset_.y);
   }
 
+  /// In pixels, the most by which the line is off the image's centre.
+  [[nodiscard]] BACKLIT_HD Real reach() const { return max(half_size_.x, half_size_.y); }
+
   static BACKLIT_HD bool is_above(const Vec4<Real>& point) { return point.y >= 0; }
 
   /// (r w, w) where the edge between two points meets the line.

@@ -15,43 +15,49 @@ template <class Real>
 class BoundarySearch {
  public:
   /// `near` shows a triangle, and its neighbour in `direction` something else.
-  BACKLIT_HD BoundarySearch(const Picture<Real>& picture, const Link* topology, const Pixel& near,
+  BACKLIT_HD BoundarySearch(const Picture<Real>& picture, const Link* links, const Pixel& near,
                             Direction direction)
-      : near_({picture, near, direction}, topology),
+      : near_({picture, near, direction}, links),
         far_(near_),
         datum_(picture.raster.depth(near.index)),
         hypotheses_(classify(picture.raster.triangle(near.index),
                              picture.raster.triangle(direction.from(near, picture.extent).index))) {
   }
 
+  [[nodiscard]] BACKLIT_HD bool is_one_surface() const { return hypotheses_ == kOneSurface; }
+
+  /// For two surfaces.
   [[nodiscard]] BACKLIT_HD bool has_hypothesis() const { return hypotheses_ != 0; }
 
   /// What may be the boundary, the likeliest first.
-  BACKLIT_HD BoundaryKey take_hypothesis() {
+  BACKLIT_HD BoundaryKey take_hypothesis(const Topology& topology) {
     const uint32_t left = hypotheses_;
     hypotheses_ &= hypotheses_ - 1;
     if (left == kIntersection) return BoundaryKey::intersection(near_.triangle(), far_.triangle());
     if (left == kFarEnds) near_ = far_;
-    return BoundaryKey::edge(near_.outermost_edge(-kEdgeMargin, 1 + kEdgeMargin));
+    return BoundaryKey::edge(
+        topology.own_ends(near_.outermost_edge(-kEdgeMargin, 1 + kEdgeMargin)));
   }
 
  private:
   static constexpr uint32_t kNearEnds = 1;
   static constexpr uint32_t kFarEnds = 2;
   static constexpr uint32_t kIntersection = 4;
+  static constexpr uint32_t kOneSurface = 8;
 
   BACKLIT_HD uint32_t classify(int near_triangle, int far_triangle) {
     // Walk the first pixel's surface to beyond the second's centre.
     if (!near_.start(near_triangle)) return 0;
     const WalkResult stop = near_.seek(1 + kIntersectionMargin, far_triangle);
     bool near_ends = stop == WalkResult::Ended;
-    if (stop == WalkResult::Met || (near_ends && near_.heading() < 0)) return 0;
+    if (stop == WalkResult::Met) return kOneSurface;
+    if (near_ends && near_.heading() < 0) return 0;
     if (!far_.start(far_triangle)) return near_ends ? kNearEnds : 0;
 
     // Bring the two to the furthest place that both reach. If there is none, the nearer end leads.
     Real r = near_ends ? near_.exit() : 1 + kIntersectionMargin;
     const WalkResult far_stop = far_.seek(r, near_triangle);
-    if (far_stop == WalkResult::Met) return 0;
+    if (far_stop == WalkResult::Met) return kOneSurface;
     const bool apart = far_stop == WalkResult::Ended && far_.heading() < 0;
     if (far_stop == WalkResult::Ended && !apart) {
       r = far_.exit();
@@ -66,10 +72,11 @@ class BoundarySearch {
       return near_ends && !far_leads ? kNearEnds | kFarEnds : kFarEnds;
     }
 
-    // One surface can seem to have a gap from itself: through the rounding of float32 depths, and
-    // where the walkers take different lines.
+    // One surface can seem to have a gap from itself: through the rounding of float32 depths and
+    // positions, and where the walkers take different lines.
     const Real noise =
-        Real(0x1p-22) * max<Real>(abs(datum_), 0x1p-10) +
+        Real(0x1p-22) *
+            (abs(datum_) + near_.frame().reach() * (abs(near_depth.x) + abs(near_depth.y))) +
         (abs(near_depth.y) + abs(far_depth.y)) * near_.frame().separation(far_.frame());
     const Real gap = value_at(near_depth - far_depth, r);
     if (near_ends && r < 1 + kEdgeMargin && gap <= noise) return kNearEnds;
@@ -95,7 +102,7 @@ class BoundarySearch {
         far_depth = far_.depth(datum_);
       }
     }
-    return 0;
+    return sign == 0 || near_.triangle() == far_.triangle() ? kOneSurface : 0;
   }
 
   SurfaceWalker<Real> near_;
@@ -104,6 +111,19 @@ class BoundarySearch {
   uint32_t hypotheses_;
 };
 
+/// Calls `pass.examine(pixel, direction, triangle, other)` if the pixel's neighbour in +x or +y
+/// shows another triangle than it does.
+template <class Real, class Pass>
+BACKLIT_HD void for_each_change_of_triangle(const Picture<Real>& picture, const Pixel& pixel,
+                                            const Pass& pass) {
+  if (!pixel.inside) return;
+  const Vec3<int> shown = picture.raster.triangles(
+      pixel.index, Vec3<int>{0, Direction::right().offset(pixel, picture.extent),
+                             Direction::up().offset(pixel, picture.extent)});
+  if (shown.y != shown.x) pass.examine(pixel, Direction::right(), shown.x, shown.y);
+  if (shown.z != shown.x) pass.examine(pixel, Direction::up(), shown.x, shown.z);
+}
+
 /// The pass over the whole image, which is kept light: it flags each pair that one walk does not
 /// show to be on the same surface. Inside a triangle it reads no geometry.
 template <class Real>
@@ -111,22 +131,15 @@ struct FindCandidates {
   static constexpr int kRegisters = 40;
 
   Boundaries<Real> boundaries;
-  const Link* topology;
+  const Link* links;
 
   template <class Lanes>
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
-    if (!pixel.inside) return;
-    const auto& [geometry, raster, extent] = boundaries.picture;
-    const Vec3<int> shown =
-        raster.triangles(pixel.index, Vec3<int>{0, Direction::right().offset(pixel, extent),
-                                                Direction::up().offset(pixel, extent)});
-    examine(pixel, Direction::right(), shown.x, shown.y);
-    examine(pixel, Direction::up(), shown.x, shown.z);
+    for_each_change_of_triangle(boundaries.picture, pixel, *this);
   }
 
   BACKLIT_HD void examine(const Pixel& pixel, Direction direction, int triangle, int other) const {
-    if (other == triangle) return;
-    SurfaceWalker<Real> walker({boundaries.picture, pixel, direction}, topology);
+    SurfaceWalker<Real> walker({boundaries.picture, pixel, direction}, links);
     const bool joined = other >= 0 && walker.start(triangle) &&
                         walker.seek(1 + kIntersectionMargin, other) == WalkResult::Met;
     if (joined) return;
@@ -135,23 +148,33 @@ struct FindCandidates {
 };
 
 /// Runs on each flagged pair, and records those that have a boundary.
+///
+/// Behind a layer in which two pixels show different surfaces, their layers no longer correspond.
+/// That layer's boundary blends all that lies behind it, so such a pair gets no other.
 template <class Real>
 struct ConfirmCandidates {
   static constexpr int kRegisters = 96;
   static constexpr bool kTakesPairs = true;
 
   Boundaries<Real> boundaries;
-  const Link* topology;
+  Topology topology;
+  const uint32_t* parted_in_front;  ///< Null in the first layer.
 
   BACKLIT_HD void operator()(const Pixel& pixel, uint32_t one_direction) const {
     const auto& [picture, table] = boundaries;
     const Direction direction{lowest_bit(one_direction)};
+    if (parted_in_front != nullptr &&
+        EdgeMask::has(parted_in_front, picture.extent, pixel, direction)) {
+      return;
+    }
     const bool covered = picture.raster.triangle(pixel.index) >= 0;
-    BoundarySearch<Real> search(picture, topology,
+    BoundarySearch<Real> search(picture, topology.links,
                                 covered ? pixel : direction.from(pixel, picture.extent),
                                 covered ? direction : direction.reversed());
+    if (search.is_one_surface()) return;
+    EdgeMask::set(table.parted, picture.extent, pixel, direction);
     while (search.has_hypothesis()) {
-      const BoundaryKey key = search.take_hypothesis();
+      const BoundaryKey key = search.take_hypothesis(topology);
       const PairBoundary<Real> boundary(picture, pixel, direction, key);
       if (!boundary.lies_between() || !boundary.is_steep(direction)) continue;
       table.key(pixel, direction) = key;

@@ -65,30 +65,33 @@ class SurfaceWalker {
   }
 
   /// A rough surface folds many times within a pixel. This goes on from the first fold while the
-  /// surface stays between `low` and `high`, and gives the vertices of the one that reaches
-  /// furthest.
-  BACKLIT_HD Vec2<int> outermost_edge(Real low, Real high) {
+  /// surface stays between `low` and `high`, and gives the one that reaches furthest.
+  BACKLIT_HD Edge outermost_edge(Real low, Real high) {
     const int outwards = heading_;
-    Vec2<int> edge{below_.vertex, above_.vertex};
+    Edge outermost = edge();
     for (Real furthest = exit_; exit_ > low && exit_ < high;) {
-      const Vec2<int> last_edge{below_.vertex, above_.vertex};
+      const Edge last_edge = edge();
       const Real last_exit = exit_;
       const bool was_outwards = heading_ == outwards;
       const bool goes_on = step(ahead(), true);
       const bool ends = was_outwards && (!goes_on || heading_ != outwards);
       if (ends && outwards * (last_exit - furthest) > 0) {
-        edge = last_edge;
+        outermost = last_edge;
         furthest = last_exit;
       }
       if (!goes_on) break;
     }
-    return edge;
+    return outermost;
   }
 
   [[nodiscard]] BACKLIT_HD const Frame& frame() const { return frame_; }
   [[nodiscard]] BACKLIT_HD int triangle() const { return triangle_; }
   [[nodiscard]] BACKLIT_HD int heading() const { return heading_; }
   [[nodiscard]] BACKLIT_HD Real exit() const { return exit_; }
+
+  /// The edge at `exit()`, and the triangle across it.
+  [[nodiscard]] BACKLIT_HD Edge edge() const { return {triangle_, {below_.vertex, above_.vertex}}; }
+  [[nodiscard]] BACKLIT_HD int next_triangle() const { return ahead().triangle; }
 
   [[nodiscard]] BACKLIT_HD Vec3<Real> depth(Real datum) const {
     return DepthPlane<Real>(frame_, {below_.vertex, above_.vertex, third_.vertex}, datum).depth();

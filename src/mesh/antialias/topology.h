@@ -6,8 +6,7 @@
 // of threads. Half-edge 3 t + k is the edge of triangle t that lies opposite its vertex k.
 #pragma once
 
-#include "core/atomic.h"
-#include "mesh/geometry.h"
+#include "mesh/antialias/weld.h"
 
 namespace backlit::mesh {
 
@@ -23,9 +22,44 @@ struct alignas(8) Link {
   }
 };
 
-struct TopologyBuilder {
-  static constexpr uint32_t kNone = ~0U;
+/// An edge of one triangle.
+struct Edge {
+  int triangle;
+  Vec2<int> ends;
+};
 
+BACKLIT_HD int corner_of(const Corners<int>& vertices, int vertex) {
+  return vertex == vertices.x ? 0 : vertex == vertices.y ? 1 : 2;
+}
+
+/// The array that `build_topology` fills: the links and, if it welded the triangles, those after
+/// them.
+struct Topology {
+  explicit Topology(const Mesh& mesh)
+      : links(mesh.topology.as<Link>()), triangles(mesh.triangles), own_triangles(triangles) {
+    if (mesh.topology.shape[2] > 2) triangles = Triangles(welded_part(mesh.topology));
+  }
+
+  template <class A>
+  static A welded_part(const A& topology) {
+    const int64_t count = topology.shape[0];
+    return {topology.template as<Link>() + 3 * count, Dtype::Int32, {count, 3}};
+  }
+
+  /// Gradients go to the vertices that the edge's triangle names, not to their first copies.
+  [[nodiscard]] BACKLIT_HD Vec2<int> own_ends(const Edge& edge) const {
+    if (triangles.indices.data == own_triangles.indices.data) return edge.ends;
+    const Corners<int> welded = triangles[edge.triangle];
+    const Corners<int> own = own_triangles[edge.triangle];
+    return {own[corner_of(welded, edge.ends.x)], own[corner_of(welded, edge.ends.y)]};
+  }
+
+  const Link* links;
+  Triangles triangles;  ///< Those that the links are for, and that a walk must read.
+  Triangles own_triangles;
+};
+
+struct TopologyBuilder {
   Triangles triangles;
   uint32_t* table;  ///< Each edge's first half-edge.
   uint32_t slot_mask;
@@ -50,25 +84,15 @@ struct TopologyBuilder {
     return half_edge(triangles[static_cast<int>(index / 3)], static_cast<int>(index % 3));
   }
 
-  static BACKLIT_HD uint32_t scramble(uint32_t x) {
-    x = (x ^ (x >> 16)) * 0x9e3779b1U;  // 2^32 over the golden ratio.
-    x = (x ^ (x >> 15)) * 0x9e3779b1U;
-    return x ^ (x >> 16);
-  }
-
   /// Returns the edge's slot.
   [[nodiscard]] BACKLIT_HD uint32_t insert(uint32_t index, const HalfEdge& edge) const {
     // In a regular mesh, neighbouring edges start at neighbouring slots. That fills long runs of
     // them, so after a collision each probe must land anywhere at all.
-    uint32_t slot = (edge.low + scramble(edge.high - edge.low)) & slot_mask;
-    for (uint32_t probe = edge.low + scramble(edge.high);; slot = scramble(probe++) & slot_mask) {
-      const uint32_t holder = atomic_compare_exchange(table + slot, kNone, index);
-      if (holder == kNone) return slot;
-      const HalfEdge other = half_edge(holder);
-      if (other.low != edge.low || other.high != edge.high) continue;
-      if (index < holder) atomic_min(table + slot, index);
-      return slot;
-    }
+    return insert_least(table, slot_mask, edge.low + scramble(edge.high - edge.low),
+                        edge.low + scramble(edge.high), index, [&](uint32_t holder) {
+                          const HalfEdge other = half_edge(holder);
+                          return other.low == edge.low && other.high == edge.high;
+                        });
   }
 
   /// One pass over one half-edge.

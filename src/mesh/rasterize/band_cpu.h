@@ -25,10 +25,11 @@ struct Stamp {
 /// The winning fragments of one band, with depths and ids apart so that rows of them vectorise.
 class alignas(64) Band {
  public:
-  void reset(const Rectangle& area, const uint64_t* behind) {
+  void reset(const Rectangle& area, const uint64_t* behind, bool keep_ties) {
     area_ = area;
     pitch_ = divide_up(area.width(), kLanes) * kLanes;
     peeling_ = behind != nullptr;
+    keep_ties_ = keep_ties;
     const std::size_t size = static_cast<std::size_t>(pitch_) * area.height();
     depths_.assign(size, kInfinity<float>);
     triangles_.assign(size, -1);
@@ -65,7 +66,7 @@ class alignas(64) Band {
       const int at = corner + y * pitch_ + x;
       const Fragment fragment{plane.depth_at(x, y), stamp.id};
 
-      const bool allowed = !peeling_ || fragment.lies_behind(peeled_[at]);
+      const bool allowed = !peeling_ || fragment.lies_behind(peeled_[at], keep_ties_);
       contest(fragment, allowed, depths_[at], triangles_[at]);
     }
   }
@@ -94,6 +95,7 @@ class alignas(64) Band {
   template <bool kPeeling>
   void fill(const Patch patch, const Rectangle frame, const Rectangle pixels, int id) {
     const int pitch = pitch_;
+    const bool keep_ties = keep_ties_;
     for (int left = pixels.left & -kLanes; left < pixels.right; left += kLanes) {
       const int corner = (pixels.top - area_.top) * pitch + left;
       float* depths = &depths_[corner];
@@ -102,19 +104,20 @@ class alignas(64) Band {
       for (int row = 0; row < pixels.height(); ++row) {
         fill_lanes<kPeeling>(patch, left - frame.left, pixels.top - frame.top + row, id,
                              depths + row * pitch, triangles + row * pitch,
-                             kPeeling ? peeled + row * pitch : nullptr);
+                             kPeeling ? peeled + row * pitch : nullptr, keep_ties);
       }
     }
   }
 
   template <bool kPeeling>
   static void fill_lanes(const Patch& patch, int x, int y, int id, float* __restrict depths,
-                         int* __restrict triangles, const Fragment* __restrict peeled) {
+                         int* __restrict triangles, const Fragment* __restrict peeled,
+                         bool keep_ties) {
     BACKLIT_DO_NOT_UNROLL
     for (int lane = 0; lane < kLanes; ++lane) {
       const Fragment fragment{patch.depth_at(x + lane, y), id};
       bool allowed = patch.covers(x + lane, y);
-      if constexpr (kPeeling) allowed &= fragment.lies_behind(peeled[lane]);
+      if constexpr (kPeeling) allowed &= fragment.lies_behind(peeled[lane], keep_ties);
       contest(fragment, allowed, depths[lane], triangles[lane]);
     }
   }
@@ -130,6 +133,7 @@ class alignas(64) Band {
   Rectangle area_{};
   int pitch_ = 0;
   bool peeling_ = false;
+  bool keep_ties_ = false;
   std::vector<float> depths_;
   std::vector<int> triangles_;
   std::vector<Fragment> peeled_;

@@ -106,14 +106,15 @@ struct SnappedTriangle {
     return cross(cast<Int>(corners.y - corners.x), cast<Int>(corners.z - corners.x));
   }
 
-  /// Makes the area positive. Returns whether there is anything to draw.
+  /// Makes the area positive. Returns whether there is anything to draw, if triangles whose area
+  /// has the `culled_sign` are left out.
   template <class Int = int64_t>
-  BACKLIT_HD bool orient(bool cull_back_faces) {
+  BACKLIT_HD bool orient(int culled_sign) {
     const Int signed_area = area<Int>();
-    if (signed_area >= 0) return signed_area > 0;
+    if (signed_area >= 0) return signed_area > 0 && culled_sign <= 0;
     swap(corners.y, corners.z);
     swap(depths.y, depths.z);
-    return !cull_back_faces;
+    return culled_sign >= 0;
   }
 
   /// The patch whose origin is pixel (x, y).
@@ -163,8 +164,9 @@ struct Fragment {
 
   /// Whether it survives the peeling of a layer. Where that was empty, its depth is NaN and nothing
   /// does. The pieces of a clipped triangle can overlap by a rounding, and must not show twice.
-  [[nodiscard]] BACKLIT_HD bool lies_behind(const Fragment& layer) const {
-    return (depth > layer.depth) & (triangle != layer.triangle);
+  [[nodiscard]] BACKLIT_HD bool lies_behind(const Fragment& layer, bool keep_ties) const {
+    return ((depth > layer.depth) | (keep_ties & layer.hides(*this))) &
+           (triangle != layer.triangle);
   }
 
   /// As one word, such that a fragment's word is less than those of all that it hides.

@@ -23,6 +23,8 @@ struct Rasterize {
     t.option("height", options.height).between(1, kMaxImageSide).binds("H");
     t.option("width", options.width).between(1, kMaxImageSide).binds("W");
     t.option("cull_back_faces", options.cull_back_faces);
+    t.option("y_down", options.y_down);
+    t.option("keep_ties", options.keep_ties);
     t.option("damped_gradients", options.damped_gradients);
     t.option("differentiate_derivatives", differentiate_derivatives);
 

@@ -18,7 +18,10 @@ struct Drawing {
         viewport(extent),
         ranges(options.ranges),
         behind(options.behind.as<uint64_t>()),
-        cull_back_faces(options.cull_back_faces) {}
+        keep_ties(options.keep_ties),
+        culled_sign(!options.cull_back_faces ? 0
+                    : options.y_down         ? 1
+                                             : -1) {}
 
   /// The first triangle that an image shows, and the one after its last.
   [[nodiscard]] BACKLIT_HD Vec2<int> range(int image) const {
@@ -41,7 +44,7 @@ struct Drawing {
     snapped.corners = viewport.snap(corners);
     if (snapped.bounds(extent).empty()) return Placement::Outside;
     snapped.depths = viewport.depths(corners);
-    return snapped.orient(cull_back_faces) ? Placement::Inside : Placement::Outside;
+    return snapped.orient(culled_sign) ? Placement::Inside : Placement::Outside;
   }
 
   [[nodiscard]] BACKLIT_HD typename Viewport<Real>::Polygon clip(int image, int triangle) const {
@@ -50,7 +53,7 @@ struct Drawing {
 
   /// Readies a piece of a clipped triangle. Returns whether there is anything to draw.
   BACKLIT_HD bool accept(SnappedTriangle& piece) const {
-    return !piece.bounds(extent).empty() && piece.orient(cull_back_faces);
+    return !piece.bounds(extent).empty() && piece.orient(culled_sign);
   }
 
   Geometry<Real> geometry;
@@ -58,7 +61,8 @@ struct Drawing {
   Viewport<Real> viewport;
   IndexReader ranges;
   const uint64_t* behind;
-  bool cull_back_faces;
+  bool keep_ties;
+  int culled_sign;  ///< Of the areas of the triangles that are left out; zero if none are.
 };
 
 template <class Real>

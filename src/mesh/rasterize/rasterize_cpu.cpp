@@ -50,7 +50,8 @@ class TriangleBatch {
     }
 
     const Extent extent = drawing.extent;
-    const uint32_t back_pixels = drawing.cull_back_faces ? 0 : ~0U;
+    const uint32_t if_positive = drawing.culled_sign > 0 ? 0 : ~0U;
+    const uint32_t if_negative = drawing.culled_sign < 0 ? 0 : ~0U;
     for (int i = 0; i < count; ++i) {
       SnappedTriangle triangle = snapped(i);
       const Rectangle bounds = triangle.bounds(extent);
@@ -62,7 +63,7 @@ class TriangleBatch {
       for (int k = 0; k < 3; ++k)
         triangle.corners[k] = static_cast<int>(stamped) * triangle.corners[k];
       const int area = triangle.area<int>();
-      triangle.orient<int>(false);
+      triangle.orient<int>(0);
       const Patch patch = triangle.patch<int>(corner.x, corner.y);
 
       uint32_t pixels = 0;
@@ -72,7 +73,7 @@ class TriangleBatch {
         const int y = bit / Stamp::kSide;
         pixels |= (x < bounds.width()) & (y < bounds.height()) & patch.covers(x, y) ? 1U << bit : 0;
       }
-      pixels_.set(i, pixels & (area > 0 ? ~0U : area < 0 ? back_pixels : 0));
+      pixels_.set(i, pixels & (area > 0 ? if_positive : area < 0 ? if_negative : 0));
       large_.set(i, !small & !bounds.empty());
       stamp_corners_.set(i, corner);
       planes_.set(i, {patch.depth, patch.depth_per_x, patch.depth_per_y});
@@ -203,7 +204,8 @@ class Rasterizer {
 
     Band& band = bands_[current_worker()];
     band.reset({0, top, extent.width, bottom},
-               behind != nullptr ? behind + extent.pixel(image, 0, top).index : nullptr);
+               behind != nullptr ? behind + extent.pixel(image, 0, top).index : nullptr,
+               drawing_.keep_ties);
     vectorized([&] {
       for (const Bins& bins : bins_) {
         for (const uint32_t i : bins.bands[index]) band.draw(bins.triangles[i], extent);

@@ -60,7 +60,8 @@ BACKLIT_DEVICE void plot(const Drawing<Real>& drawing, const Canvas& canvas, con
   if (!patch.covers(x, y)) return;
   const Fragment fragment{patch.depth_at(x, y), triangle};
   const int64_t i = origin + (y * drawing.extent.width + x);
-  if (drawing.behind != nullptr && !fragment.lies_behind(Fragment::from_word(drawing.behind[i]))) {
+  if (drawing.behind != nullptr &&
+      !fragment.lies_behind(Fragment::from_word(drawing.behind[i]), drawing.keep_ties)) {
     return;
   }
   atomic_min(canvas.words + i, fragment.word());
@@ -315,7 +316,8 @@ __global__ void __launch_bounds__(kThreads)
       BACKLIT_UNROLL
       for (int row = 0; row < kRowsPerThread; ++row) {
         const Fragment fragment{patch.depth_at(x, first_y + row), triangle};
-        if (patch.covers(x, first_y + row) && fragment.lies_behind(peeled[row])) {
+        if (patch.covers(x, first_y + row) &&
+            fragment.lies_behind(peeled[row], drawing.keep_ties)) {
           words[row] = min(words[row], fragment.word());
         }
       }

@@ -1,0 +1,90 @@
+"""Texture lookups for a mesh with any number of materials."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+import backlit.torch as ops
+from backlit.scene.mesh import Material, Mesh, with_opacity
+
+
+def face_attributes(attributes: Tensor, raster: "ops.Raster") -> Tensor:
+    """Attributes [T, ...] of the triangle in each pixel, [N, H, W, ...]; zero where it is empty."""
+    table = torch.cat([attributes.new_zeros(1, *attributes.shape[1:]), attributes])
+    ids = raster.triangle_id
+    return table.index_select(0, ids.flatten() + 1).view(*ids.shape, *table.shape[1:])
+
+
+@dataclass(frozen=True, eq=False)
+class _Sampler:
+    texels: Tensor
+    material: Material
+
+    @cached_property
+    def _mips(self) -> "ops.Mips":
+        return ops.build_mips(self.texels[None])
+
+    def __call__(self, uv: Tensor, footprint: Tensor | None = None) -> Tensor:
+        if not self.material.mipmaps:
+            footprint = None
+        mips = None if footprint is None else self._mips
+        boundary = self.material.boundary
+        return with_opacity(
+            ops.texture(self.texels[None], uv, footprint, mips=mips, boundary=boundary)
+        )
+
+
+class Textures:
+    """A texture or None for each of a mesh's materials. Each pixel costs one lookup."""
+
+    def __init__(self, mesh: Mesh, textures: Sequence[Tensor | None]) -> None:
+        self._mesh = mesh
+        self._samplers: list[_Sampler] = []
+        # Materials that read the same texels in the same way share a number; 0 is no texture.
+        numbers: dict[tuple[int, str, bool], int] = {}
+        by_material = []
+        for texels, material in zip(textures, mesh.materials, strict=True):
+            key = id(texels), material.boundary, material.mipmaps
+            if texels is not None and key not in numbers:
+                self._samplers.append(_Sampler(texels, material))
+                numbers[key] = len(self._samplers)
+            by_material.append(numbers.get(key, 0))
+        self._numbers = None
+        if len(set(by_material)) > 1:
+            self._numbers = mesh._by_triangle(mesh.triangles.new_tensor(by_material))
+
+    def __bool__(self) -> bool:
+        return bool(self._samplers)
+
+    def __call__(self, raster: "ops.Raster") -> Tensor:
+        """Colour and opacity [N, H, W, 4]; white where there is no texture."""
+        uv, rows = self._mesh.uv, self._mesh._uv_rows
+        assert uv is not None
+        queries: Sequence[Tensor]
+        if raster.derivatives is None:
+            queries = [ops.interpolate(uv, raster, rows)]
+        else:
+            queries = ops.interpolate(uv, raster, rows, derivatives=True)
+
+        if self._numbers is None:
+            return self._samplers[0](*queries)
+        numbers = face_attributes(self._numbers, raster)
+        if len(self._samplers) == 1:
+            return self._samplers[0](*queries).where(numbers[..., None] > 0, 1)
+        return self._sorted_lookups(numbers.flatten(), queries).view(*numbers.shape, 4)
+
+    def _sorted_lookups(self, numbers: Tensor, queries: Sequence[Tensor]) -> Tensor:
+        """Sorts the pixels by texture, and gives each its own run. This waits for the device."""
+        order = numbers.argsort(stable=True)
+        untextured, *counts = numbers.bincount(minlength=1 + len(self._samplers)).tolist()
+        order = order[untextured:]
+        runs = [each.flatten(0, 2).index_select(0, order).split(counts) for each in queries]
+        colors = [queries[0].new_ones(0, 4)]
+        for sampler, count, *run in zip(self._samplers, counts, *runs, strict=True):
+            # A texture that is out of sight still has a gradient, of zero.
+            if count or sampler.texels.requires_grad:
+                colors.append(sampler(*(each[None, None] for each in run))[0, 0])
+        return queries[0].new_ones(len(numbers), 4).index_copy(0, order, torch.cat(colors))
