@@ -179,7 +179,7 @@ def test_asking_for_masks_that_are_not_there_is_refused(room):
         loaded(room, masks="object")
 
 
-def test_alpha_in_one_photo_decides_nothing(room):
+def test_alpha_in_one_photo_decides_nothing(tmp_path, room):
     with painting(photos(room)[1]) as pixels:
         pixels[0, 0, 3] = 254
     assert loaded(room).train[0].image[..., 3].min() == 255
@@ -188,6 +188,12 @@ def test_alpha_in_one_photo_decides_nothing(room):
     with pytest.warns(FileWarning, match=r"alpha in only 1 photo.*01\.png"):
         dataset = loaded(room)
     assert (dataset.masked, int(dataset.train[0].weights().sum())) == (False, 20 * 40)
+    for steps in (1, 2):
+        with pytest.warns(FileWarning):
+            metrics = fit(
+                "gaussians", room, tmp_path / "fit", resume=True, **SMALL | {"steps": steps}
+            )
+    assert (metrics["masks"], metrics["steps"]) == ("none", 2)
 
 
 @pytest.mark.parametrize(

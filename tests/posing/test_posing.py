@@ -11,6 +11,7 @@ import torch
 from PIL import Image, ImageFilter
 
 from backlit import Camera, Material, render
+from backlit.cli import main
 from backlit.fit import fit
 from backlit.io import FileError, FileWarning, read_capture
 from backlit.io.images import encode
@@ -169,6 +170,13 @@ def test_hopeless_photos_are_refused_before_the_slow_work(
     assert contents(tmp_path) == before
 
 
+def test_a_source_may_begin_with_a_dash(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("-old clip.mp4").touch()
+    with pytest.raises(SystemExit, match=r"^error: -old clip\.mp4: is empty$"):
+        main(["fit", "-old clip.mp4", "-o", "out"])
+
+
 def test_without_the_extra_one_line_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setattr(pose, "find_spec", lambda name: None)
     noise(0).save(tmp_path / "a.png")
@@ -258,7 +266,8 @@ def test_high_dynamic_range_is_converted_and_not_taken_for_srgb(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "options"), [("a.mp4", {}), ("a.mp4", {"movflags": "faststart"}), ("a.mkv", {})]
+    ("name", "options"),
+    [("a.mp4", {}), ("a.mp4", {"movflags": "faststart"}), ("a.mkv", {}), ("a.avi", {})],
 )
 @pytest.mark.parametrize(
     ("share", "cause"), [(0, "is empty"), (0.01, "cut short"), (0.6, "cut short")]

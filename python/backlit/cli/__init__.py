@@ -31,11 +31,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            _app(arguments, prog_name="backlit")
+            _app(
+                [*map(_as_path, sys.argv[1:] if arguments is None else arguments)],
+                prog_name="backlit",
+            )
         except Exception as error:
             if not _is_for_the_user(error):
                 raise
             sys.exit(f"error: {str(error) or 'out of memory'}")
+
+
+def _as_path(word: str) -> str:
+    """A file whose name begins with a dash is not a run of short options."""
+    is_file = len(word) > 2 and word[0] == "-" != word[1] and os.path.exists(word)
+    return os.path.join(os.curdir, word) if is_file else word
 
 
 def _is_for_the_user(error: Exception) -> bool:

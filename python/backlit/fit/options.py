@@ -29,7 +29,7 @@ class Options:
     max_primitives: int | None = None
     refine_poses: bool = False
     deterministic: bool = False
-    #: None, until the source has been read, leaves it to that.
+    #: None leaves it to the source.
     masks: Masks | None = None
     train_all: bool = False
 

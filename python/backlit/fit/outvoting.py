@@ -25,6 +25,8 @@ _SIDE, _CELLS, _RAYS, _DEPTHS = 128, 32, 64, 96
 # and above what is usual in the capture.
 _MOST_DENYING, _MOST_DENIED = 0.03, 0.3
 
+_ADVICE = "`--masks ignore` leaves out what they hide"
+
 
 class _Vote(NamedTuple):
     #: [V] each: the share of all rays that a view denies, and of its own that most others deny.
@@ -44,7 +46,7 @@ def odd_outlines(path: Path, views: Sequence[View], insisted: bool) -> list[View
     if border > max(0.75, middle):
         cause = "has masks that cover the photos' borders: they are inverted, or outline no object"
         if not insisted:
-            raise FileError(path, f"{cause}; `--masks ignore` leaves their black pixels out")
+            raise FileError(path, f"{cause}; {_ADVICE}")
         warn(path, cause)
         return []
     denying, denied, _ = _vote(views, View.silhouette)
@@ -52,7 +54,7 @@ def odd_outlines(path: Path, views: Sequence[View], insisted: bool) -> list[View
         denied > _MOST_DENIED + denied.median()
     )
     if denied.median() > 0.5 or odd.float().mean() > MINORITY:
-        warn(path, "has masks that do not outline one object, or cameras that are wrong")
+        warn(path, f"has wrong cameras, or masks that do not outline one object; {_ADVICE}")
         return []
     return _named(path, views, odd.tolist(), "whose mask contradicts the others")
 

@@ -114,6 +114,8 @@ class Plan:
         place = "host" if self.on_host else self.request.device
         memory = f"{self.bytes / 1e6:,.0f} MB of photos, on the {place}"
         masks_line = " and ".join(masks) or "none"
+        if self.files == "ignore" and not self.has_outlines and self.request.masks is None:
+            masks_line += "; `--masks object` would cut an object out"
         return {"photos": photos, "size": size, "masks": masks_line, "memory": memory}
 
 

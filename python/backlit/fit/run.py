@@ -122,7 +122,6 @@ def fit(
                 elif needs_posing(source):
                     source = find_poses(source, folder, request, *told)
                 dataset = _load(source, options, request, checkpoint, *told)
-            options = replace(options, masks=dataset.masks)
             if folder:
                 folder.require_writable(_outputs(options))
             run = Run(source, options, dataset, _start(options, dataset, device), folder, began)

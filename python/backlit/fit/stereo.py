@@ -39,7 +39,7 @@ def require_facing_cameras(path: Path, dataset: Dataset) -> None:
     if dataset.points is not None:
         points = dataset.points[:: len(dataset.points) // 1000 + 1]
         some = _spread(views)
-        if 2 * sum(_sight(view.camera, points)[1].any() for view in some) < len(some):
+        if 2 * sum(view.camera.sees(points).any() for view in some) < len(some):
             raise FileError(path, f"has cameras that look away from all its points: {_AXES}")
         return
 
@@ -98,7 +98,8 @@ def _matched(view: View, other: View, baseline: float) -> float:
     origins, directions = camera.rays()
     steps = torch.arange(_DEPTHS, device=view.device) + 0.5
     points = origins + (baseline * _DEPTHS / _NEAREST / steps)[:, None, None, None] * directions
-    pixels, visible = _sight(other_camera, points.view(-1, 3))
+    visible = other_camera.sees(points.view(-1, 3))
+    pixels = other_camera.project(points.view(-1, 3))[0][0].nan_to_num()
     errors = (sample(theirs, pixels).reshape(points.shape) - own).abs().mean(-1)
     errors = _windowed(errors.where(visible.view_as(errors), 1.0))
     planes = own.movedim(-1, 0)
@@ -109,13 +110,6 @@ def _matched(view: View, other: View, baseline: float) -> float:
 
 def _beats(share: float, other: float) -> bool:
     return share > 1.5 * other + 0.05
-
-
-def _sight(camera: Camera, points: Tensor) -> tuple[Tensor, Tensor]:
-    """The pixels [P, 2] of points, and whether they are in the picture."""
-    pixels, depths = (each[0] for each in camera.project(points))
-    within = (pixels > 0) & (pixels < pixels.new_tensor([camera.width, camera.height]))
-    return pixels.nan_to_num(), within.all(-1) & (depths > 0)
 
 
 def _thumbnail(view: View) -> tuple[Camera, Tensor]:

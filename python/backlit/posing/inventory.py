@@ -63,7 +63,9 @@ def take_inventory(source: Path, output: Path) -> Inventory:
             folder = source / "images"
         photos = [*islice(_photos_below(folder, output), MOST_PHOTOS + 1)]
     if not photos:
-        raise FileError(source, "holds no photos, no video, no transforms.json and no COLMAP model")
+        raise FileError(
+            source, "holds no photos such as JPEG, PNG or HEIC, no video and no capture"
+        )
     if len(photos) > MOST_PHOTOS:
         raise FileError(source, f"holds more than the {MOST_PHOTOS} photos that can be posed")
     return Inventory(folder, photos, [])

@@ -130,7 +130,8 @@ def _copy_photos(
     source: Path, inventory: Inventory, work: Path, reduce: bool, use_masks: bool, stages: Stages
 ) -> list[Still]:
     photos = inventory.photos
-    masks = find_masks(source, set(photos)) if use_masks else {}
+    root = source.parent if source.name == "images" else source
+    masks = find_masks(root, set(photos)) if use_masks else {}
 
     def copy(index: int) -> Still | FileError:
         photo = photos[index]

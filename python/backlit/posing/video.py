@@ -105,6 +105,8 @@ def _stream(container: InputContainer) -> av.VideoStream:
 def _length(container: InputContainer) -> tuple[int, float]:
     """The number of frames and of seconds. A cut shows here, before anything is decoded."""
     video, declared = _stream(container), (container.duration or 0) / av.time_base
+    if container.format.name == "avi":  # FFmpeg shortens a cut one's duration to suit.
+        declared = float(video.frames * (video.time_base or 0))
     count, seconds, start = 0, 0.0, (container.start_time or 0) / av.time_base
     for packet in container.demux():
         if max(declared, seconds) > LONGEST_SECONDS:
@@ -116,7 +118,8 @@ def _length(container: InputContainer) -> tuple[int, float]:
             )
     if not count:
         raise ValueError("has no frames: it is empty or cut short")
-    if seconds < declared - max(0.2, 3 * seconds / count):
+    # Some formats count their duration from zero, and others from their first frame.
+    if seconds + max(start, 0) < declared - max(0.2, 3 * seconds / count):
         raise ValueError(f"is cut short: it ends after {seconds:.1f} of its {declared:.1f} seconds")
     return count, seconds
 
