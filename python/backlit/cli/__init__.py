@@ -1,5 +1,6 @@
 """The `backlit` command. PyTorch is imported only by the commands that need it."""
 
+import os
 import sys
 import warnings
 from collections.abc import Sequence
