@@ -150,6 +150,19 @@ def render_ellipsoids(ops, a):
     return ops.render_ellipsoids(*scene, a.poses, a.intrinsics, size, shading="primitive")[:4]
 
 
+def gaussians(random, n):
+    made = ellipsoids(random, n)
+    made["opacities"] = made.pop("densities") - 0.1
+    return made | {"background": random.random((2, 3))}
+
+
+def render_gaussians(ops, a):
+    scene = (a.means, a.scales, a.quats, a.opacities, a.features)
+    size = (a.means.shape[0] + 2, a.means.shape[0] + 4)
+    options = {"degree": 1, "background": a.background, "depth": "linear", "antialiased": True}
+    return ops.render_gaussians(*scene, a.poses, a.intrinsics, size, **options)[:3]
+
+
 def project_points(ops, a):
     return ops.project_points(a.points, a.poses, a.intrinsics)[:2]
 
@@ -206,6 +219,11 @@ CASES = [
         "render_ellipsoids",
         lambda random, n: ellipsoids(random, n) | cameras(random),
         render_ellipsoids,
+    ),
+    Case(
+        "blend_gaussians",
+        lambda random, n: gaussians(random, n) | cameras(random),
+        render_gaussians,
     ),
     Case("isosurface", grid, isosurface),
     Case(

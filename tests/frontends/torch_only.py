@@ -2,7 +2,8 @@
 
 import torch
 
-from backlit.compat import ever, mvp
+from backlit.compat import diff_gaussian_rasterization as inria
+from backlit.compat import ever, gsplat, mvp
 from backlit.compat import nvdiffrast as dr
 from frontends import cases
 from frontends.cases import Case
@@ -65,6 +66,33 @@ def shade_ellipsoids(ops, a):
     return [ops.shade_ellipsoids(a.means, a.features, a.viewpoints)]
 
 
+def rasterization(_, a):
+    fx, fy, cx, cy = a.intrinsics.unbind(-1)
+    Ks = torch.stack([fx, 0 * fx, cx, 0 * fx, fy, cy, 0 * fx, 0 * fx, 0 * fx + 1], -1)
+    scene = (a.means, a.quats, a.scales, a.opacities, a.features)
+    options = {"sh_degree": 1, "packed": False, "backgrounds": a.background}
+    return gsplat.rasterization(*scene, a.poses, Ks.view(-1, 3, 3), 9, 7, **options)[:2]
+
+
+def inria_gaussians(random, n):
+    made = cases.gaussians(random, n)
+    made["quats"] /= 2
+    return {name: made[name] for name in ("means", "scales", "quats", "opacities", "features")}
+
+
+def gaussian_rasterizer(_, a):
+    eye = torch.eye(4, device=a.means.device)
+    view = eye + 3 * eye[:, 3:] * eye[2]
+    projection = torch.stack([4 * view[:, 0], 5 * view[:, 1], view[:, 2], view[:, 2]], 1)
+    camera = (7, 9, 0.25, 0.2, eye[0, :3], 1.0, view, projection, 1, -view[3, :3])
+    settings = inria.GaussianRasterizationSettings(*camera, False, False, antialiasing=True)
+    shape = {"scales": a.scales, "rotations": a.quats}
+    color, _, depth = inria.GaussianRasterizer(settings)(
+        a.means, None, a.opacities, a.features, **shape
+    )
+    return color, depth
+
+
 NVDIFFRAST = Case("nvdiffrast", textured_mesh, nvdiffrast, half=("uv", "texels"))
 CASES = [
     NVDIFFRAST,
@@ -74,6 +102,12 @@ CASES = [
         lambda random, n: cases.ellipsoids(random, n) | listed_rays(random, n),
         trace_rays,
     ),
+    Case(
+        "rasterization",
+        lambda random, n: cases.gaussians(random, n) | cases.cameras(random),
+        rasterization,
+    ),
+    Case("gaussian_rasterizer", inria_gaussians, gaussian_rasterizer),
     Case("eval_sh", harmonics, eval_sh),
     Case(
         "shade_ellipsoids",
