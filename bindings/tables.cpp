@@ -93,6 +93,7 @@ nb::dict describe(const Operator& declared) {
 
   nb::dict fields;
   fields["name"] = declared.name;
+  fields["operation"] = declared.table.operation;
   fields["outputs"] = names([](auto& row) { return row.role == Role::Output && !row.is_optional; });
   fields["residuals"] = names([](auto& row) { return row.role == Role::Residual; });
   fields["saved"] = names([](auto& row) { return row.is_saved; });

@@ -16,12 +16,12 @@ namespace backlit {
 /// P Gaussians. One whose projection is not finite is culled, and gets zero gradients.
 template <class A>
 struct GaussianArrays {
-  A means;        ///< [P, 3]
-  A scales;       ///< [P, 3] standard deviations.
-  A quats;        ///< [P, 4] as (w, x, y, z), of any length.
-  A opacities;    ///< [P]
-  A harmonics;    ///< [P, K, 3] or [N, P, K, 3]. The colour is ½ plus their sum, and at least 0.
-  A colors;       ///< In place of `harmonics`: [P, D] or [N, P, D], with D up to 3.
+  A means;      ///< [P, 3]
+  A scales;     ///< [P, 3] standard deviations.
+  A quats;      ///< [P, 4] as (w, x, y, z), of any length.
+  A opacities;  ///< [P]
+  /// Optional: [P, D] with D up to 3, or [P, K, 3] harmonics. A leading N gives each view its own.
+  A features;
   A covariances;  ///< In place of `scales` and `quats`: [P, 3, 3], of which the upper triangle
                   ///< counts.
 };
@@ -41,7 +41,9 @@ enum class SplatExtent : std::uint8_t {
 struct GaussianProjectionOptions {
   int height = 0, width = 0;
   Lens lens = Lens::Pinhole;
-  int degree = 0;  ///< Harmonics of higher degrees are left out. At most 4.
+  /// Whether the features are harmonics. The colour is then ½ plus their sum, and at least 0.
+  bool harmonics = false;
+  int degree = 0;  ///< Those of higher degrees are left out. At most 4.
   double near = 0.01;
   double far = std::numeric_limits<double>::infinity();
   double blur = 0.3;      ///< A variance in square pixels, added in every direction.

@@ -26,6 +26,7 @@ TEST_F(HostileGaussians, AreRendered) {
     GaussianOptions options{{.height = kHeight,
                              .width = kWidth,
                              .lens = static_cast<Lens>(pick(0, 3)),
+                             .harmonics = channels == 3,
                              .degree = pick(0, 4),
                              .antialiased = pick(0, 1) == 0},
                             {.channels = channels}};
@@ -39,8 +40,8 @@ TEST_F(HostileGaussians, AreRendered) {
     BlendArrays<Array> extras{.background = reals({kViews, channels})};
     if (pick(0, 2) == 0) extras.max_depth = reals({kViews, kHeight, kWidth}, 0, 2);
     if (channels > 3) extras.features = reals({count, channels});
-    else if (channels == 3) scene.harmonics = reals({count, 25, 3});
-    else scene.colors = reals({kViews, count, channels});
+    else if (channels == 3) scene.features = reals({count, 25, 3});
+    else scene.features = reals({kViews, count, channels});
     const Lens lens = options.projection.lens;
     const Cameras cameras{
         poses(), reals({kViews, 4}, 5, 15),
@@ -56,7 +57,7 @@ TEST_F(HostileGaussians, AreRendered) {
         context, scene, cameras, extras, options, {residuals.transmittance, residuals.state},
         {reals(images.color.shape), reals(image), reals(image)},
         {{gradient_of(scene.means), gradient_of(scene.scales), gradient_of(scene.quats),
-          gradient_of(scene.opacities), gradient_of(scene.harmonics), gradient_of(scene.colors),
+          gradient_of(scene.opacities), gradient_of(scene.features),
           gradient_of(scene.covariances)},
          {gradient_of(cameras.world_to_camera), gradient_of(cameras.intrinsics),
           gradient_of(cameras.lens_coefficients)},
@@ -72,8 +73,8 @@ TEST(Gaussians, OneOnTheAxisHasItsClosedForm) {
   const float opacity[]{0.5F}, color[]{0.8F};
   const float pose[]{1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
   const float intrinsics[]{20, 20, 1.5F, 1.5F};
-  const Gaussians scene{{mean, {1, 3}}, {scale, {1, 3}}, {quat, {1, 4}}, {opacity, {1}}, {},
-                        {color, {1, 1}}};
+  const Gaussians scene{
+      {mean, {1, 3}}, {scale, {1, 3}}, {quat, {1, 4}}, {opacity, {1}}, {color, {1, 1}}};
   const Cameras cameras{{pose, {1, 4, 4}}, {intrinsics, {1, 4}}};
   const GaussianOptions options{{.height = 3, .width = 3, .blur = 0}, {.channels = 1}};
 

@@ -30,6 +30,8 @@ class Operator:
     """What a front end must know of an operator's table."""
 
     name: str
+    #: What messages call it.
+    operation: str
     #: The outputs that are always filled, and those that are filled if an adjoint may follow.
     outputs: Names
     residuals: Names
@@ -57,7 +59,7 @@ class Operator:
         numbers = dict(options)
         for name, choices in self.modes.items():
             if name in numbers:
-                numbers[name] = choice(self.name, name, numbers[name], choices)
+                numbers[name] = choice(self.operation, name, numbers[name], choices)
         return numbers
 
     def check(self, inputs: Mapping[str, Any], options: dict[str, Any], outputs: Names) -> None:
@@ -72,7 +74,7 @@ class Operator:
 
     def _specs(self, arrays: Mapping[str, Any]) -> dict[str, tuple[tuple[Any, ...], str]]:
         return {
-            name: (tuple(array.shape), dtype_name(self.name, name, array.dtype))
+            name: (tuple(array.shape), dtype_name(self.operation, name, array.dtype))
             for name, array in arrays.items()
         }
 

@@ -148,10 +148,10 @@ class GaussianFunctions(FrontEnd[A]):
     ) -> dict[str, A]:
         """The first step. The drop-ins work on its results before they take the second."""
         if degree is not None:
-            inputs, options = {**inputs, "harmonics": features}, {**options, "degree": degree}
-        elif _channels(features) <= _OWN_COLORS:
-            inputs = {**inputs, "colors": features}
-        return self.apply("project_gaussians", inputs, options, wanted)
+            options = {**options, "harmonics": True, "degree": degree}
+        elif _channels(features) > _OWN_COLORS:
+            features = None
+        return self.apply("project_gaussians", {**inputs, "features": features}, options, wanted)
 
     def _blend_gaussians(
         self,

@@ -25,6 +25,7 @@ struct ProjectGaussians {
     t.operation = "render_gaussians";
     t.option("height", options.height).between(0, kMaxScreenSize);
     t.option("width", options.width).between(0, kMaxScreenSize);
+    t.option("harmonics", options.harmonics);
     t.option("degree", options.degree).between(0, sh::kMaxDegree);
     t.option("near", options.near).must_be("a number", is_number);
     t.option("far", options.far).must_be("a number", is_number);
@@ -45,12 +46,10 @@ struct ProjectGaussians {
         .gradient(grad.quats);
     t.input("opacities", scene.opacities, kReal, "P").gradient(grad.opacities);
     camera::declare_cameras(t, cameras, options.lens, grad_cameras);
-    t.input("harmonics", scene.harmonics, kReal, "P K 3 or N P K 3")
+    t.input("features", scene.features, kReal, "P D=0|1|2|3 or N P D=0|1|2|3")
+        .shape_if("harmonics", true, "P K 3 or N P K 3")
         .optional()
-        .gradient(grad.harmonics);
-    t.input("colors", scene.colors, kReal, "P D=0|1|2|3 or N P D=0|1|2|3")
-        .optional()
-        .gradient(grad.colors);
+        .gradient(grad.features);
     t.size("splats", t["N"] * t["P"]);
     t.limit("splats", kMaxSplats);
 
@@ -66,11 +65,11 @@ struct ProjectGaussians {
   void validate(const Checks& check) const {
     camera::validate_cameras(check, cameras, options.lens);
     if (cameras.jitter || grad_cameras.jitter) check.fail("`jitter` applies to rays only");
-    if (!scene.harmonics) return;
-    if (scene.colors) check.fail("`colors` and `harmonics` cannot both be given");
+    if (!options.harmonics) return;
+    if (!scene.features) check.fail("`features` must be given with a `degree`");
     check.at_most("K", 1 << 16);
     if (check["K"] < used_harmonics()) {
-      check.fail("`harmonics` must have at least " + std::to_string(used_harmonics()) +
+      check.fail("`features` must have at least " + std::to_string(used_harmonics()) +
                  " coefficients for `degree` " + std::to_string(options.degree) + ", but has " +
                  std::to_string(check["K"]));
     }
@@ -85,14 +84,14 @@ struct ProjectGaussians {
   }
 
   void backward(const Context& context, const Checks& check) const {
-    expect_writes(context, {grad.means, grad.scales, grad.quats, grad.harmonics});
+    expect_writes(context, {grad.means, grad.scales, grad.quats, grad.features});
     with_real(check.real(), [&]<class Real>() {
       const ProjectBackward<Real> adjoint{scene_of<Real>(check), pointers<const Real>(arriving),
                                           pointers<Real>(grad)};
       const auto store = camera::StoreGradients<Real>::of(grad_cameras, adjoint.scene.cameras);
       on_backend(context, [&](auto& backend) {
-        if (check["N"] == 0 && grad.harmonics) {
-          backend.fill_bytes(grad.harmonics.as<Real>(), 0, grad.harmonics.bytes());
+        if (check["N"] == 0 && grad.features) {
+          backend.fill_bytes(grad.features.as<Real>(), 0, grad.features.bytes());
         }
         schedule(backend, adjoint, store);
       });
@@ -108,20 +107,20 @@ struct ProjectGaussians {
   template <class Real, class A>
   static GaussianArrays<Real*> pointers(const GaussianArrays<A>& arrays) {
     const auto of = [](const A& array) { return array.template as<std::remove_const_t<Real>>(); };
-    return {of(arrays.means),     of(arrays.scales), of(arrays.quats),      of(arrays.opacities),
-            of(arrays.harmonics), of(arrays.colors), of(arrays.covariances)};
+    return {of(arrays.means),     of(arrays.scales),   of(arrays.quats),
+            of(arrays.opacities), of(arrays.features), of(arrays.covariances)};
   }
 
   template <class Real>
   [[nodiscard]] Scene<Real> scene_of(const Checks& check) const {
-    const auto stored = static_cast<int>(scene.harmonics ? check["K"]
-                                         : scene.colors  ? check["D"]
-                                                         : 0);
+    const auto stored =
+        static_cast<int>(!scene.features ? 0 : check[options.harmonics ? "K" : "D"]);
     return {pointers<const Real>(scene),
             check["P"],
             stored,
-            scene.harmonics ? used_harmonics() : stored,
-            scene.harmonics.shape.rank() == 4 || scene.colors.shape.rank() == 3,
+            options.harmonics ? used_harmonics() : stored,
+            options.harmonics,
+            scene.features.shape.rank() == (options.harmonics ? 4 : 3),
             camera::Batch<Real>::of(cameras, options.lens),
             cast<Real>(Vec2<int>{options.width, options.height}),
             static_cast<Real>(options.near),

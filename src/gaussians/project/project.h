@@ -12,8 +12,8 @@ namespace backlit::gaussians {
 template <class Real>
 struct Scene : GaussianArrays<const Real*> {
   int64_t count;
-  int stored, used;  ///< Of each Gaussian's harmonics. With `colors`, both are the channels.
-  bool colors_per_view;
+  int stored, used;  ///< Of each Gaussian's harmonics. Otherwise both are the channels.
+  bool has_harmonics, colors_per_view;
 
   camera::Batch<Real> cameras;
   Vec2<Real> screen;
@@ -31,8 +31,11 @@ struct Scene : GaussianArrays<const Real*> {
     cameras.models.coefficient_count = 0;
     this->covariances = nullptr;
   }
-  [[nodiscard]] bool is_cubic() const { return this->harmonics && stored == 16 && used == 16; }
-  BACKLIT_HD void assume_cubic() { stored = used = 16; }
+  [[nodiscard]] bool is_cubic() const { return has_harmonics && stored == 16 && used == 16; }
+  BACKLIT_HD void assume_cubic() {
+    has_harmonics = true;
+    stored = used = 16;
+  }
 
   [[nodiscard]] BACKLIT_HD Vec3<Real> mean(int64_t i) const { return load_row<3>(this->means, i); }
 
@@ -49,7 +52,7 @@ struct Scene : GaussianArrays<const Real*> {
   }
 
   [[nodiscard]] BACKLIT_HD sh::Coefficients<Real> coefficients(int64_t view, int64_t i) const {
-    return {this->harmonics, color_row(view, i), stored, used};
+    return {this->features, color_row(view, i), stored, used};
   }
 
   [[nodiscard]] BACKLIT_HD Normalized<Real, 3> view_direction(int64_t view, int64_t i) const {
@@ -58,13 +61,13 @@ struct Scene : GaussianArrays<const Real*> {
 
   [[nodiscard]] BACKLIT_HD Vec3<Real> color(int64_t view, int64_t i) const {
     Vec3<Real> value{};
-    if (this->harmonics != nullptr) {
+    if (has_harmonics) {
       const Vec3<Real> direction = view_direction(view, i).unit;
       return max(sh::color<sh::kMaxDegree>(coefficients(view, i), direction), value);
     }
     BACKLIT_UNROLL
     for (int k = 0; k < 3; ++k) {
-      if (k < stored) value[k] = this->colors[color_row(view, i) * stored + k];
+      if (k < stored) value[k] = this->features[color_row(view, i) * stored + k];
     }
     return value;
   }

@@ -45,7 +45,8 @@ struct ProjectBackward {
 
   /// Whether there is anything for `harmonics` to do.
   [[nodiscard]] bool needs_harmonics() const {
-    return scene.harmonics && (grad.harmonics || (scene.used > 1 && (grad.means || camera_sums)));
+    return scene.has_harmonics &&
+           (grad.features || (scene.used > 1 && (grad.means || camera_sums)));
   }
 
   /// Calls `add(k, gradient)` for each coefficient that is used, unless all are zero. Adds to the
@@ -90,10 +91,10 @@ struct ProjectBackward {
   }
 
   BACKLIT_HD void store_color(int64_t row, const Vec3<Real>& color) const {
+    if (scene.has_harmonics || grad.features == nullptr) return;
     BACKLIT_UNROLL
     for (int k = 0; k < 3; ++k) {
-      if (grad.colors != nullptr && k < scene.stored)
-        grad.colors[row * scene.stored + k] = color[k];
+      if (k < scene.stored) grad.features[row * scene.stored + k] = color[k];
     }
   }
 

@@ -16,7 +16,7 @@ void run_adjoint(const ProjectBackward<Real>& adjoint, int64_t begin, int64_t en
   for (int64_t i = begin; i < end; ++i) adjoint.shape(i, add_camera);
   if (!adjoint.needs_harmonics()) return;
 
-  Real* const grad = adjoint.grad.harmonics;
+  Real* const grad = adjoint.grad.features;
   for (int64_t view = 0; view < scene.cameras.views; ++view) {
     if (grad != nullptr && (view == 0 || scene.colors_per_view)) {
       std::fill_n(grad + scene.color_row(view, begin) * scene.stored * 3,

@@ -81,8 +81,8 @@ __global__ __launch_bounds__(kHarmonicsThreads) void harmonics_backward(
     add_camera(adjoint.camera_sums, view, grad_camera);
 
     const bool complete = scene.colors_per_view || view + 1 == scene.cameras.views;
-    if (!complete || adjoint.grad.harmonics == nullptr) continue;
-    Real* const run = adjoint.grad.harmonics + scene.color_row(view, first) * row_length;
+    if (!complete || adjoint.grad.features == nullptr) continue;
+    Real* const run = adjoint.grad.features + scene.color_row(view, first) * row_length;
     warp::sync();
     for (int n = warp::lane(); n < numbers; n += warp::kSize) {
       const int k = n % row_length;

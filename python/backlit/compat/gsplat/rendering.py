@@ -23,7 +23,6 @@ _NAMES = {
     "covariances": "covars",
     "degree": "sh_degree",
     "features": "colors",
-    "harmonics": "colors",
     "intrinsics": "Ks",
     "world_to_camera": "viewmats",
 }
