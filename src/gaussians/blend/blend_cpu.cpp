@@ -146,13 +146,6 @@ BACKLIT_HD void unblend_tile(const BlendBackward<Real>& adjoint, const Tile& til
 /// Calls `body(tile)` for those of a bin's tiles that are in the picture.
 template <class Real, class Body>
 void for_each_tile(const BlendPass<Real>& pass, int64_t slot, const Body& body) {
-  // A bin's splats lie all over memory, and each would stall the first tile to come to it.
-  const Bin bin = pass.bins.bins[slot];
-  for (uint32_t position = bin.begin; position < bin.end && bin.listed != 0; ++position) {
-    const int64_t row = pass.bins.rows[position];
-    prefetch(reinterpret_cast<std::uintptr_t>(pass.splats.means2d + 2 * row));
-    prefetch(reinterpret_cast<std::uintptr_t>(pass.splats.splats + Splats<Real>::kColumns * row));
-  }
   vectorized([&] {
     for (int bit = 0; bit < kTilesPerBin; ++bit) {
       const Tile tile = pass.bins.tile(slot, bit);
