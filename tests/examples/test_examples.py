@@ -16,6 +16,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
         ("pose_estimation", 80, 0.05),
         ("texture_recovery", 64, 0.8),
         ("environment_recovery", 80, 0.5),
+        ("shape_from_distances", 60, 0.1),
         ("mesh_with_ellipsoids", 60, 0.4),
     ],
 )
