@@ -16,7 +16,7 @@ from backlit.io import Frame
 from backlit.io.images import to_bytes
 from backlit.io.origin import ZERO, Origin
 from backlit.io.photos import reduced
-from backlit.scene import Camera, Mesh, render
+from backlit.scene import Camera, Mesh, render, undistort
 from backlit.scene.defaults import framing_distance
 from backlit.scene.mesh import with_opacity
 
@@ -70,17 +70,14 @@ class View:
 
     def undistorted(self) -> View:
         """As a pinhole camera with the same intrinsics would have taken it."""
-        camera = self.camera
-        if camera.is_linear:
+        if self.camera.is_linear:
             return self
-        pinhole = replace(camera, projection="perspective", distortion=None)
-        origins, directions = pinhole.rays()
-        pixels, _ = camera.project((origins + directions).flatten(1, 2))
-        picture = sample(self.picture(), pixels[0]).view_as(self.image)
-        image, mask = View.of(self.name, pinhole, picture).image.to(self.image.device), self.mask
-        if mask is not None:
-            mask = unmixed(sample(self.weights()[..., None], pixels[0])).view_as(mask).to(mask)
-        return replace(self, camera=pinhole, image=image, mask=mask)
+        layers = torch.cat([self.picture(), self.weights()[..., None]], -1)
+        (layers,), pinhole, (valid,) = undistort(layers[None], self.camera)
+        image = View.of(self.name, pinhole, layers[..., :4]).image.to(self.image.device)
+        # Beyond the photo nothing is known, unless its border is empty space.
+        used = (unmixed(layers[..., 4]) & (valid | (layers[..., 3] == 0))).to(image.device)
+        return replace(self, camera=pinhole, image=image, mask=None if used.all() else used)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from backlit.scene.remeshing import Unwrapping, decimate, unwrap
 from backlit.scene.rendering import Rendering, render
 from backlit.scene.shading import surface_color, surface_normals
 from backlit.scene.textures import face_attributes
+from backlit.scene.undistortion import Undistorted, undistort
 from backlit.scene.volumes import Volumes
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "Mesh",
     "Rendering",
     "Scene",
+    "Undistorted",
     "Unwrapping",
     "Volumes",
     "bake_texture",
@@ -55,6 +57,7 @@ __all__ = [
     "srgb_to_linear",
     "surface_color",
     "surface_normals",
+    "undistort",
     "unwrap",
     "vertex_normals",
 ]
