@@ -206,12 +206,3 @@ def test_a_foreign_checkpoint_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(FileError, match="truncated"):
         read_checkpoint(path, "cpu")
-
-
-def test_a_mesh_needs_masks(tmp_path):
-    folder = write_capture(tmp_path / "capture", torus(), count=3)
-    for path in (folder / "images").iterdir():
-        Image.open(path).convert("RGB").save(path)
-    with pytest.raises(ArgumentError, match="alpha or masks"):
-        fit("mesh", folder, tmp_path / "fit")
-    assert not (tmp_path / "fit").exists()

@@ -51,6 +51,15 @@ def fit(
     max_primitives: Annotated[
         int | None, Option(help="The most triangles, ellipsoids or boxes.", show_default=_BY_KIND)
     ] = None,
+    box: Annotated[
+        str | None,
+        Option(
+            metavar="X,Y,Z,X,Y,Z|SCENE",
+            help="What a mesh or volumes are to hold, without masks: two corners, or a fit of the "
+            "same capture that was cropped in the viewer.",
+            show_default="what the photos look at",
+        ),
+    ] = None,
     refine_poses: Annotated[
         bool, Option("--refine-poses", help="Optimise the training cameras too.")
     ] = False,
@@ -88,6 +97,7 @@ def fit(
                 masks=masks,
                 train_all=train_all or None,
                 max_primitives=max_primitives,
+                box=None if box is None else _corners_or_path(box),
                 refine_poses=refine_poses or None,
                 deterministic=deterministic or None,
                 device=device,
@@ -102,6 +112,13 @@ def fit(
             _print_result(output, metrics)
 
 
+def _corners_or_path(text: str) -> list[float] | Path:
+    try:
+        return [float(number) for number in text.split(",")] if "," in text else Path(text)
+    except ValueError:
+        return Path(text)
+
+
 @contextmanager
 def _advice_on_stopping() -> Iterator[None]:
     try:
@@ -114,6 +131,8 @@ def _advice_on_stopping() -> Iterator[None]:
 def _print_result(output: Path, metrics: Mapping[str, Any]) -> None:
     summary = "{psnr:.2f} dB and SSIM {ssim:.3f} {on}, {primitives} primitives, {seconds:.0f} s"
     on = "held out" if metrics["held_out"] else "on photos it was trained on"
+    if "coverage" in metrics:
+        on += f", over the {metrics['coverage']:.0%} of them that it covers"
     print(f"{output}: {summary.format(on=on, **metrics)}", flush=True)
 
 

@@ -8,7 +8,6 @@ the photos, and then its shape and texture are optimised together.
 
 import math
 from collections.abc import Mapping
-from statistics import median
 from typing import NamedTuple
 
 import torch
@@ -24,8 +23,10 @@ from backlit.fit.dataset import Dataset
 from backlit.fit.hull import cell_centers
 from backlit.fit.remesh import Voxels, without_specks
 from backlit.fit.shape import LargeSteps
-from backlit.fit.subject import OutlinedSubject
+from backlit.fit.subject import Subject
+from backlit.fit.subjects import find_subject, restore_subject
 from backlit.fit.trainer import Batch, Settings, Trainer
+from backlit.io.stages import Stages
 from backlit.scene import Camera, Material, Mesh, decimate, unwrap
 from backlit.scene.geometry import area_vectors
 
@@ -63,6 +64,8 @@ _FROM_HULL = (
     _Stage(0.16, 2.5),
     _ASSET,
 )
+# Fused depth has the hollows and the thin parts right, which a coarse grid would lose.
+_FROM_DEPTH = _Stage(0.3, 3, 2), _Stage(0.45, 2.5), _ASSET._replace(share=0.25)
 
 _TEXTURE_SMOOTHNESS = 0.006
 _OUTLIER = 0.05  # Errors beyond this count linearly.
@@ -84,27 +87,22 @@ class MeshTrainer(Trainer):
     needs_outline = True
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
-        if not dataset.masked:
-            raise ArgumentError("fit: a mesh needs photos with alpha or masks; ellipsoids do not")
-        self._views, self._steps = dataset.train, settings.steps
+        self._dataset, self._settings = dataset, settings
         self._most_triangles = settings.max_primitives or _DEFAULT_TRIANGLES
         if self._most_triangles < 4:
             raise self._too_few_triangles()
-        center, radius = dataset.focus()
-        self._pixel = median(
-            float(view.camera.pixel_size(float((view.camera.positions - center).norm())))
-            for view in self._views
-        )
-        self._subject = OutlinedSubject(self._views)
+        photos = _FROM_HULL if dataset.masked else _FROM_DEPTH
+        self._stages: tuple[_Stage, ...] = photos if dataset.reference is None else _FROM_SPHERE
         self._index = 0
 
-        if dataset.reference is None:
-            self._stages: tuple[_Stage, ...] = _FROM_HULL
+    def start(self, stages: Stages | None) -> None:
+        self._take(find_subject(self._dataset, self._settings, stages))
+        if self._stages is _FROM_SPHERE:
+            center, radius = self._dataset.focus()
+            self._remesh(_ball(center, radius, self._cells_across(2 * radius)))
+        else:
             self._remesh(self._subject.solid(self._cells_across(self._subject.side)))
             self._paint()
-        else:
-            self._stages = _FROM_SPHERE
-            self._remesh(_ball(center, radius, self._cells_across(2 * radius)))
         ranks.share_(self.parameters())
 
     def parameters(self) -> list[Tensor]:
@@ -153,6 +151,7 @@ class MeshTrainer(Trainer):
         }
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
+        self._take(restore_subject(self._dataset, state))
         self._index, steps, tile = state["counters"].tolist()
         self._adopt(state["vertices"], Atlas.restored(state, tile))
         self._shape.restore(state, steps)
@@ -162,9 +161,15 @@ class MeshTrainer(Trainer):
     def _stage(self) -> _Stage:
         return self._stages[self._index]
 
+    def _take(self, subject: Subject) -> None:
+        self._subject = subject
+        cameras = [view.camera for view in self._dataset.train]
+        sizes = [each.pixel_size((each.positions - subject.center).norm()) for each in cameras]
+        self._pixel = float(torch.cat(sizes).median())
+
     def _place(self, step: int) -> tuple[int, float]:
         """The stage in which a step falls, and how far into it, from 0 to 1."""
-        rest = step / self._steps
+        rest = step / self._settings.steps
         for index, stage in enumerate(self._stages[:-1]):
             if rest < stage.share:
                 return index, rest / stage.share
@@ -210,7 +215,7 @@ class MeshTrainer(Trainer):
             if min(solid.occupancy.shape) < factor:
                 raise self._too_few_triangles()
             solid = solid.coarser(factor)
-        vertices, quads = without_specks(*surface, _SPECK, 0)
+        vertices, quads = without_specks(*surface, _SPECK, self._subject.least_share)
         if not len(quads):
             raise self._too_few_triangles()
         texels = round(solid.cell / (self._pixel * self._stage.reduction))
@@ -248,7 +253,7 @@ class MeshTrainer(Trainer):
         probe = vertices.new_zeros(self._atlas.sample_count, 4, requires_grad=True)
         texture = self._atlas.texture(probe)
         texels = texture.detach().requires_grad_()
-        for index, view in enumerate(self._views):
+        for index, view in enumerate(self._dataset.train):
             picture = self._draw(vertices, texels, view.camera).color
             picture.backward(self._subject.picture(index)[None])
         (sums,) = torch.autograd.grad(texture, probe, texels.grad)

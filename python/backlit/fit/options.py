@@ -32,6 +32,8 @@ class Options:
     #: None leaves it to the source.
     masks: Masks | None = None
     train_all: bool = False
+    #: From `box_numbers`.
+    box: list[float] | None = None
 
     def __post_init__(self) -> None:
         for name, least in _LEAST.items():
@@ -41,6 +43,8 @@ class Options:
             raise ArgumentError(
                 f"fit: `masks` must be one of {get_args(Masks)}, not {self.masks!r}"
             )
+        if self.box and not TRAINERS[self.kind].needs_outline:
+            raise ArgumentError(f"fit: `box` is for a mesh or volumes, not for {self.kind}")
         if self.batch < ranks.count():
             raise ArgumentError(
                 f"fit: a batch of {self.batch} cannot keep {ranks.count()} ranks busy"
@@ -62,7 +66,7 @@ class Options:
             batch = math.ceil(trainer.default_batch / ranks.count()) * ranks.count()
             return Options(**{"steps": trainer.default_steps, "batch": batch, **given})
         # What a checkpoint of release 0.1.0 does not say.
-        earlier = {"masks": "object", "train_all": False, **earlier}
+        earlier = {"masks": "object", "train_all": False, "box": None, **earlier}
         for name in given.keys() - {"steps"}:
             if given[name] != earlier[name]:
                 raise ArgumentError(

@@ -14,12 +14,12 @@ from torch.nn.functional import avg_pool2d, interpolate, pad
 
 import backlit.torch as ops
 from backlit.fit.hull import Hull, cell_centers
+from backlit.scene import face_attributes
 from backlit.scene.box import Box
 from backlit.scene.geometry import area_vectors
-from backlit.scene.shading import face_attributes
 
-# Occupancy that counts as inside. Below ½, it keeps parts thinner than a cell.
-_LEVEL = 0.35
+#: Occupancy that counts as inside. Below ½, it keeps parts thinner than a cell.
+LEVEL = 0.35
 
 
 class Voxels(NamedTuple):
@@ -69,7 +69,7 @@ class Voxels(NamedTuple):
 
     def surface(self) -> tuple[Tensor, Tensor]:
         """Vertices [V, 3] in the world, and outward quads [Q, 4]."""
-        vertices, triangles, _ = ops.isosurface(-pad(self.occupancy, (1,) * 6), -_LEVEL)
+        vertices, triangles, _ = ops.isosurface(-pad(self.occupancy, (1,) * 6), -LEVEL)
         return self.to_world(vertices - 0.5), quads_of(triangles)
 
 

@@ -24,21 +24,37 @@ class Comparison(NamedTuple):
     image: Tensor
     psnr: float
     ssim: float
+    #: The share of the photo's pixels, apart from those to ignore, that were compared.
+    coverage: float
 
 
 @torch.no_grad()
-def compare(scene: Scene, dataset: Dataset) -> list[Comparison]:
-    """Each held-out photo as it is, against what `backlit render` draws for its camera."""
+def compare(scene: Scene, dataset: Dataset, covered_only: bool = False) -> list[Comparison]:
+    """Each held-out photo as it is, against what `backlit render` draws for its camera.
+
+    Args:
+        covered_only: for a scene that is one part of what the photos show. Only the pixels that it
+            mostly covers count, and only the photos that have some, if any has.
+    """
     comparisons = []
     for view in dataset.test:
         picture = view.picture()[None]
         photo = picture[..., :3] + (1 - picture[..., 3:]) * dataset.background
-        image = render(scene, view.camera, supersample=scene.supersample).over(dataset.background)
-        image = image.clamp(0, 1)
-        mask = view.weights()[None]
+        drawn = render(scene, view.camera, supersample=scene.supersample)
+        usable = view.weights()[None]
+        if covered_only:
+            image, mask = (
+                drawn.color / drawn.alpha[..., None].clamp(min=0.5),
+                usable * (drawn.alpha > 0.5),
+            )
+        else:
+            image, mask = drawn.over(dataset.background), usable
+        image, coverage = image.clamp(0, 1), float(mask.sum() / usable.sum().clamp(min=1))
         image, photo = image * mask[..., None], photo * mask[..., None]
         scores = float(psnr(image, photo, mask)), float(ssim(image.double(), photo.double(), mask))
-        comparisons.append(Comparison(view.name, photo[0].cpu(), image[0].cpu(), *scores))
+        comparisons.append(Comparison(view.name, photo[0].cpu(), image[0].cpu(), *scores, coverage))
+    if covered_only:
+        return [each for each in comparisons if each.coverage > 0] or compare(scene, dataset)
     return comparisons
 
 

@@ -18,6 +18,7 @@ import torch
 from backlit import io
 from backlit._core import ArgumentError
 from backlit.fit import ranks, report
+from backlit.fit.box_option import BoxOption, box_about, box_numbers
 from backlit.fit.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from backlit.fit.dataset import Dataset
 from backlit.fit.determinism import deterministic_algorithms
@@ -66,6 +67,7 @@ def fit(
     masks: Masks | None = None,
     train_all: bool | None = None,
     max_primitives: int | None = None,
+    box: BoxOption | None = None,
     refine_poses: bool | None = None,
     deterministic: bool | None = None,
     device: torch.device | str | None = None,
@@ -95,6 +97,7 @@ def fit(
         "masks": masks,
         "train_all": train_all,
         "max_primitives": max_primitives,
+        "box": None if box is None else box_numbers(box),
         "refine_poses": refine_poses,
         "deterministic": deterministic,
     }
@@ -125,7 +128,9 @@ def fit(
             if folder:
                 folder.require_writable(_outputs(options))
             run = Run(source, options, dataset, _start(options, dataset, device), folder, began)
-            if checkpoint is not None:
+            if checkpoint is None:
+                run.loop.trainer.start(told[0])
+            else:
                 run.restore(directory / CHECKPOINT, checkpoint)
             run.train(*((progress, watch) if leads else (None, None)))
             metrics = run.finish()
@@ -208,7 +213,8 @@ class Run:
         if self.folder is None:
             return {}
         scene, dataset = self.scene(), self.dataset
-        comparisons = report.compare(scene, dataset)
+        is_boxed = TRAINERS[self.options.kind].needs_outline and not dataset.masked
+        comparisons = report.compare(scene, dataset, covered_only=is_boxed)
         metrics: dict[str, Any] = {
             "version": 1,
             "psnr": fmean(each.psnr for each in comparisons),
@@ -218,6 +224,8 @@ class Run:
             "steps": self.loop.step,
             "primitives": len(scene),
         }
+        if is_boxed:
+            metrics["coverage"] = sum(each.coverage for each in comparisons) / len(dataset.test)
         if isinstance(scene, Mesh) and dataset.reference is not None:
             metrics["surface_distance"] = surface_distance(scene, dataset.reference)
         with self.folder.writing() as pending:
@@ -240,9 +248,11 @@ class Run:
         checkpoint = Checkpoint(asdict(self.options), self.loop.step, seconds, tensors)
         with folder.writing(obsolete=[METRICS, *self._replaced]) as pending:
             write_checkpoint(pending / CHECKPOINT, checkpoint)
-            io.write_scene(pending / name, scene)
+            framing = self.framing(scene)
+            placement = framing.placement if framing.cameras else None
+            io.write_scene(pending / name, scene, placement=placement)
             inputs = [folder.destination(each) for each in folder.inputs if each.exists()]
-            write_framing(pending / name, self.framing(scene), scene.origin, folder.path, inputs)
+            write_framing(pending / name, framing, scene.origin, folder.path, inputs)
         for old in {*self._replaced} & {*SCENE_FILES.values()}:
             write_crop(folder.path / old, None, scene.origin)
         self._replaced = []
@@ -294,6 +304,10 @@ def _start(options: Options, dataset: Dataset, device: torch.device) -> Loop:
     kind = TRAINERS[options.kind]
     if kind.needs_linear_cameras:
         dataset = replace(dataset, train=[view.undistorted() for view in dataset.train])
-    settings = Settings(options.steps, options.batch, options.seed, device, options.max_primitives)
+    if options.box and dataset.masked:
+        raise ArgumentError("fit: masks outline the subject, so `--box` needs `--masks none` too")
+    box = box_about(options.box, dataset.origin) if options.box else None
+    limits = options.max_primitives, box
+    settings = Settings(options.steps, options.batch, options.seed, device, *limits)
     torch.manual_seed(options.seed)
     return Loop(kind(dataset, settings), dataset, settings, options.refine_poses)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -26,8 +26,12 @@ class Errors(NamedTuple):
 
 
 class Subject(ABC):
+    #: [3], its middle.
+    center: Tensor
     #: The longest side of the space in which it lies. Grids have so many cells `across` this.
     side: float
+    #: A part of its surface is a speck if it is less than this share of the greatest.
+    least_share: ClassVar[float] = 0
 
     @abstractmethod
     def solid(self, across: int) -> Voxels:
@@ -54,7 +58,7 @@ class OutlinedSubject(Subject):
 
     def __init__(self, views: list[View]) -> None:
         self._views, self._cube = views, bounding_cube(views)
-        self.side = self._cube.side
+        self.center, self.side = self._cube.lower + self._cube.side / 2, self._cube.side
 
     def solid(self, across: int) -> Voxels:
         return Voxels.of(visual_hull(self._views, across, self._cube))

@@ -11,7 +11,9 @@ import torch
 from torch import Tensor
 
 from backlit.fit.dataset import Dataset, resize, unmixed
+from backlit.io.stages import Stages
 from backlit.scene import Camera, Scene
+from backlit.scene.box import Box
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Settings:
     device: torch.device
     #: None leaves it to the trainer.
     max_primitives: int | None = None
+    #: What a mesh or volumes stand for, if no masks say. None leaves it to the cameras.
+    box: Box | None = None
 
 
 @dataclass(frozen=True)
@@ -80,12 +84,15 @@ class Trainer(ABC):
     default_batch: ClassVar[int] = 1
     #: Whether the training photos must be resampled to cameras without distortion.
     needs_linear_cameras: ClassVar[bool] = False
-    #: Whether the photos must tell the object from its background.
+    #: Whether the scene is one subject, which masks outline or else a box holds.
     needs_outline: ClassVar[bool] = False
 
     @abstractmethod
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         """PyTorch's global generators have just been seeded; later, use only those passed in."""
+
+    def start(self, stages: Stages | None) -> None:  # noqa: B027
+        """Slow work that finds the first scene. A fit that resumes calls `restore` instead."""
 
     @abstractmethod
     def parameters(self) -> Iterable[Tensor]:

@@ -1,20 +1,22 @@
-"""Fits boxes of voxels to masked photos.
+"""Fits boxes of voxels to photos.
 
-The boxes start as a lattice over the visual hull, overlapping just enough for their fades to sum to
-one. Poses and templates are then optimised together, the templates from coarse to fine.
+The boxes start as a lattice over a first guess at the subject, overlapping just enough for their
+fades to sum to one. Poses and templates are then optimised together, the templates from coarse to
+fine.
 """
 
 from collections.abc import Iterable, Mapping
 
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_max_pool3d, interpolate, softplus
+from torch.nn.functional import adaptive_max_pool3d, interpolate, pad, softplus
 
-from backlit._core import ArgumentError
 from backlit.fit.adam import Adam
 from backlit.fit.dataset import Dataset
-from backlit.fit.hull import cell_centers, visual_hull
+from backlit.fit.remesh import Voxels
+from backlit.fit.subjects import find_subject, restore_subject
 from backlit.fit.trainer import Batch, Settings, Trainer
+from backlit.io.stages import Stages
 from backlit.scene import Volumes
 from backlit.scene.camera import rotation_matrices
 
@@ -22,7 +24,7 @@ from backlit.scene.camera import rotation_matrices
 _OVERLAP = 1.36
 # The lattice's spacing in pixels of the photos, and the most boxes along a side of it.
 _PIXELS_PER_BOX, _MAX_BOXES_ACROSS = 10, 48
-_HULL_CELLS_PER_BOX = 4
+_CELLS_PER_BOX = 4
 _STEPS_PER_BOX = 12
 _MAX_PRIMITIVES = 16384
 # Voxels along a box's side, from each share of the fit on.
@@ -39,12 +41,18 @@ class VolumesTrainer(Trainer):
     needs_outline = True
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
-        if not dataset.masked:
-            raise ArgumentError(
-                "fitting volumes needs photos with alpha or masks; without them, fit ellipsoids"
-            )
-        self._steps = settings.steps
-        self._sites, self._spacing = _lattice(dataset, settings.max_primitives or _MAX_PRIMITIVES)
+        self._dataset, self._settings, self._steps = dataset, settings, settings.steps
+
+    def start(self, stages: Stages | None) -> None:
+        self._subject = find_subject(self._dataset, self._settings, stages)
+        pixels = max(max(view.camera.width, view.camera.height) for view in self._dataset.train)
+        across = min(max(pixels // _PIXELS_PER_BOX, 4), _MAX_BOXES_ACROSS)
+        solid = self._subject.solid(across * _CELLS_PER_BOX)
+        lattice = _lattice(solid, across, self._settings.max_primitives or _MAX_PRIMITIVES)
+        self._adopt(lattice.centers()[lattice.occupancy > 0], lattice.axes, lattice.cell)
+
+    def _adopt(self, sites: Tensor, axes: Tensor, spacing: float) -> None:
+        self._sites, self._axes, self._spacing = sites, axes, spacing
         grid = (len(self._sites), *[_VOXELS[0.0]] * 3)
         zeros = torch.zeros_like(self._sites)
         self._adam = Adam(
@@ -65,9 +73,10 @@ class VolumesTrainer(Trainer):
         color, opacity, _ = scene.march(
             *camera.rays(jitter[..., :2]), tmin=scene.step * jitter[..., 2]
         )
-        background = batch.uniform(1, 1, 3)
-        error = color - batch.color - (opacity - batch.alpha)[..., None] * background
-        loss: Tensor = batch.masked(error).square().mean()
+        error, outline_error = self._subject.errors(batch, color, opacity)
+        if outline_error is not None:  # Both pictures stand before one random colour.
+            error = error - outline_error * batch.uniform(1, 1, 3)
+        loss: Tensor = error.square().mean()
         for name, weight in _SMOOTHNESS.items():
             for axis in (1, 2, 3):
                 loss = loss + weight * self._adam[name].diff(dim=axis).abs().mean()
@@ -89,7 +98,7 @@ class VolumesTrainer(Trainer):
         adam, step = self._adam, self._spacing / _STEPS_PER_BOX
         return Volumes(
             self._sites + self._spacing * adam["shifts"],
-            rotation_matrices(adam["turns"]),
+            (rotation_matrices(adam["turns"])[:, :, None] * self._axes).sum(-1),
             _OVERLAP * self._spacing / 2 * adam["stretches"].exp(),
             torch.cat([adam["color"].sigmoid(), softplus(adam["density"]) / (2 * step)], -1),
             step,
@@ -99,23 +108,26 @@ class VolumesTrainer(Trainer):
 
     def state(self) -> dict[str, Tensor]:
         spacing = torch.tensor(self._spacing, dtype=torch.float64)
-        return {"sites": self._sites, "spacing": spacing, **self._adam.state()}
+        lattice = {"sites": self._sites, "axes": self._axes, "spacing": spacing}
+        return {**lattice, **self._subject.state(), **self._adam.state()}
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
-        self._sites, self._spacing = state["sites"], float(state["spacing"])
+        self._subject = restore_subject(self._dataset, state)
+        # The lattices of release 0.1.0 lie along the world's axes.
+        axes = state.get("axes", torch.eye(3).to(state["sites"]))
+        self._adopt(state["sites"], axes, float(state["spacing"]))
         self._adam.restore(state)
 
 
-def _lattice(dataset: Dataset, max_boxes: int) -> tuple[Tensor, float]:
-    """The centres [K, 3] of the cubes of a lattice that touch the visual hull, and their side."""
-    pixels = max(max(view.camera.width, view.camera.height) for view in dataset.train)
-    across = min(max(pixels // _PIXELS_PER_BOX, 4), _MAX_BOXES_ACROSS)
-    hull = visual_hull(dataset.train, across * _HULL_CELLS_PER_BOX)
-    side = hull.cell * len(hull.occupancy)
+def _lattice(solid: Voxels, across: int, max_boxes: int) -> Voxels:
+    """Cubes, at most so many across, with an occupancy of 1 where they touch the solid."""
+    cells = max(solid.occupancy.shape)
+    cube = pad(
+        solid.occupancy, [n for side in solid.occupancy.shape[::-1] for n in (0, cells - side)]
+    )
     while True:
         # Anything faintly inside counts, so that thin parts get their boxes.
-        occupied = adaptive_max_pool3d(hull.occupancy[None], across)[0] > 0.1
+        occupied = adaptive_max_pool3d(cube[None], across)[0] > 0.1
         if int(occupied.sum()) <= max_boxes or across == 1:
-            spacing = side / across
-            return cell_centers(hull.lower, spacing, occupied.shape)[occupied], spacing
+            return solid._replace(occupancy=occupied.float(), cell=solid.cell * cells / across)
         across -= 1

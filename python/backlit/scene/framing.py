@@ -70,6 +70,14 @@ class Framing:
         right, forward = angles.sin()[:, None] * x + angles.cos()[:, None] * z
         return torch.stack([right, up, forward])
 
+    @property
+    def placement(self) -> Tensor:
+        """[4, 4]: stands the subject upright at the origin, with y up and its front towards +z."""
+        matrix = torch.eye(4, dtype=torch.float64)
+        matrix[:3, :3] = self.axes
+        matrix[:3, 3] = -matrix[:3, :3] @ self.center
+        return matrix
+
     def cropped(self, scene: _S) -> tuple[_S, Framing]:
         """The part of the scene that is inside the crop box, and the framing of that part."""
         if self.crop is None:
