@@ -233,6 +233,13 @@ def test_one_inverted_mask_of_a_passer_by_is_outvoted(room):
         assert ignored(loaded(room)) == ["03.png"]
 
 
+def test_one_inverted_outline_among_masks_to_ignore_is_outvoted(cut_outs):
+    path = move_alpha_to_files(cut_outs) / "masks" / "03.png"
+    Image.fromarray(~np.array(Image.open(path))).save(path)
+    with pytest.warns(FileWarning, match=r"ignoring 1 photo .*03\.png"):
+        assert ignored(loaded(cut_outs)) == ["03.png"]
+
+
 def test_inverted_outlines_are_named_as_such(cut_outs):
     move_alpha_to_files(cut_outs, inverted=True)
     with pytest.raises(FileError, match="inverted"):

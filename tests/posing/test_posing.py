@@ -255,6 +255,19 @@ def test_a_videos_rotation_is_applied(tmp_path, rotation):
     assert np.abs(np.array(Image.open(still.path).convert("L")) - expected).mean() < 3
 
 
+@pytest.mark.parametrize("matrix", ["ITU601", "ITU709"])
+def test_a_videos_colours_come_out_as_they_went_in(tmp_path, matrix):
+    color = 200, 60, 40
+    with av.open(str(tmp_path / "a.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 30, {"qp": "0"}, width=64, height=48)
+        stream.codec_context.colorspace = {"ITU601": 6, "ITU709": 1}[matrix]
+        frame = av.VideoFrame.from_image(Image.new("RGB", (64, 48), color))
+        yuv = frame.reformat(format="yuv420p", dst_colorspace=matrix)
+        container.mux([*stream.encode(yuv), *stream.encode()])
+    (still,) = chosen(tmp_path / "a.mp4")
+    assert Image.open(still.path).getpixel((9, 9)) == pytest.approx(color, abs=2)
+
+
 def test_high_dynamic_range_is_converted_and_not_taken_for_srgb(tmp_path):
     tags = {"color_trc": 18, "color_primaries": 9}
     frames = [Image.new("RGB", (64, 48), (170, 120, 100))] * 2

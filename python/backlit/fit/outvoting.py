@@ -7,7 +7,6 @@ points, its own is.
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from statistics import fmean, median
 from typing import NamedTuple
 
 import torch
@@ -50,34 +49,40 @@ def odd_outlines(path: Path, views: Sequence[View], insisted: bool) -> list[View
         warn(path, cause)
         return []
     denying, denied, _ = _vote(views, View.silhouette)
-    odd = (denying > _MOST_DENYING + 3 * denying.median()) | (
-        denied > _MOST_DENIED + denied.median()
-    )
+    odd = denying > _MOST_DENYING + 3 * denying.median()
+    odd |= denied > _MOST_DENIED + denied.median()
     if denied.median() > 0.5 or odd.float().mean() > MINORITY:
         warn(path, f"has wrong cameras, or masks that do not outline one object; {_ADVICE}")
         return []
-    return _named(path, views, odd.tolist(), "whose mask contradicts the others")
+    return _named(path, views, odd)
 
 
 def odd_ignoring(path: Path, views: Sequence[View]) -> list[View]:
-    """The views whose masks leave nothing to use, or far less than the rest's do."""
-    shares = [float(view.weights().mean()) for view in views]
-    if not median(shares):
+    """The views whose masks keep next to nothing, or keep what the rest cut from an object."""
+    shares = torch.stack([view.weights().mean() for view in views])
+    if not (usual := float(shares.median())):
         raise FileError(path, "has masks that leave out whole photos: are they inverted?")
+    odd = shares <= (0.25 if usual > 0.75 else 0)
     border, middle = _border_and_middle(view.weights() for view in views)
     if border > middle + 0.2:
         warn(path, "has masks that leave out what its cameras look at: are they inverted?")
-    elif fmean(shares) < 0.35 and _vote(views, View.weights).denied.median() > 0.5:
-        warn(path, "has masks that keep little, and no one object: are they inverted?")
-    least = 0.25 if median(shares) > 0.75 else 0
-    odd = [share <= least for share in shares]
-    return _named(path, views, odd, "whose mask, unlike the others, leaves little or nothing")
+    elif usual < 0.5:
+        denied = _vote(views, View.weights).denied
+        excessive = (denied > _MOST_DENIED + denied.median()) & (shares > 0.5)
+        if denied.median() <= 0.5 and excessive.float().mean() <= MINORITY:
+            odd |= excessive
+        elif denied.median() > 0.5 and usual < 0.35:
+            warn(path, "has masks that keep little, and no one object: are they inverted?")
+    return _named(path, views, odd)
 
 
-def _named(path: Path, views: Sequence[View], odd: Sequence[bool], reason: str) -> list[View]:
-    chosen = [view for view, is_odd in zip(views, odd, strict=True) if is_odd]
+def _named(path: Path, views: Sequence[View], odd: Tensor) -> list[View]:
+    chosen = [view for view, is_odd in zip(views, odd.tolist(), strict=True) if is_odd]
     if names := [view.name for view in chosen]:
-        warn(path, f"ignoring {counted(len(names), 'photo')} {reason}: {listed(names)}")
+        warn(
+            path,
+            f"ignoring {counted(len(names), 'photo')} with an odd mask: {listed(names)}",
+        )
     return chosen
 
 

@@ -16,7 +16,7 @@ import av
 import av.filter
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import ColorTrc, Interpolation
+from av.video.reformatter import ColorTrc
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -35,7 +35,7 @@ _TO_SRGB: dict[int, str] = {
     ColorTrc.SMPTE2084: "out_transfer=iec61966-2-1:intent=perceptual",
 }
 # The quick conversion to RGB repeats each sample of chroma, and comes out a level too dark.
-_ACCURATE = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_ACCURATE = "bicubic+accurate_rnd+full_chroma_int"
 
 # A video gives this many frames if it moves quickly, and a third as many if it moves slowly.
 _FRAMES_A_SECOND, _FRAMES = 2, (300, 1000)
@@ -156,25 +156,24 @@ class _Display:
 
     def __init__(self, stream: av.VideoStream) -> None:
         self._pixel_aspect = float(stream.sample_aspect_ratio or 1)
-        # It can take seconds to build its table, so one serves the whole video.
-        self._tone_mapping: av.filter.Graph | None = None
+        # Its tables can take seconds to build, so one serves the whole video.
+        self._to_rgb: av.filter.Graph | None = None
 
     def picture(self, frame: av.VideoFrame) -> Image.Image:
-        quarter_turns, width = round(frame.rotation / 90), round(frame.width * self._pixel_aspect)
-        if frame.color_trc in _TO_SRGB:
-            self._tone_mapping = self._tone_mapping or _tone_mapping(frame)
-            self._tone_mapping.vpush(frame)
-            frame = self._tone_mapping.vpull()
-        pixels = frame.to_ndarray(width=width, format="rgb24", interpolation=_ACCURATE)
-        return Image.fromarray(np.rot90(pixels, quarter_turns))
+        quarter_turns = round(frame.rotation / 90)
+        self._to_rgb = self._to_rgb or self._conversion(frame)
+        self._to_rgb.vpush(frame)
+        return Image.fromarray(np.rot90(self._to_rgb.vpull().to_ndarray(), quarter_turns))
 
-
-def _tone_mapping(like: av.VideoFrame) -> av.filter.Graph:
-    graph = av.filter.Graph()
-    graph.link_nodes(
-        graph.add_buffer(None, like.width, like.height, like.format, time_base=like.time_base),
-        graph.add("scale", f"out_primaries=bt709:{_TO_SRGB[like.color_trc]}"),
-        graph.add("format", "rgb24"),
-        graph.add("buffersink"),
-    ).configure()
-    return graph
+    def _conversion(self, like: av.VideoFrame) -> av.filter.Graph:
+        scaling = f"w={round(like.width * self._pixel_aspect)}:h={like.height}:flags={_ACCURATE}"
+        if like.color_trc in _TO_SRGB:
+            scaling += f":out_primaries=bt709:{_TO_SRGB[like.color_trc]}"
+        graph = av.filter.Graph()
+        graph.link_nodes(
+            graph.add_buffer(None, like.width, like.height, like.format, time_base=like.time_base),
+            graph.add("scale", scaling),
+            graph.add("format", "rgb24"),
+            graph.add("buffersink"),
+        ).configure()
+        return graph
