@@ -133,11 +133,5 @@ class Compositor:
 
 def integrated(medium: Medium, camera: Camera, depth: Tensor | None) -> Tensor:
     """The picture of a medium, as far as `depth` [N, H, W]."""
-    forward = camera.world_to_camera[:, None, None, 2, :3]
-    depth_per_distance = (camera.rays()[1] * forward).sum(-1)
-    tmax = None
-    if depth is not None:
-        ends = depth.isfinite()
-        tmax = torch.where(ends, torch.where(ends, depth, 0) / depth_per_distance, torch.inf)
-    color, opacity, distance = medium.integrate(camera, tmax)
-    return torch.cat([color, torch.stack([opacity, distance * depth_per_distance], -1)], -1)
+    color, *others = medium.draw(camera, depth)
+    return torch.cat([color, torch.stack(others, -1)], -1)

@@ -8,14 +8,14 @@ from torch import Tensor
 
 import backlit.torch as ops
 from backlit.scene.camera import Camera
-from backlit.scene.protocol import Medium, Spheres
+from backlit.scene.protocol import RayMedium, Spheres
 
 #: In fits and in files, no primitive is more opaque than this along its shortest diameter.
 MAX_ALPHA = 0.99
 
 
 @dataclass(frozen=True, eq=False)
-class Ellipsoids(Medium):
+class Ellipsoids(RayMedium):
     """P ellipsoids, each with a colour that depends on where it is seen from.
 
     Attributes:

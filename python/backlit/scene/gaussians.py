@@ -4,7 +4,6 @@ import math
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-import torch
 from torch import Tensor
 
 import backlit.torch as ops
@@ -64,14 +63,7 @@ class Gaussians(Medium):
     def spheres(self) -> Spheres:
         return Spheres(self.means, _VISIBLE_DEVIATIONS * self.scales.abs().amax(-1), self.opacities)
 
-    def integrate(self, camera: Camera, tmax: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        # Splats have a depth along the camera's axis, not a distance along each ray.
-        cosines = (camera.rays()[1] * camera.world_to_camera[:, None, None, 2, :3]).sum(-1)
-        cosines = cosines.clamp(min=1e-6)
-        max_depth = None
-        if tmax is not None:
-            ends = tmax.isfinite()
-            max_depth = (tmax.where(ends, 0) * cosines).where(ends, torch.inf)
+    def draw(self, camera: Camera, max_depth: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         splatted = ops.render_gaussians(
             self.means,
             self.scales,
@@ -84,4 +76,5 @@ class Gaussians(Medium):
             depth="linear",
             max_depth=max_depth,
         )
-        return splatted.color, splatted.opacity, splatted.depth / cosines
+        assert splatted.depth is not None
+        return splatted.color, splatted.opacity, splatted.depth

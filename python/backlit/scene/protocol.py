@@ -30,7 +30,7 @@ _CORE_SHARE, _CORE_REACH = 0.75, 1.75
 
 @dataclass(frozen=True, eq=False)
 class Scene(Record, ABC):
-    """Primitives of one kind: a `Mesh`, which is rasterized, or a `Medium`, which rays cross."""
+    """Primitives of one kind: a `Mesh`, which is rasterized, or a `Medium`, which light crosses."""
 
     #: The kind's name on the command line.
     kind: ClassVar[str]
@@ -80,13 +80,13 @@ class Spheres(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Medium(Scene):
-    """Matter that emits and absorbs along rays. Its tensors have a row for each primitive."""
+    """Matter that light passes through. Its tensors have a row for each primitive."""
 
     @abstractmethod
-    def integrate(self, camera: Camera, tmax: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """Premultiplied colour, opacity and premultiplied distance along the camera's rays.
+    def draw(self, camera: Camera, max_depth: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Premultiplied colour, opacity, and premultiplied z in the camera's frame.
 
-        `tmax` [N, H, W] ends each ray, where a mesh stands in its way.
+        `max_depth` [N, H, W] is the z at which a mesh stands in each pixel's way.
         """
 
     @abstractmethod
@@ -112,6 +112,25 @@ class Medium(Scene):
     def cropped(self: _M, box: Box) -> _M:
         inside = box.contains(self.spheres().centers)
         return self._map(lambda tensor: tensor[inside])
+
+
+@dataclass(frozen=True, eq=False)
+class RayMedium(Medium):
+    """A medium that emits and absorbs along rays."""
+
+    @abstractmethod
+    def integrate(self, camera: Camera, tmax: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """As `draw`, with distances along the camera's rays in place of z."""
+
+    def draw(self, camera: Camera, max_depth: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        forward = camera.world_to_camera[:, None, None, 2, :3]
+        depth_per_distance = (camera.rays()[1] * forward).sum(-1)
+        tmax = None
+        if max_depth is not None:
+            ends = max_depth.isfinite()
+            tmax = (max_depth.where(ends, 0) / depth_per_distance).where(ends, torch.inf)
+        color, opacity, distance = self.integrate(camera, tmax)
+        return color, opacity, distance * depth_per_distance
 
 
 def _box_round(centers: Tensor, radii: Tensor) -> Tensor:

@@ -7,12 +7,12 @@ from torch import Tensor
 
 from backlit._operators.volumes import Accumulation
 from backlit.scene.camera import Camera
-from backlit.scene.protocol import Medium, Spheres
+from backlit.scene.protocol import RayMedium, Spheres
 from backlit.torch import MarchedVolumes, march_volumes
 
 
 @dataclass(frozen=True, eq=False)
-class Volumes(Medium):
+class Volumes(RayMedium):
     """K boxes, each filled with colour and density.
 
     Attributes:
