@@ -64,6 +64,13 @@ def test_splats_are_upright_and_centred_with_their_harmonics_turned(run, suffix,
         assert least < float(re.search(r"match the scene's to (\S+) dB", out)[1]) < 80
 
 
+def test_what_a_format_leaves_out_is_listed(run):
+    fitted("scene.ply", gaussians())
+    code, out, err = run("export scene.ply -o out.splat")
+    assert (code, err) == (0, "")
+    assert "The format leaves out the harmonics above degree 0.\n" in out
+
+
 def test_the_coordinates_of_the_capture_are_kept_on_request(run):
     scene, _ = fitted("scene.ply", gaussians(origin=(5e5, 4e6, 0.0)))
     assert run("export scene.ply -o out.ply --coordinates capture")[0] == 0
@@ -123,6 +130,7 @@ def test_ellipsoids_can_stay_ellipsoids_in_evers_layout(run):
     ("line", "cause"),
     [
         ("scene.ply -o scene.ply", "one of this command's inputs"),
+        ("cube.obj -o scene.ply", "is the scene of a fit"),
         ("scene.ply -o out.glb", "must end in one of .html"),
         ("scene.ply -o out.ply --ever", "cannot hold gaussians in EVER's layout"),
         ("cube.obj -o out.html", "must end in one of .glb"),

@@ -39,7 +39,7 @@ def covariances(scene):
 
 
 def in_order_of(scene, other):
-    rows = torch.cdist(other.means, scene.means).argmin(1)
+    rows = (other.means[:, None] - scene.means).norm(dim=-1).argmin(1)
     return scene._map(lambda tensor: tensor[rows])
 
 
@@ -170,6 +170,29 @@ def test_spz_is_turned_from_y_up_to_the_axes_of_ply(tmp_path, version, bare):
     assert_close(covariances(scene)[0], torch.tensor([-1.0, 1, 0]).exp().diag(), rtol=0, atol=0.05)
     # The three harmonics go with y, z and x.
     assert_close(scene.features[0, :, 0], torch.tensor([0.5 / 0.15, -0.5, -0.5, 0.5]))
+
+
+def test_a_far_floater_does_not_coarsen_an_spz_and_looks_the_same_from_within(tmp_path):
+    before = splats(99, 0)
+    before.means[0], before.scales[0] = torch.tensor([3e8, -4e8, 0]), 1e6
+    with pytest.warns(FileWarning, match="brings 1 splats in"):
+        write_scene(tmp_path / "a.spz", before)
+    after = read_scene(tmp_path / "a.spz")
+    far = after.means.norm(dim=-1).argmax()
+    assert_close(
+        after.means[far] / after.scales[far], torch.tensor([300.0, -400, 0]), rtol=0.04, atol=0
+    )
+    near = before._map(lambda tensor: tensor[1:])
+    assert_close(in_order_of(after, near).means, near.means, rtol=0, atol=2e-3)
+
+
+@pytest.mark.parametrize("suffix", [".ply", *COMPACT])
+def test_files_are_the_same_whatever_pytorchs_defaults(tmp_path, suffix):
+    write_scene(tmp_path / f"a{suffix}", scene := splats())
+    with torch.device("meta"), torch.autocast("cpu"):
+        write_scene(tmp_path / f"b{suffix}", scene)
+        again = read_scene(tmp_path / f"b{suffix}")
+    assert_close(vars(again), vars(read_scene(tmp_path / f"a{suffix}")), rtol=0, atol=0)
 
 
 def test_sog_is_a_zip_of_pictures_that_its_meta_names(tmp_path):

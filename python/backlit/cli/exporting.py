@@ -1,7 +1,8 @@
 """The steps of `backlit export`, each of which says what it cost."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -19,6 +20,7 @@ from backlit.fit.refit import default_steps, photos_of, refit
 from backlit.io.errors import warn
 from backlit.io.files import require_replaceable
 from backlit.io.formats import scene_file
+from backlit.io.framing import FRAMING_SUFFIX
 from backlit.io.origin import ZERO
 from backlit.io.page import write_page
 from backlit.io.writers import SUFFIXES, matching_suffix
@@ -47,6 +49,8 @@ def require_format(output: Path, scene: Scene, ever: bool) -> None:
     if matching_suffix(output, suffixes) is None:
         raise io.FileError(output, f"must end in one of {', '.join(suffixes)} to hold {scene.kind}")
     require_replaceable(output)
+    if Path(f"{output}{FRAMING_SUFFIX}").exists():
+        raise io.FileError(output, "is the scene of a fit; choose another output")
 
 
 def converted(
@@ -89,23 +93,37 @@ def write(output: Path, subject: Subject, upright: bool) -> None:
     scene, framing = subject.scene, subject.framing
     format_axes = _MESH_AXES if isinstance(scene, Mesh) else _SPLAT_AXES
     rotation = torch.tensor(format_axes).double() @ framing.axes
-    notes = ""
-    if isinstance(scene, Gaussians) and matching_suffix(output, _PAGES):
-        write_page(output, scene, framing)
-    else:
-        stored = _placed(scene, rotation, framing.center) if upright else scene
-        io.write_scene(
-            output, stored, ply_convention="ever" if scene.kind == Ellipsoids.kind else None
-        )
-        if matching_suffix(output, _COMPACT):
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", io.FileWarning)
-                again = io.read_scene(output).to(subject.device)
-            if upright:
-                again = _placed(again, rotation.T, -rotation @ framing.center)
-            notes = f" Its pictures match the scene's to {_likeness(again, scene, subject):.1f} dB."
-    what = "triangles" if isinstance(scene, Mesh) else scene.kind.replace("gaussians", "splats")
-    print(f"Wrote {len(scene):,} {what} to {output}, {output.stat().st_size / 1e6:.3g} MB.{notes}")
+    with _losses() as losses:
+        if isinstance(scene, Gaussians) and matching_suffix(output, _PAGES):
+            write_page(output, scene, framing)
+        else:
+            stored = _placed(scene, rotation, framing.center) if upright else scene
+            is_ever = isinstance(scene, Ellipsoids)
+            io.write_scene(output, stored, ply_convention="ever" if is_ever else None)
+    what = {Mesh.kind: "triangles", Gaussians.kind: "splats"}.get(scene.kind, scene.kind)
+    print(f"Wrote {len(scene):,} {what} to {output}, {output.stat().st_size / 1e6:.3g} MB.")
+    for loss in losses:
+        print(f"{loss[0].upper()}{loss[1:]}.")
+
+    if matching_suffix(output, _COMPACT):
+        again = io.read_scene(output).to(subject.device)
+        if upright:
+            again = _placed(again, rotation.T, -rotation @ framing.center)
+        print(f"Its pictures match the scene's to {_likeness(again, scene, subject):.1f} dB.")
+
+
+@contextmanager
+def _losses() -> Iterator[list[str]]:
+    """What a format leaves out is part of the result, to be listed with it."""
+    causes: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", io.FileWarning)
+        yield causes
+    for each in caught:
+        if isinstance(each.message, io.FileWarning):
+            causes.append(each.message.args[1])
+        else:
+            warnings.warn(each.message, stacklevel=1)
 
 
 def _placed(scene: Scene, rotation: Tensor, center: Tensor) -> Scene:

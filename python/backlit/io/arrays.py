@@ -1,6 +1,7 @@
 """From a file's numbers to tensors. What would be unsafe to pass on is refused here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,13 @@ from torch import Tensor
 
 from backlit import _core
 from backlit.io.origin import ZERO, Origin, choose_origin
+
+
+@contextmanager
+def on_the_host() -> Iterator[None]:
+    """Files are coded on the CPU in full precision, whatever PyTorch's defaults are."""
+    with torch.device("cpu"), torch.autocast("cpu", enabled=False):
+        yield
 
 
 def parse_reals(text: bytes | memoryview) -> NDArray[np.float64]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
+from backlit.io.arrays import on_the_host
 from backlit.io.capture_formats import is_capture
 from backlit.io.compressed_ply import compressed_gaussians, is_compressed
 from backlit.io.ellipsoids import PlyConvention, ellipsoids_version, ply_ellipsoids
@@ -40,6 +41,7 @@ _READERS: dict[str, Callable[[Path], Scene]] = {
 SCENE_FILES = {kind: f"scene{suffixes[0]}" for kind, suffixes in SUFFIXES.items()}
 
 
+@on_the_host()
 def read_mesh(path: str | PathLike[str]) -> Mesh:
     """Reads OBJ, PLY, STL, glTF or GLB, with vertices and faces as the file has them."""
     path = _existing(path)
@@ -50,6 +52,7 @@ def read_mesh(path: str | PathLike[str]) -> Mesh:
     return _MESH_READERS[path.suffix.lower()](path)
 
 
+@on_the_host()
 def read_scene(path: str | PathLike[str], *, ply_convention: PlyConvention | None = None) -> Scene:
     """Reads a mesh, Gaussians, ellipsoids or volumes: from a file, or from the folder of a fit.
 

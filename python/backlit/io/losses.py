@@ -17,6 +17,9 @@ from backlit.scene.protocol import Medium
 
 # Clipping by less than half a step of eight bits changes no more than rounding does.
 _ROUNDING = 0.5 / 255
+# A position's step may be this share of the usual splat's width. No splat is moved unless it is so
+# many times as far out as the usual one.
+_STEP_IN_WIDTHS, _FAR = 1 / 64, 64
 
 
 class Capacity(NamedTuple):
@@ -28,6 +31,8 @@ class Capacity(NamedTuple):
     color: float = math.inf
     #: The range of a splat's greatest standard deviation.
     scales: tuple[float, float] = (0, math.inf)
+    #: How many steps a position has on each side of zero, if they are even.
+    position_steps: float = math.inf
     antialiased: bool = True
     origin: bool = True
 
@@ -38,6 +43,7 @@ def reduced_to(capacity: Capacity, path: Path, gaussians: Gaussians) -> Gaussian
     if scene.degree > capacity.degree:
         warn(path, f"the format leaves out the harmonics above degree {capacity.degree}")
         scene = replace(scene, features=scene.features[:, : (capacity.degree + 1) ** 2])
+    scene = _drawn_in(capacity, path, scene)
     widths = scene.scales.abs().amax(-1, keepdim=True)
     excesses = {
         "harmonics": scene.features[:, 1:].flatten(1).abs() > capacity.harmonic + _ROUNDING,
@@ -53,6 +59,21 @@ def reduced_to(capacity: Capacity, path: Path, gaussians: Gaussians) -> Gaussian
         warn_of_origin(path, scene)
         scene = replace(scene, origin=ZERO)
     return scene
+
+
+def _drawn_in(capacity: Capacity, path: Path, scene: Gaussians) -> Gaussians:
+    """A far floater would leave the others coarse steps. Nearer and smaller, it looks alike."""
+    if capacity.position_steps == math.inf or not len(scene):
+        return scene
+    distances, width = scene.means.abs().amax(-1), scene.scales.abs().amax(-1).median()
+    reach = max(capacity.position_steps * _STEP_IN_WIDTHS * width, _FAR * distances.median())
+    if not (reach and (count := int((distances > reach).sum()))):
+        return scene
+    warn(
+        path, f"the format's range brings {count} splats in to {reach:.3g}, and shrinks them alike"
+    )
+    shares = (reach / distances).clamp(max=1)[:, None]
+    return replace(scene, means=shares * scene.means, scales=shares * scene.scales)
 
 
 def warn_of_origin(path: Path, scene: Scene) -> None:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from backlit._operators.ellipsoids import CONSTANT_HARMONIC
 from backlit.io import losses, spz
-from backlit.io.arrays import centered
+from backlit.io.arrays import centered, on_the_host
 from backlit.io.compressed_ply import GREATEST_HARMONIC, encode_compressed_ply
 from backlit.io.ellipsoids import PlyConvention, encode_ellipsoids, encode_ever
 from backlit.io.errors import FileError, blaming, warn
@@ -37,10 +37,12 @@ SPZ_CAPACITY = Capacity(
     harmonic=1,
     color=CONSTANT_HARMONIC / 2 / spz.COLOR_SCALE,
     scales=(math.exp(spz.LEAST_LOGARITHM), math.exp(spz.LEAST_LOGARITHM + 16)),
+    position_steps=2**23,
     origin=False,
 )
 
 
+@on_the_host()
 def write_scene(
     path: str | PathLike[str],
     scene: Scene,
