@@ -171,11 +171,24 @@ def test_culling_through_a_camera_keeps_the_front_faces(device, projection, size
     expected = torch.stack([both[0], torch.zeros_like(both[1])])
 
     assert torch.equal(rasterize(positions, *arguments, cull_back_faces=True).mask, expected)
-    copy = positions.detach().double()[0]
-    assert torch.equal(rasterize(copy, *arguments, cull_back_faces=True).mask, expected[:1])
+    assert torch.equal(rasterize(positions[0], *arguments, cull_back_faces=True).mask, expected[:1])
+    copy = positions.double()
+    assert torch.equal(
+        rasterize(copy, *arguments, cull_back_faces=True, y_down=True).mask, expected
+    )
     image = render_mesh(positions, *arguments, colors=mesh.vertices, cull_back_faces=True)
-    assert type(image.mask) is torch.Tensor
     assert image.mask.any((1, 2)).tolist() == [True, False]
+
+
+def test_a_compiled_function_culls_the_same_faces():
+    mesh, cameras = square(), Camera.orbit([10, 190], 5, 4, width=8, height=8)
+
+    @torch.compile(backend="aot_eager", fullgraph=True)
+    def mask(vertices):
+        positions = cameras.clip_positions(vertices)
+        return rasterize(positions, mesh.triangles, (8, 8), cull_back_faces=True).mask
+
+    assert mask(mesh.vertices).any((1, 2)).tolist() == [True, False]
 
 
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf])

@@ -41,6 +41,7 @@ class MeshFunctions(FrontEnd[A]):
         *,
         ranges: A | None = None,
         cull_back_faces: bool = False,
+        y_down: bool = False,
         derivatives: bool = False,
     ) -> Raster[A]:
         """Finds the nearest triangle at each pixel's centre. Row 0 is at y / w = -1.
@@ -54,8 +55,9 @@ class MeshFunctions(FrontEnd[A]):
                 finite are not drawn.
             resolution: (H, W).
             ranges: [N, 2] integers. Image n shows `ranges[n, 1]` triangles from `ranges[n, 0]` on.
-            cull_back_faces: Leave out triangles that run clockwise when x points right and y up;
-                or, for positions from `Camera.clip_positions`, when y points down.
+            cull_back_faces: Leave out triangles that run clockwise when x points right and y up.
+            y_down: Cull as if y pointed down. The result of `Camera.clip_positions`, and any view
+                of it, implies this; a copy does not.
             derivatives: Also give the barycentrics' pixel derivatives, which mipmapping needs.
         """
         return self.rasterize_layers(
@@ -65,6 +67,7 @@ class MeshFunctions(FrontEnd[A]):
             1,
             ranges=ranges,
             cull_back_faces=cull_back_faces,
+            y_down=y_down,
             derivatives=derivatives,
         )[0]
 
@@ -77,6 +80,7 @@ class MeshFunctions(FrontEnd[A]):
         *,
         ranges: A | None = None,
         cull_back_faces: bool = False,
+        y_down: bool = False,
         derivatives: bool = False,
     ) -> list[Raster[A]]:
         """Peels off `layers` surfaces, nearest first. The other arguments are those of `rasterize`.
@@ -91,7 +95,7 @@ class MeshFunctions(FrontEnd[A]):
             "triangles": triangles,
             "ranges": self.beside(ranges, positions),
         }
-        options = image_size(resolution) | self._culling(positions, cull_back_faces)
+        options = image_size(resolution) | self._culling(positions, cull_back_faces, y_down)
         fields = (*_FIELDS, "derivatives") if derivatives else _FIELDS
 
         rasters = []
@@ -226,11 +230,11 @@ class MeshFunctions(FrontEnd[A]):
             return self.apply("antialias", picture | {"color": color}, {})["blended"]
         return [self.apply("antialias", picture | {"color": each}, {})["blended"] for each in color]
 
-    def _culling(self, positions: A, cull_back_faces: bool) -> dict[str, bool]:
+    def _culling(self, positions: A, cull_back_faces: bool, y_down: bool) -> dict[str, bool]:
         """The options of `rasterize` that say which triangles to leave out."""
         if not cull_back_faces:
             return {}
-        return {"cull_back_faces": True, "y_down": self.is_upright(positions)}
+        return {"cull_back_faces": True, "y_down": bool(y_down) or self.is_upright(positions)}
 
     def _picture(
         self, positions: A, triangles: A, triangle_id: A, depth: A, topology: A | None

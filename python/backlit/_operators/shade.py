@@ -38,6 +38,7 @@ class ShadeFunctions(MeshFunctions[A], TextureFunctions[A]):
         boundary: Literal["wrap", "clamp", "zero"] = "wrap",
         topology: A | None = None,
         cull_back_faces: bool = False,
+        y_down: bool = False,
     ) -> MeshImage[A]:
         """`rasterize`, `interpolate`, `texture` and `antialias`, without the images between them.
 
@@ -55,7 +56,7 @@ class ShadeFunctions(MeshFunctions[A], TextureFunctions[A]):
             filter: As for `texture`; "auto" is "linear-mipmap-linear".
             boundary: As for `texture`.
             topology: `build_topology(triangles)`, to save building it on every call.
-            cull_back_faces: As for `rasterize`.
+            cull_back_faces, y_down: As for `rasterize`.
         """
         material = {"colors": colors, "uv": uv, "texels": texels, "uv_triangles": uv_triangles}
         given = [name for name, array in material.items() if array is not None]
@@ -65,7 +66,7 @@ class ShadeFunctions(MeshFunctions[A], TextureFunctions[A]):
             )
 
         geometry = {"positions": positions, "triangles": triangles}
-        drawing = image_size(resolution) | self._culling(positions, cull_back_faces)
+        drawing = image_size(resolution) | self._culling(positions, cull_back_faces, y_down)
         raster = self.apply("rasterize", geometry, drawing, ("depth", "triangle_id"))
 
         material["mips"], options = self._filtering(

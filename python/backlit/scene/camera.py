@@ -13,7 +13,7 @@ from torch.nn.functional import normalize, pad
 import backlit.torch as ops
 from backlit._core import ArgumentError
 from backlit.scene._record import Record
-from backlit.torch._upright import UprightPositions
+from backlit.torch._upright import label_upright
 
 Projection = Literal["perspective", "fisheye", "orthographic"]
 
@@ -261,7 +261,7 @@ class Camera(Record):
             w, depth = z, torch.full_like(z, -_NEAR)
         fx, fy, cx, cy = self.resized(2, 2).intrinsics[:, None, :, None].unbind(2)
         positions = torch.cat([fx * x + (cx - 1) * w, fy * y + (cy - 1) * w, depth, w], -1)
-        return positions.where(finite, torch.nan).as_subclass(UprightPositions)
+        return label_upright(positions.where(finite, torch.nan))
 
     def _project(self, points: Tensor) -> ops.ProjectedPoints[Tensor]:
         arguments = self._arguments

@@ -91,7 +91,7 @@ class Compositor:
         positions = camera.clip_positions(mesh.vertices)
         depths = camera.to_camera(mesh.vertices.nan_to_num(0, 0, 0))[..., 2:]
         moves = self._topology is not None and positions.requires_grad
-        corner_values = self._shader.corner_values if moves else None
+        corner_values = self._shader.corner_values() if moves else None
         shade = partial(self._premultiplied, positions)
         layers = peel(
             positions,

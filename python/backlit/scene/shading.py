@@ -1,7 +1,7 @@
 """From rasterized pixels to the colour of the surface there."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -29,7 +29,7 @@ def surface_color(mesh: Mesh, raster: "ops.Raster") -> Tensor:
 
 def surface_normals(mesh: Mesh, raster: "ops.Raster") -> Tensor:
     """Unit normals [N, H, W, 3] in the world: smooth, except that creases stay sharp."""
-    return Shader(mesh).normals(raster)
+    return _interpolated_normals(corner_normals(mesh.vertices, mesh.triangles), raster)
 
 
 class Shader:
@@ -38,7 +38,9 @@ class Shader:
     def __init__(self, mesh: Mesh, light: Light | None = None) -> None:
         self._mesh = mesh
         self._materials = mesh.materials
-        self._light = None if all(each.unlit for each in mesh.materials) else light
+        self._light, self._normals = light, None
+        if light is not None and not all(each.unlit for each in mesh.materials):
+            self._normals = corner_normals(mesh.vertices, mesh.triangles)
         self._textures = Textures(mesh, [each.texture for each in mesh.materials])
         self._emission_textures = Textures(mesh, [each.emission_texture for each in mesh.materials])
 
@@ -53,8 +55,8 @@ class Shader:
     def __call__(self, raster: "ops.Raster", positions: Tensor) -> Tensor:
         """Colour and opacity [N, H, W, 4], not premultiplied, for a camera's clip positions."""
         color = self.base_color(raster)
-        if self._light is not None:
-            normals = self.normals(raster)
+        if self._light is not None and self._normals is not None:
+            normals = _interpolated_normals(self._normals, raster)
             normals = normals * find_sides(raster, positions, self._mesh.triangles, normals)
             factor = self._light(normals).expand_as(normals)
             lit = color * pad(factor, (0, 1), value=1.0)
@@ -83,28 +85,19 @@ class Shader:
         blended = [each.alpha_mode == "blend" or not mesh._opacities for each in self._materials]
         return self._select(raster, blended, lambda: color, lambda: self._cut_out(color, raster))
 
-    def normals(self, raster: "ops.Raster") -> Tensor:
-        by_corner = self._normals.flatten(0, 1)
-        corners = torch.arange(len(by_corner), dtype=torch.int32, device=by_corner.device)
-        return normalize(ops.interpolate(by_corner, raster, corners.view(-1, 3)), dim=-1)
-
-    @cached_property
     def corner_values(self) -> Tensor | None:
         """All that shading reads at each corner, [T, 3, K]: it jumps only where these do."""
-        mesh, values = self._mesh.detach(), []
-        if self._light is not None:
-            values.append(self._normals.detach())
+        mesh, values = self._mesh, []
+        if self._normals is not None:
+            values.append(self._normals)
         if mesh.colors is not None:
             values.append(_at_corners(mesh.colors, mesh.triangles))
         if mesh.uv is not None and mesh.is_textured:
             values.append(_at_corners(mesh.uv, mesh._uv_rows))
         if mesh.material_ids is not None and len(mesh.materials) > 1:
             values.append(mesh.material_ids[:, None, None].expand(-1, 3, 1))
-        return torch.cat([each.to(mesh.vertices) for each in values], -1) if values else None
-
-    @cached_property
-    def _normals(self) -> Tensor:
-        return corner_normals(self._mesh.vertices, self._mesh.triangles)
+        values = [each.detach().to(mesh.vertices) for each in values]
+        return torch.cat(values, -1) if values else None
 
     def _cut_out(self, color: Tensor, raster: "ops.Raster") -> Tensor:
         """The colour with an opacity of 0 or 1."""
@@ -163,6 +156,11 @@ class Shader:
 
     def _by_pixel(self, table: Tensor, raster: "ops.Raster") -> Tensor:
         return table if self._mesh.material_ids is None else face_attributes(table, raster)
+
+
+def _interpolated_normals(by_corner: Tensor, raster: "ops.Raster") -> Tensor:
+    rows = torch.arange(3 * len(by_corner), dtype=torch.int32, device=by_corner.device)
+    return normalize(ops.interpolate(by_corner.flatten(0, 1), raster, rows.view(-1, 3)), dim=-1)
 
 
 def _at_corners(values: Tensor, triangles: Tensor) -> Tensor:

@@ -1,8 +1,6 @@
 """Texture lookups for a mesh with any number of materials."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -18,23 +16,19 @@ def face_attributes(attributes: Tensor, raster: "ops.Raster") -> Tensor:
     return table.index_select(0, ids.flatten() + 1).view(*ids.shape, *table.shape[1:])
 
 
-@dataclass(frozen=True, eq=False)
 class _Sampler:
-    texels: Tensor
-    material: Material
-
-    @cached_property
-    def _mips(self) -> "ops.Mips":
-        return ops.build_mips(self.texels[None])
+    def __init__(self, texels: Tensor, material: Material) -> None:
+        self.texels, self._material = texels[None], material
+        self._mips: ops.Mips | None = None  # Built when first needed.
 
     def __call__(self, uv: Tensor, footprint: Tensor | None = None) -> Tensor:
-        if not self.material.mipmaps:
-            footprint = None
-        mips = None if footprint is None else self._mips
-        boundary = self.material.boundary
-        return with_opacity(
-            ops.texture(self.texels[None], uv, footprint, mips=mips, boundary=boundary)
-        )
+        boundary = self._material.boundary
+        if footprint is None or not self._material.mipmaps:
+            return with_opacity(ops.texture(self.texels, uv, boundary=boundary))
+        if self._mips is None:
+            self._mips = ops.build_mips(self.texels)
+        color = ops.texture(self.texels, uv, footprint, mips=self._mips, boundary=boundary)
+        return with_opacity(color)
 
 
 class Textures:

@@ -16,7 +16,6 @@ from torch.compiler import is_compiling
 
 from backlit._operators import OPERATORS, Names, Operator, Options
 from backlit.torch import _internals, _launch, _library
-from backlit.torch._upright import UprightPositions
 
 _HALF = {torch.float16, torch.bfloat16}
 _ORDINARY = (Tensor, torch.nn.Parameter)
@@ -38,10 +37,7 @@ def apply(
         if tensor is None:
             continue
         if type(tensor) not in _ORDINARY:
-            if type(tensor) is UprightPositions:
-                tensor = tensor.as_subclass(Tensor)
-            else:
-                ordinary = False
+            ordinary = False
             if not isinstance(tensor, Tensor):
                 kind = type(tensor).__name__
                 raise TypeError(f"{name}: `{argument}` must be a tensor, but is a {kind}")

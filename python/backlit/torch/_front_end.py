@@ -6,7 +6,7 @@ from torch import Tensor
 from backlit._operators import bvh
 from backlit._operators.functions import Functions
 from backlit.torch._autograd import apply
-from backlit.torch._upright import UprightPositions
+from backlit.torch._upright import is_upright
 
 
 class TorchFunctions(Functions[Tensor]):
@@ -22,7 +22,7 @@ class TorchFunctions(Functions[Tensor]):
         return array
 
     def is_upright(self, positions: Tensor) -> bool:
-        return isinstance(positions, UprightPositions)
+        return is_upright(positions)
 
 
 FUNCTIONS = TorchFunctions()

@@ -1,11 +1,20 @@
-"""The one thing about clip positions that their numbers cannot tell."""
+"""The one thing about clip positions that their numbers cannot tell: which way y points.
+
+Turning a picture upright mirrors every triangle, and a mirrored front face has just the numbers of
+a back face. So a camera labels the tensor. A subclass would follow copies too, but would spread to
+all that is computed from it, and break `deepcopy`, `torch.load` and `torch.compile` there.
+"""
 
 from torch import Tensor
 
+_LABEL = "backlit_y_down"
 
-class UprightPositions(Tensor):
-    """Clip positions whose y points down, so that row 0 is the top of the picture.
 
-    That mirrors every triangle, and a mirrored front face has just the numbers of a back face. So
-    the type says it, for `cull_back_faces`. Slices and copies keep the type; operators drop it.
-    """
+def label_upright(positions: Tensor) -> Tensor:
+    setattr(positions, _LABEL, True)
+    return positions
+
+
+def is_upright(positions: Tensor) -> bool:
+    """Whether these positions, or those of which they are a view, have the label."""
+    return hasattr(positions, _LABEL) or hasattr(getattr(positions, "_base", None), _LABEL)
