@@ -32,7 +32,7 @@ def find_poses(
         output=folder.path,
         reduce=request.downscale is None,
         use_masks=request.masks != "none",
-        needs_masks=request.needs_outline or request.masks in ("ignore", "object"),
+        needs_masks=request.masks in ("ignore", "object"),
     )
     if announce is not None:
         announce({"poses": summary})

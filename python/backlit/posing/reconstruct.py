@@ -105,17 +105,19 @@ def _with_finer_lenses(model: Any, threads: int) -> Any:
         focal, cx, cy, k1 = camera.params
         camera.model = pycolmap.CameraModelId.OPENCV
         camera.params = [focal, focal, cx, cy, k1, 0, 0, 0]
+    before, after = _adjust(model, False, threads), _adjust(finer, True, threads)
+    return finer if after < _WORTHWHILE * before else model
+
+
+def _adjust(model: Any, moves_center: bool, threads: int) -> float:
+    """Bundle adjustment with a robust loss. Returns the mean error in pixels."""
     options = pycolmap.GlobalMapperOptions().bundle_adjustment
-    options.refine_principal_point = True
+    options.refine_principal_point = moves_center
     options.min_track_length = 2  # Every point counts in the error, so every point must move.
     options.ceres.solver_options.num_threads = threads
-    pycolmap.bundle_adjustment(finer, options)
-
-    def error(candidate: Any) -> float:
-        candidate.update_point_3d_errors()
-        return float(candidate.compute_mean_reprojection_error())
-
-    return finer if error(finer) < _WORTHWHILE * error(model) else model
+    pycolmap.bundle_adjustment(model, options)
+    model.update_point_3d_errors()
+    return float(model.compute_mean_reprojection_error())
 
 
 def _in_batches(stage: str, items: Sequence[_T], size: int) -> Iterator[Sequence[_T]]:
