@@ -63,7 +63,7 @@ def rotation_matrices(quaternions: NDArray[Any]) -> NDArray[np.float64]:
         [x * y + w * z, 0.5 - x * x - z * z, y * z - w * x],
         [x * z - w * y, y * z + w * x, 0.5 - x * x - y * y],
     ]
-    return 2 * np.moveaxis(halves, (0, 1), (-2, -1))
+    return np.moveaxis(np.multiply(halves, 2, dtype=np.float64), (0, 1), (-2, -1))
 
 
 def rigid_matrix(quaternion: Sequence[float], translation: Sequence[float]) -> NDArray[np.float64]:

@@ -86,7 +86,7 @@ class _Glb:
     def encode(self, **top: Any) -> bytes:
         self.add("buffers", {"byteLength": len(self._binary)})
         text = json.dumps(top | self._lists, separators=(",", ":"), allow_nan=False).encode()
-        chunks = [(b"JSON", text + b" " * (-len(text) % 4)), (b"BIN\0", self._binary)]
+        chunks = [(b"JSON", text + b" " * (-len(text) % 4)), (b"BIN\0", bytes(self._binary))]
         if (size := 12 + sum(8 + len(data) for _, data in chunks)) >= 2**32:
             raise ValueError("a GLB file cannot hold more than 4 GB")
         body = (struct.pack("<I4s", len(data), kind) + data for kind, data in chunks)

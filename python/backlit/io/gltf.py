@@ -65,7 +65,8 @@ def _own_frame(document: Document) -> tuple[Matrix, Origin]:
     if extras.choice("backlit_version", (1, 2), 1) == 1:
         return np.eye(4), ZERO
     x, y, z = extras.array("origin", (3,)).tolist()
-    return np.linalg.inv(extras.array("matrix", (16,)).reshape(4, 4).T), (x, y, z)
+    placement = extras.array("matrix", (16,)).reshape(4, 4).T
+    return np.asarray(np.linalg.inv(placement), np.float64), (x, y, z)
 
 
 def _drawn_primitives(document: Document, index: int) -> list[Fields]:

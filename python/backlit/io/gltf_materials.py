@@ -49,7 +49,7 @@ class _Lookup(NamedTuple):
         """Scales, turns and shifts. The turn is anticlockwise in a picture whose v runs down."""
         cos, sin = math.cos(self.rotation), math.sin(self.rotation)
         affine = np.column_stack([np.array([[cos, sin], [-sin, cos]]) * self.scale, self.offset])
-        return affine / np.where(self.mirrored, 2, 1)[:, None]
+        return np.asarray(affine / np.where(self.mirrored, 2, 1)[:, None])
 
 
 class Surfaces:

@@ -21,7 +21,8 @@ Files = dict[str, bytes]
 
 
 def obj_files(name: str, mesh: Mesh) -> Files:
-    stem, files = _stem(name), {}
+    stem = _stem(name)
+    files: Files = {}
     # Nine digits keep any float32, and map coordinates need more.
     columns, layout = _file_positions(mesh), " %.15g" * 3 if any(mesh.origin) else " %.9g" * 3
     if mesh.colors is not None:

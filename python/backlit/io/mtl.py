@@ -24,6 +24,7 @@ Entry = dict[str, str]
 UvMap = tuple[tuple[float, ...], tuple[float, ...]]
 
 _UNMAPPED: UvMap = ((1.0, 1.0), (0.0, 0.0))
+_READ_MAPS = ("map_kd", "map_d", "map_ke")
 _MAP = re.compile(r"map_\w+|bump|disp|decal|refl|norm")
 _KNOWN = re.compile(
     rf"newmtl|k[adest]|d|t[rf]|n[is]|illum|sharpness|p[rmsc]|pcr|anisor?|{_MAP.pattern}"
@@ -87,7 +88,8 @@ def _find_libraries(
     owner: Path, lines: Sequence[str], names: Sequence[str]
 ) -> tuple[list[Path], list[str]]:
     """The files, and the lines whose files are missing."""
-    paths, missing = {}, []
+    paths: dict[Path, Path] = {}
+    missing = []
     for line in filter(_uncommented, lines):
         # One name with spaces in it, or else several names.
         whole = (find_moved(owner.parent, each.strip('"')) for each in (line, _uncommented(line)))
@@ -159,10 +161,10 @@ class _Library:
 
     def surface(self, entry: Entry) -> Surface:
         with blaming(self._path):
-            keywords = [key for key in ("map_kd", "map_d", "map_ke") if key in entry]
+            keywords = [key for key in _READ_MAPS if key in entry]
             maps = {key: _parse_map(entry[key]) for key in keywords if self._textured}
             pictures = {key: self._textures.named(*each.spellings) for key, each in maps.items()}
-            diffuse, cutout, glow = map(pictures.get, ("map_kd", "map_d", "map_ke"))
+            diffuse, cutout, glow = (pictures.get(key) for key in _READ_MAPS)
 
             # Exporters leave any factor beside a map, zero included, and mean the map alone.
             color = self._color(entry, "Kd", 1) if diffuse is None else [1.0] * 3

@@ -73,7 +73,7 @@ def logits(opacities: Tensor) -> Tensor:
 
 def by_coefficient(rest: Tensor) -> Tensor:
     """Harmonics above degree 0 as [P, K - 1, 3], from rows that hold red, then green, then blue."""
-    return rest.unflatten(1, (3, rest.shape[1] // 3)).mT
+    return rest.reshape(len(rest), 3, rest.shape[1] // 3).mT
 
 
 def by_channel(features: Tensor) -> Tensor:
@@ -107,7 +107,7 @@ def compact_logarithms(scales: Tensor) -> Tensor:
 
 def base_colors(gaussians: Gaussians) -> Tensor:
     """[P, 3], the mean over all directions."""
-    return 0.5 + CONSTANT_HARMONIC * gaussians.features[:, 0]
+    return gaussians.features[:, 0] * CONSTANT_HARMONIC + 0.5
 
 
 def constant_features(colors: Tensor) -> Tensor:

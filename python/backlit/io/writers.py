@@ -90,7 +90,7 @@ def _storable(scene: Scene) -> Scene:
     name = next(each for each in ("vertices", "means", "positions") if hasattr(scene, each))
     if (points := getattr(scene, name)).dtype == torch.float64:
         points, origin = centered(points.numpy(), scene.origin)
-        scene = replace(scene, **{name: points, "origin": origin})
+        scene = replace(scene, origin=origin, **{name: points})
     if isinstance(scene, Volumes):  # Their voxels may stay in 16 bits.
         return scene
     return scene._map(

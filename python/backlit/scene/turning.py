@@ -12,7 +12,7 @@ from backlit.scene.ellipsoids import Ellipsoids
 from backlit.scene.gaussians import Gaussians
 from backlit.torch._autograd import apply
 
-_Blobs = TypeVar("_Blobs", Ellipsoids, Gaussians)
+_Blobs = TypeVar("_Blobs", bound=Ellipsoids | Gaussians)
 
 # Far more directions than the 25 harmonics, so that any draw of them tells all apart.
 _DIRECTIONS = 100
