@@ -88,6 +88,8 @@ class VolumeFunctions(FrontEnd[A]):
 
         def per_ray(name: str, array: Any, *channels: int) -> Any:
             shape = (*rays, *channels)
+            if tuple(array.shape) == shape:
+                return _reshaped(array, *grid, *channels)
             sizes = zip(array.shape[::-1], shape[::-1], strict=False)
             if array.ndim > len(shape) or any([a != 1 and a != b for a, b in sizes]):  # noqa: C419
                 raise ArgumentError(
@@ -107,7 +109,7 @@ class VolumeFunctions(FrontEnd[A]):
         }
         inputs = {
             "origins": per_ray("origins", origins, 3),
-            "directions": directions.reshape(*grid, 3),
+            "directions": _reshaped(directions, *grid, 3),
         }
         if not (isinstance(tmin, Real) and isinstance(tmax, Real)):
             ends = [
@@ -132,8 +134,8 @@ class VolumeFunctions(FrontEnd[A]):
 
         wanted = ("depth", "built_bvh") if bvh is None else ("depth",)
         outputs = self.apply("march_volumes", inputs, options, wanted)
-        rgba = outputs["rgba"].reshape(*rays, 4)
-        return MarchedVolumes(rgba[..., :3], rgba[..., 3], outputs["depth"].reshape(rays))
+        rgba = _reshaped(outputs["rgba"], *rays, 4)
+        return MarchedVolumes(rgba[..., :3], rgba[..., 3], _reshaped(outputs["depth"], *rays))
 
     def volume_bounds(self, positions: A, rotations: A, scales: A) -> A:
         """What `build_bvh` and `Bvh.refit` take for these boxes: [K, 2, 3], or [N, K, 2, 3]."""
@@ -143,3 +145,8 @@ class VolumeFunctions(FrontEnd[A]):
         batched = {name: pose[None] for name, pose in poses.items()}
         bounds: A = self.apply("volume_bounds", batched, {})["bounds"][0]
         return bounds
+
+
+def _reshaped(array: Any, *shape: int) -> Any:
+    """A reshape that changes nothing would still cost a node of autograd's."""
+    return array if tuple(array.shape) == shape else array.reshape(shape)
