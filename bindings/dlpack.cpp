@@ -53,8 +53,10 @@ std::optional<TensorView> to_view(const dltensor& tensor) {
 
 std::optional<TensorView> view_of(nb::handle tensor, nb::handle to_dlpack) try {
   // A managed tensor begins with its description, and the capsule frees it.
-  const auto capsule = nb::cast<nb::capsule>(to_dlpack(tensor));
-  return to_view(*static_cast<const dltensor*>(capsule.data("dltensor")));
+  const nb::object capsule = to_dlpack(tensor);
+  const void* const managed = PyCapsule_GetPointer(capsule.ptr(), "dltensor");
+  if (managed == nullptr) throw nb::python_error();
+  return to_view(*static_cast<const dltensor*>(managed));
 } catch (const nb::python_error& error) {
   if (!error.matches(PyExc_Exception)) throw;
   return {};

@@ -46,15 +46,19 @@ class Arena {
 
   /// From the block, or once that is used up by a request of its own.
   void* take(std::size_t bytes) {
+    if (bytes > kLargestPiece) return allocate_(bytes);
     const std::size_t start = used_;
     used_ += (bytes + kAlignment - 1) / kAlignment * kAlignment;
-    return used_ <= capacity_ && bytes <= capacity_ ? block_ + start : allocate_(bytes);
+    return used_ <= capacity_ ? block_ + start : allocate_(bytes);
   }
 
-  /// The size of a block that would have served every `take` so far.
+  /// The size of a block that would have served every `take` of a piece so far.
   [[nodiscard]] std::size_t used() const { return used_; }
 
  private:
+  /// A larger buffer takes longer to write than to ask for. Asked for alone, it fits the block that
+  /// the framework kept from the first call, which would otherwise lie idle beside the arena.
+  static constexpr std::size_t kLargestPiece = std::size_t{32} << 20;
   /// That of `cudaMalloc`.
   static constexpr std::size_t kAlignment = 256;
 

@@ -173,8 +173,8 @@ class Table {
 
   template <class T>
   T* in(void* call, const T* member) const {
-    const auto offset = static_cast<const char*>(static_cast<const void*>(member)) - prototype_;
-    return static_cast<T*>(static_cast<void*>(static_cast<char*>(call) + offset));
+    const auto offset = reinterpret_cast<const char*>(member) - prototype_;
+    return reinterpret_cast<T*>(static_cast<char*>(call) + offset);
   }
 
   /// The shapes that an array may have in this call: see `shape_if`.

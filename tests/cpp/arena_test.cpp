@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <deque>
 #include <vector>
 
@@ -46,6 +47,12 @@ TEST_F(ArenaTest, ACallThatNeedsMoreOrLessThanTheLastIsServedAndRemembered) {
   EXPECT_EQ(requests_of(7, {256, 512, 4}), (Sizes{512, 512, 4}));
   EXPECT_EQ(requests_of(7, {}), Sizes{1024});
   EXPECT_EQ(requests_of(7, {}), Sizes{});
+}
+
+TEST_F(ArenaTest, AHugeBufferStaysARequestOfItsOwn) {
+  constexpr std::size_t kHuge = std::size_t{33} << 20;
+  requests_of(7, {4, kHuge, 4});
+  EXPECT_EQ(requests_of(7, {4, kHuge, 4}), (Sizes{512, kHuge}));
 }
 
 }  // namespace

@@ -42,6 +42,14 @@ def test_only_what_has_a_gradient_can_be_asked_for_one():
         _launch.run("build_mips_backward", arrays, {}, ())
 
 
+@pytest.mark.parametrize("function", [backlit.torch.build_mips, backlit.torch.build_topology])
+def test_what_is_no_tensor_is_named(function):
+    with pytest.raises(TypeError, match=r"`\w+` must be a tensor, but is a list"):
+        function([[0, 1, 2]])
+    with pytest.raises(backlit.ArgumentError, match=r"`\w+` is required, with shape"):
+        function(None)
+
+
 def test_an_integer_option_is_not_rounded():
     points = torch.rand(2, 3)
     with pytest.raises(backlit.ArgumentError, match="`degree` must be a whole number"):

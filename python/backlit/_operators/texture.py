@@ -35,7 +35,7 @@ class TextureFunctions(FrontEnd[A]):
         """
         if max_level is not None and max_level < 0:
             raise ArgumentError(f"build_mips: `max_level` must not be negative, but is {max_level}")
-        shape = tuple(texels.shape)
+        shape = tuple(getattr(texels, "shape", ()))  # The operator says what else is wrong.
         planes = (shape[0] if shape else 0) * (6 if len(shape) == 5 else 1)
         count = planes * sum([height * width for height, width in _level_sizes(shape, max_level)])
         levels = self.apply("build_mips", {"texels": texels}, {"texel_count": count})["mips"]

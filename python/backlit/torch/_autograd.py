@@ -47,6 +47,8 @@ def apply(
         requires_grad = requires_grad or tensor.requires_grad
 
     numbers = operator.numbered(options)
+    if not given:
+        operator.check(given, numbers, ())
     if _is_watched() or not ordinary or last.is_meta:
         if not operator.differentiable:
             given = {argument: tensor.detach() for argument, tensor in given.items()}
