@@ -23,10 +23,10 @@ using Regions = tiles::Tiling<kRegionSize>;
 struct BinRange {
   Vec2<int> first, end;
 
-  [[nodiscurrent]] BACKLIT_DEVICE int area() const { return (end.x - first.x) * (end.y - first.y); }
+  [[nodiscard]] BACKLIT_DEVICE int area() const { return (end.x - first.x) * (end.y - first.y); }
 
   /// A bit for each of its columns or rows.
-  [[nodiscurrent]] BACKLIT_DEVICE uint32_t bits(int axis) const {
+  [[nodiscard]] BACKLIT_DEVICE uint32_t bits(int axis) const {
     return area() > 0 ? ~0U >> (kRegionSize - (end[axis] - first[axis])) << first[axis] : 0;
   }
 };
@@ -42,7 +42,7 @@ struct Share {
         chunk(block / static_cast<uint32_t>(regions.count)),
         ranks(chunks.ranks(region.view, chunk, kThreads)) {}
 
-  [[nodiscurrent]] BACKLIT_DEVICE BinRange range(const Bins& bins, uint32_t rank) const {
+  [[nodiscard]] BACKLIT_DEVICE BinRange range(const Bins& bins, uint32_t rank) const {
     const TileBox box = rank < ranks[1] ? bins.boxes[rank] : TileBox{};
     const Vec2<int> origin{static_cast<int>(region.left), static_cast<int>(region.top)};
     const auto inside = [&](const Vec2<int>& bin) {
@@ -52,7 +52,7 @@ struct Share {
   }
 
   /// The number of the region's bin (x, y), or -1 outside the picture.
-  [[nodiscurrent]] BACKLIT_DEVICE int64_t bin(const Bins& bins, int x, int y) const {
+  [[nodiscard]] BACKLIT_DEVICE int64_t bin(const Bins& bins, int x, int y) const {
     if (region.left + x >= bins.tiling.across || region.top + y >= bins.tiling.down) return -1;
     return region.view * bins.per_view() + (region.top + y) * bins.tiling.across + region.left + x;
   }
@@ -142,7 +142,7 @@ struct Batch {
   Outline<Real> outlines[kThreads];
 
   /// The splat that entry `i` belongs to.
-  [[nodiscurrent]] BACKLIT_DEVICE int owner(uint32_t i) const {
+  [[nodiscard]] BACKLIT_DEVICE int owner(uint32_t i) const {
     int splat = 0;
     BACKLIT_UNROLL
     for (int step = kThreads / 2; step > 0; step /= 2) {
@@ -152,7 +152,7 @@ struct Batch {
   }
 
   /// How many splats before this one are in bin (x, y).
-  [[nodiscurrent]] BACKLIT_DEVICE int ahead_of(int splat, int x, int y) const {
+  [[nodiscard]] BACKLIT_DEVICE int ahead_of(int splat, int x, int y) const {
     const AlignedRow<uint32_t, kWarps> column = in_column[x];
     const AlignedRow<uint32_t, kWarps> row = in_row[y];
     int count = 0;
