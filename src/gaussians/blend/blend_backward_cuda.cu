@@ -70,7 +70,8 @@ __global__ __launch_bounds__(kBlendThreads) void unblend_tiles(const BlendBackwa
 
   TileQueue<true> queue(adjoint.bins, tile, warp::maximum(max(pixels[0].end, pixels[1].end)),
                         queued);
-  FetchedSplat<Real, C> next{};
+  // A lane that gets no splat is shaded like the others, so it needs a row of this view.
+  FetchedSplat<Real, C> next{{static_cast<uint32_t>(tile.place.view * adjoint.splats.count)}};
   int count = next.fetch(queue, adjoint, tile);
   while (count > 0) {
     const int staged_count = count;
