@@ -176,7 +176,7 @@ class DensifyingTrainer(Trainer):
         recipe = self._recipe
         alphas = self._alphas() - recipe.opacity_decay * (1 - progress)
         self._adam["logits"].copy_(self._logits(alphas))
-        useful = (alphas > recipe.least_alpha) & ~self._crowds_a_camera()
+        useful = (alphas > recipe.least_alpha) & (self._camera_distances(self._clearances) >= 0)
         kept = (useful if useful.any() else ~useful).nonzero()[:, 0]
 
         total, views = self._screen_grads[:, kept]
@@ -211,10 +211,10 @@ class DensifyingTrainer(Trainer):
         own["logits"][halves] = self._logits(1 - transmittance)
         own["log_scales"][halves] = smaller.log()
 
-    def _crowds_a_camera(self) -> Tensor:
+    def _camera_distances(self, radii: Tensor | float = 0) -> Tensor:
+        """[P]: from each centre to the nearest of the balls of `radii` [N] round the cameras."""
         parts = self._adam["means"].split(max(1, 2**24 // len(self._viewpoints)))
-        near = [(_distances(part, self._viewpoints) < self._clearances).any(-1) for part in parts]
-        return torch.cat(near)
+        return torch.cat([(_distances(part, self._viewpoints) - radii).amin(-1) for part in parts])
 
 
 def _distances(points: Tensor, others: Tensor) -> Tensor:

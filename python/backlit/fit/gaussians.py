@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from backlit.fit.dataset import Dataset
@@ -35,6 +36,11 @@ _MASKED_RECIPE = replace(
     opacity_decay=0.01,
 )
 
+# A splat beside a camera and barely in front of it covers the whole of a pinhole's picture, if it
+# is fewer than about this many deviations away. A distorting lens culls it instead, so its photos
+# would leave a veil unpunished that every viewer shows.
+_LEAST_DEVIATIONS = 5
+
 
 class GaussiansTrainer(DensifyingTrainer):
     default_steps = 7000
@@ -46,6 +52,13 @@ class GaussiansTrainer(DensifyingTrainer):
 
     def scene(self) -> Gaussians:
         return Gaussians(*self._tensors())
+
+    @torch.no_grad()
+    def update(self, step: int, generator: torch.Generator) -> None:
+        super().update(step, generator)
+        if (step + 1) % self._round == 0:
+            widest = (self._camera_distances() / _LEAST_DEVIATIONS).clamp(min=self._pixel)
+            self._adam["log_scales"].clamp_(max=widest.log()[:, None])
 
     def _tensors(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         own = self._adam
