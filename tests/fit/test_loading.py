@@ -133,6 +133,7 @@ def test_an_ignored_pixel_has_no_gradient(cut_outs, kind, device):
     dataset = loaded(cut_outs, device)
     settings = Settings(8, 1, 0, torch.device(device), 300)
     trainer = TRAINERS[kind](dataset, settings)
+    trainer.start(None)
     blind = [
         replace(view, mask=torch.zeros_like(view.image[..., 0]).bool()) for view in dataset.train
     ]

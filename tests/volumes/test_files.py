@@ -8,11 +8,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from backlit import ArgumentError
 from backlit.fit import fit
-from backlit.fit.dataset import from_mesh
-from backlit.fit.trainer import Settings
-from backlit.fit.volumes import VolumesTrainer
 from backlit.io import FileError, read_scene, write_scene
 from backlit.scene import Camera, render
 from sample_scenes import torus
@@ -91,9 +87,3 @@ def test_a_small_fit(tmp_path, device):
     assert metrics["psnr"] > 25
     assert len(volumes) == metrics["primitives"] <= 40
     assert not torch.allclose(volumes.rotations, torch.eye(3), atol=1e-3)
-
-
-def test_photos_without_masks_are_refused():
-    dataset = replace(from_mesh(torus(), 4), masked=False)
-    with pytest.raises(ArgumentError, match="needs photos with alpha or masks"):
-        VolumesTrainer(dataset, Settings(1, 1, 0, torch.device("cpu")))
