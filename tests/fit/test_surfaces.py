@@ -57,6 +57,17 @@ def test_voxels_count_overlaps_once_and_inverted_parts_not_at_all(device):
     assert occupancy.sum().item() == pytest.approx(2 * 2 * 12.5, rel=1e-4)
 
 
+def test_a_crossing_that_is_lost_leaves_no_needle(device):
+    mesh = torus().to(device)
+    vertices = mesh.vertices * 4 + mesh.vertices.new_tensor([5, 5, 5])
+    whole = voxelize(vertices, mesh.triangles, (10, 10, 30))
+    a, b, c = vertices[mesh.triangles].unbind(1)
+    kept = ((b - a).cross(c - a, -1)[:, 2] < 0) | (torch.arange(len(a), device=device) % 8 > 0)
+    holed = voxelize(vertices, mesh.triangles[kept], (10, 10, 30))
+    assert not holed[..., 11:].any()
+    assert holed.sum().item() == pytest.approx(whole.sum().item(), rel=0.15)
+
+
 @pytest.mark.parametrize("side", [2, 3, 5])
 def test_the_atlas_has_one_sample_at_each_point_of_the_surface(device, side):
     vertices, quads = quad_ball(device)

@@ -38,12 +38,16 @@ class _Stage(NamedTuple):
     cell: float | None
     #: How many times smaller its pictures are than the photos.
     reduction: int = 1
-    #: Each pair is a value at its start and at its end. Lengths are in pixels of its pictures.
+    #: From one texel to the next. This and the lengths below are in pixels of its pictures.
+    texel: float = 1
+    #: Each pair is a value at its start and at its end.
     step_length: tuple[float, float] = 0.5, 0.03
     stiffness: tuple[float, float] = 8, 1
     color_rate: tuple[float, float] = 0.02, 0.003
     #: For each pixel of step length.
     fairing: float = 0.03
+    #: The farthest that a vertex may go in all its steps, however many there are.
+    travel: float = math.inf
 
 
 # The numbers below were chosen on Spot and on the NeRF lego scene.
@@ -52,20 +56,26 @@ _FROM_SPHERE = (
     _Stage(0.08, 20, 4),
     _Stage(0.12, 10, 2),
     _Stage(0.2, 5),
-    _Stage(0.4, 2.5),
+    _Stage(0.4, 2.5, texel=1.25),
     _ASSET,
 )
-# The hull has the outline right, and needs its time on small pictures to dig out the hollows.
+# The hull has the outline right, and needs its time on small pictures to dig out the hollows. A
+# fine texture would paint over them instead.
+_DIGGING = 1, 0.05
 _FROM_HULL = (
-    _Stage(0.18, 6, 4),
-    _Stage(0.18, 4, 2),
-    _Stage(0.16, 3, 2),
-    _Stage(0.12, 2.5),
-    _Stage(0.16, 2.5),
+    _Stage(0.18, 6, 4, 1.5, _DIGGING),
+    _Stage(0.18, 4, 2, 2, _DIGGING),
+    _Stage(0.16, 3, 2, 1.5, _DIGGING),
+    _Stage(0.12, 2.5, texel=1.25),
+    _Stage(0.16, 2.5, texel=1.25),
     _ASSET,
 )
-# Fused depth has the hollows and the thin parts right, which a coarse grid would lose.
-_FROM_DEPTH = _Stage(0.3, 3, 2), _Stage(0.45, 2.5), _ASSET._replace(share=0.25)
+# Fused depth is right to about a pixel. With more freedom than that, the surface crumples to
+# explain how real photos differ in exposure and in light.
+_FROM_DEPTH = (
+    _Stage(0.5, 2.5, texel=1.25, stiffness=(16, 16), fairing=1, travel=4),
+    _ASSET._replace(share=0.5, travel=0.5),
+)
 
 _TEXTURE_SMOOTHNESS = 0.006
 _OUTLIER = 0.05  # Errors beyond this count linearly.
@@ -74,7 +84,6 @@ _DEFAULT_TRIANGLES = 50_000
 _DECIMATION = 16  # The most by which the last stage divides the number of triangles.
 _SPECK = 24  # A part of fewer quads is no larger than two cells each way.
 _LARGEST_TILE = 16
-_TEXEL = 1.0  # In pixels of the photos.
 _ATLAS_FILL = 0.65
 _NARROWEST_TEXTURE, _WIDEST_TEXTURE = 64, 4096
 
@@ -124,7 +133,8 @@ class MeshTrainer(Trainer):
         def scheduled(first: float, last: float) -> float:
             return float(first * (last / first) ** (progress**2))
 
-        pixels = scheduled(*stage.step_length)
+        ration = stage.travel / (stage.share * self._settings.steps)
+        pixels = min(scheduled(*stage.step_length), ration)
         length = pixels * self._pixel * stage.reduction
         self._shape.step(length, scheduled(*stage.stiffness), stage.fairing * pixels)
         self._colors.step({"samples": scheduled(*stage.color_rate)}, limits={"samples": (0, 1)})
@@ -137,8 +147,13 @@ class MeshTrainer(Trainer):
         texture = atlas.texture(self._colors["samples"])
         # The texture has the photos' light in it.
         material = Material(texture=texture, boundary="clamp", mipmaps=False, unlit=True)
-        layout = {"uv": atlas.uv, "uv_triangles": atlas.uv_triangles}
-        return Mesh(self._shape.vertices, atlas.triangles, materials=(material,), **layout)
+        return Mesh(
+            self._shape.vertices,
+            atlas.triangles,
+            uv=atlas.uv,
+            uv_triangles=atlas.uv_triangles,
+            materials=(material,),
+        )
 
     def state(self) -> dict[str, Tensor]:
         tile = self._atlas.side if isinstance(self._atlas, TileAtlas) else 0
@@ -160,6 +175,10 @@ class MeshTrainer(Trainer):
     @property
     def _stage(self) -> _Stage:
         return self._stages[self._index]
+
+    @property
+    def _texel(self) -> float:
+        return self._stage.texel * self._stage.reduction * self._pixel
 
     def _take(self, subject: Subject) -> None:
         self._subject = subject
@@ -218,7 +237,7 @@ class MeshTrainer(Trainer):
         vertices, quads = without_specks(*surface, _SPECK, self._subject.least_share)
         if not len(quads):
             raise self._too_few_triangles()
-        texels = round(solid.cell / (self._pixel * self._stage.reduction))
+        texels = round(solid.cell / self._texel)
         self._adopt(vertices, TileAtlas(quads, min(max(texels, 1) + 1, _LARGEST_TILE)))
 
     def _make_asset(self) -> None:
@@ -234,7 +253,7 @@ class MeshTrainer(Trainer):
             self._remesh(self._revised(across))
 
         area = float(area_vectors(vertices.double(), triangles).norm(dim=-1).sum())
-        width = 4 * round(math.sqrt(area / _ATLAS_FILL) / (_TEXEL * self._pixel) / 4)
+        width = 4 * round(math.sqrt(area / _ATLAS_FILL) / self._texel / 4)
         width = min(max(width, _NARROWEST_TEXTURE), _WIDEST_TEXTURE)
         uv, uv_triangles, resolution, _ = unwrap(vertices, triangles, width)
         self._adopt(vertices, ChartAtlas(triangles, uv, uv_triangles, resolution))

@@ -131,11 +131,16 @@ def voxelize(vertices: Tensor, triangles: Tensor, shape: Sequence[int]) -> Tenso
 
     entering = -area_vectors(vertices, triangles)[:, 2].sign()
     changes = vertices.new_zeros(2 * x, 2 * y, z + 2)
+    crossings = vertices.new_zeros(2 * x, 2 * y)
     for raster in rasters:
         sign = face_attributes(entering, raster)[0, ..., None]
+        crossings += sign[..., 0]
         height = (raster.depth[0, ..., None] * (reach / 2)).clamp(0, z)
         changes.scatter_add_(2, height.long(), sign * (1 - height.frac()))
         changes.scatter_add_(2, height.long() + 1, sign * height.frac())
     for level in range(1, z):  # `cumsum` refuses to run in PyTorch's deterministic mode on CUDA.
         changes[..., level] += changes[..., level - 1]
-    return avg_pool2d(changes[..., :z].clamp(0, 1).movedim(2, 0), 2).movedim(0, 2)
+    # A column that grazes a triangle may count it the wrong way, and would end as a needle.
+    closed = (crossings == 0).to(changes)
+    inside = avg_pool2d(changes[..., :z].clamp(0, 1).movedim(2, 0) * closed, 2)
+    return (inside / avg_pool2d(closed[None], 2).clamp(min=0.25)).movedim(0, 2)
