@@ -5,6 +5,7 @@ import torch
 
 from backlit.fit.dataset import Dataset, View
 from backlit.fit.ellipsoids import EllipsoidsTrainer
+from backlit.fit.gaussians import GaussiansTrainer
 from backlit.fit.loop import Loop
 from backlit.fit.metrics import psnr
 from backlit.fit.starting_points import starting_points
@@ -52,6 +53,19 @@ def test_a_fit_grows_within_its_budget_and_predicts_a_held_out_view(device, proj
         counts.append(len(loop.trainer.scene()))
     assert score() > before + 8
     assert 2 * counts[0] < max(counts) <= 150
+
+
+def test_no_splat_is_left_wide_enough_to_veil_a_camera_beside_it(device):
+    dataset = blobs(device)
+    trainer = GaussiansTrainer(dataset, Settings(100, 1, 0, device, max_primitives=2))
+    camera = dataset.train[0].camera
+    right, _, forward = camera.world_to_camera[0, :3, :3]
+    trainer._adam["means"].data[:] = camera.positions + right + 0.02 * forward
+    trainer._adam["log_scales"].data[:] = -0.5
+    trainer._adam["logits"].data[:] = 5
+    assert render(trainer.scene(), camera).alpha.min() > 0.2
+    trainer.update(99, torch.Generator(device))
+    assert render(trainer.scene(), camera).alpha.max() == 0
 
 
 def test_a_restored_fit_goes_on_as_if_unbroken(device, deterministic):

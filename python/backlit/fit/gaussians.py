@@ -13,6 +13,10 @@ from backlit.scene import Gaussians
 from backlit.torch import render_gaussians
 
 _RECIPE = Recipe(
+    primitives_per_root_pixel=35,
+    quartered_until=0.12,
+    halved_until=0.35,
+    opacity_decay=0.01,
     first_scale=0.7,
     least_scale=0.02,
     scale_rate=8e-3,
@@ -25,7 +29,6 @@ _RECIPE = Recipe(
 
 _MASKED_RECIPE = replace(
     _RECIPE,
-    primitives_per_root_pixel=35,
     max_rate_scale=2.5,
     mean_rate=2e-4,
     scale_rate=0.012,
@@ -33,7 +36,6 @@ _MASKED_RECIPE = replace(
     opacity_rate=0.05,
     color_rate=8e-3,
     harmonics_share=0.025,
-    opacity_decay=0.01,
 )
 
 # A splat beside a camera and barely in front of it covers the whole of a pinhole's picture, if it
