@@ -1,6 +1,7 @@
 """Fixtures that repeat a test on every device and precision, and the switches for CI."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell's background job ignores Ctrl-C, and so would the programs that the tests start.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if config.getoption("--require-cuda") and "cuda" not in DEVICES:
         raise pytest.UsageError(_core.why_no_cuda() or "this PyTorch cannot use CUDA")
 

@@ -81,8 +81,10 @@ def demo(
             progress=progress,
         )
 
+    untrained = MeshTrainer(from_mesh(target, size), Settings(steps, 1, 0, chosen))
+    untrained.start(None)
     scenes = {
-        "before": MeshTrainer(from_mesh(target, size), Settings(steps, 1, 0, chosen)).scene(),
+        "before": untrained.scene(),
         "after": io.read_mesh(output / "scene.glb").to(chosen),
         "target": target,
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <limits>
+#include <memory>
 #include <stdexcept>
 
 namespace backlit::io {
@@ -13,8 +14,8 @@ constexpr auto kNowhere = std::string_view::npos;
 
 std::optional<double> parse_standard(std::string_view word) {
   double value = 0;
-  const char* const end = word.data() + word.size();
-  const auto [stop, error] = std::from_chars(word.data(), end, value);
+  const char* const end = std::to_address(word.end());
+  const auto [stop, error] = std::from_chars(std::to_address(word.begin()), end, value);
   if (stop != end || error == std::errc::invalid_argument) return std::nullopt;
   if (error != std::errc::result_out_of_range) return value;
   if (word.find("e-") != kNowhere || word.find("E-") != kNowhere) return 0.0;

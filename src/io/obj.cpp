@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <limits>
+#include <memory>
 #include <stdexcept>
 #include <unordered_map>
 
@@ -54,8 +55,8 @@ std::string_view take_line(std::string_view& text) {
 int32_t row_of(std::string_view index, std::size_t count) {
   if (index.starts_with('+')) index.remove_prefix(1);
   int32_t value = 0;
-  const char* const end = index.data() + index.size();
-  const bool whole = std::from_chars(index.data(), end, value).ptr == end;
+  const char* const end = std::to_address(index.end());
+  const bool whole = std::from_chars(std::to_address(index.begin()), end, value).ptr == end;
   const int64_t row = value < 0 ? static_cast<int64_t>(count) + value : value - 1;
   if (!whole || row < 0) {
     throw std::invalid_argument("the index " + quoted(index) + " names nothing");

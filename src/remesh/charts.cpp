@@ -56,7 +56,7 @@ class Clustering {
                        layouts[i] = flatten(piece(pairs[i]->a, pairs[i]->b));
                    });
       for (size_t i = 0; i < pairs.size(); ++i) {
-        if (layouts[i]) merge(*pairs[i], *std::move(layouts[i]));
+        if (std::optional<Layout>& layout = layouts[i]) merge(*pairs[i], *std::move(layout));
         else pairs[i]->refused = true;
       }
     }
@@ -64,6 +64,7 @@ class Clustering {
     std::vector<Chart> charts;
     for (int c = 0; c < std::ssize(clusters_); ++c) {
       Chart& chart = clusters_[c].chart;
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a lone triangle always lies flat.
       if (chart.triangles.size() == 1) chart.layout = flatten(piece(c, -1)).value();
       if (!chart.triangles.empty()) charts.push_back(std::move(chart));
     }

@@ -70,10 +70,18 @@ def test_render_keeps_a_suffix_in_capitals(run):
     assert np.load("A.NPY").shape == (4, 4, 3)
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1e-15, 0), (1e12, 0), (1, 1e7)])
-def test_render_refuses_a_scene_that_float32_would_garble(run, scale, shift):
-    write_scene("a.glb", square((shift, 0, 0), scale))
+@pytest.mark.parametrize("scale", [1e-15, 1e12])
+def test_render_refuses_a_scene_that_float32_would_garble(run, scale):
+    write_scene("a.glb", square((0, 0, 0), scale))
     assert "a.glb: cannot be drawn in float32" in run("render a.glb -o a.png")[0]
+
+
+def test_render_draws_a_far_scene_like_a_centred_one(run):
+    for name, shift in {"near": 0, "far": 1e7}.items():
+        write_scene(f"{name}.glb", square((shift, 0, 0), 1))
+        assert run(f"render {name}.glb --size 32 -o {name}.npy")[0] == 0
+    assert np.load("near.npy").std() > 0.01
+    np.testing.assert_allclose(np.load("far.npy"), np.load("near.npy"), atol=1e-4)
 
 
 def test_running_out_of_memory_gets_one_line(run, monkeypatch):

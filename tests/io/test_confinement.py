@@ -108,6 +108,8 @@ def assert_not_followed(folder, reference, name):
     text = (folder / file).read_text()
     assert before + old in text
     (folder / file).write_text(text.replace(before + old, before + spelled, 1))
+    if reference == "mtllib":  # It would stand in for a library that is missing.
+        (folder / old).unlink(missing_ok=True)
     with confined() as notices, suppress(FileError):
         read_all(folder / owner)
         assert any(each.category is FileWarning for each in notices)

@@ -150,23 +150,23 @@ def test_photos_that_do_not_overlap_get_advice(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("seeds", "kind", "cause"),
+    ("seeds", "masks", "cause"),
     [
-        ([], "ellipsoids", "holds no photos"),
-        ([1, 2], "ellipsoids", "has only 2 photos"),
-        ([1] * 5, "ellipsoids", "has only 1 distinct view"),
-        ([1, 2, 3], "volumes", "no masks and no alpha"),
+        ([], None, "holds no photos"),
+        ([1, 2], None, "has only 2 photos"),
+        ([1] * 5, None, "has only 1 distinct view"),
+        ([1, 2, 3], "object", "no masks and no alpha"),
     ],
 )
 def test_hopeless_photos_are_refused_before_the_slow_work(
-    tmp_path, seeds, kind, cause, monkeypatch
+    tmp_path, seeds, masks, cause, monkeypatch
 ):
     monkeypatch.setattr(pose, "_reconstruct", None)
     for i, seed in enumerate(seeds):
         noise(seed).save(tmp_path / f"{i}.png")
     before = contents(tmp_path)
     with pytest.raises(FileError, match=cause):
-        fit(kind, tmp_path, tmp_path / "out", **SMALL)
+        fit("ellipsoids", tmp_path, tmp_path / "out", masks=masks, **SMALL)
     assert contents(tmp_path) == before
 
 

@@ -214,7 +214,7 @@ class EllipsoidFunctions(CameraFunctions[A]):
             if "projections" in inputs:
                 inputs["projections"] = inputs["projections"][None]
             own = (*shapes, features[i] if features.ndim == 4 else features)
-            near, far = (t if isinstance(t, Real) else t[i] for t in (tmin, tmax))
+            near, far = (float(t) if isinstance(t, Real) else t[i] for t in (tmin, tmax))
             views.append(
                 self._integrate(
                     "trace_ellipsoids", own, inputs, near, far, min_transmittance, count_events

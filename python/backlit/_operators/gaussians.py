@@ -176,5 +176,5 @@ class GaussianFunctions(FrontEnd[A]):
 
 def _channels(features: object) -> int:
     """Zero for what is no array of features, so that the operator says what is wrong with it."""
-    shape = getattr(features, "shape", ())
+    shape: Sequence[int] = getattr(features, "shape", ())
     return shape[-1] if len(shape) > 0 else 0

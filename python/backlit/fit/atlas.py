@@ -38,7 +38,7 @@ class Atlas(ABC):
 
     def texture(self, colors: Tensor) -> Tensor:
         """The picture [H, W, C] of the samples' colours [S, C]."""
-        return colors.index_select(0, self._samples.flatten()).unflatten(0, self._samples.shape)
+        return colors.index_select(0, self._samples.flatten()).view(*self._samples.shape, -1)
 
     @abstractmethod
     def variation(self, texture: Tensor) -> Tensor:
@@ -76,7 +76,7 @@ class TileAtlas(Atlas):
         self.uv_triangles = triangles_of(4 * tiles[:, None] + torch.arange(4, device=quads.device))
 
     def variation(self, texture: Tensor) -> Tensor:
-        tiles = texture.unflatten(1, (-1, self.side)).unflatten(0, (-1, self.side))
+        tiles = texture.view(len(texture) // self.side, self.side, -1, self.side, texture.shape[2])
         return (tiles.diff(dim=1).abs().mean() + tiles.diff(dim=3).abs().mean()) / 2
 
     def state(self) -> dict[str, Tensor]:

@@ -151,10 +151,9 @@ def surface_depths(
 def _blend(
     discs: Gaussians, features: Tensor, camera: Camera, length: float, **options: Any
 ) -> tuple[Tensor, Tensor]:
-    shapes = discs.means, discs.scales, discs.quats, discs.opacities
-    return render_gaussians(*shapes, features, **camera._arguments, near=0.01 * length, **options)[
-        :2
-    ]
+    tensors = discs.means, discs.scales, discs.quats, discs.opacities, features
+    splatted = render_gaussians(*tensors, **camera._arguments, near=0.01 * length, **options)
+    return splatted.color, splatted.opacity
 
 
 def _size(camera: Camera) -> tuple[int, int]:

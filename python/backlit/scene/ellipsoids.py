@@ -54,7 +54,8 @@ class Ellipsoids(RayMedium):
 def traced(scene: Ellipsoids, camera: Camera, **options: Any) -> ops.TracedEllipsoids[Tensor]:
     """`render_ellipsoids` for a `Camera`, by default with one colour for each primitive."""
     tensors = scene.means, scene.scales, scene.quats, scene.densities, scene.features
-    return ops.render_ellipsoids(*tensors, **{"shading": "primitive"} | camera._arguments | options)
+    options.setdefault("shading", "primitive")
+    return ops.render_ellipsoids(*tensors, **camera._arguments, **options)
 
 
 def densities_of(alphas: Tensor, scales: Tensor) -> Tensor:
