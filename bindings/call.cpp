@@ -6,9 +6,6 @@
 namespace backlit::bindings {
 namespace {
 
-constexpr std::string_view kAdjointSuffix = "_backward";
-constexpr std::string_view kGradientPrefix = "grad_";
-
 const Operator* find_operator(std::string_view name) {
   static const auto by_name = [] {
     std::unordered_map<std::string_view, const Operator*> operators;
@@ -21,11 +18,13 @@ const Operator* find_operator(std::string_view name) {
 
 }  // namespace
 
-Call::Call(std::string_view entry_point)
-    : pass_(entry_point.ends_with(kAdjointSuffix) ? Pass::Backward : Pass::Forward) {
-  const std::size_t suffix = pass_ == Pass::Backward ? kAdjointSuffix.size() : 0;
+Call::Call(std::string_view entry_point) {
+  for (const Pass pass : {Pass::Backward, Pass::Tangent}) {
+    if (entry_point.ends_with(kPassSuffixes[static_cast<int>(pass)])) pass_ = pass;
+  }
+  const std::size_t suffix = kPassSuffixes[static_cast<int>(pass_)].size();
   operator_ = find_operator(entry_point.substr(0, entry_point.size() - suffix));
-  if (operator_ == nullptr || (pass_ == Pass::Backward && !operator_->has_adjoint())) {
+  if (operator_ == nullptr || !operator_->has(pass_)) {
     throw Error("there is no operator called " + std::string(entry_point));
   }
   arguments_ = operator_->make_call();
@@ -67,8 +66,9 @@ std::uint64_t Call::signature(const Context& context) const {
 }
 
 Call::Slot Call::slot(std::string_view name) {
-  const bool is_gradient = pass_ == Pass::Backward && name.starts_with(kGradientPrefix);
-  if (is_gradient) name.remove_prefix(kGradientPrefix.size());
+  const std::string_view prefix = kDerivativePrefixes[static_cast<int>(pass_)];
+  const bool is_gradient = pass_ != Pass::Forward && name.starts_with(prefix);
+  if (is_gradient) name.remove_prefix(prefix.size());
   const ArrayRow& row = table().arrays[table().find_array(name)];
   if (is_gradient && row.grad_member == nullptr) {
     throw Error(table().operation + " has no gradient for `" + row.name + "`");
@@ -79,7 +79,7 @@ Call::Slot Call::slot(std::string_view name) {
 Array Call::expected(const Slot& slot, const Checks& check) const {
   const Array* const value = table().in(arguments_.get(), slot.row.member);
   const bool is_input = slot.row.role == ArrayRow::Role::Input;
-  if (pass_ == Pass::Forward && !is_input) return check.expected(slot.row);
+  if (pass_ != Pass::Backward && !is_input) return check.expected(slot.row);
   if (is_input && slot.array != value && *value) return *value;
   throw Error(table().operation + " cannot make `" + slot.row.name + "` or its gradient here");
 }

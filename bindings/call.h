@@ -1,6 +1,6 @@
 // The one calling convention between the front ends and the core: an entry point's name, named
-// arrays and named numbers. The entry points are each operator `f` and its adjoint `f_backward`,
-// and the names are those of its table. Any other name is an error.
+// arrays and named numbers. The entry points are each operator `f`, its adjoint `f_backward` and
+// its forward mode `f_tangent`, and the names are those of its table. Any other name is an error.
 #pragma once
 
 #include "core/operator.h"
@@ -44,7 +44,7 @@ class Call {
   [[nodiscard]] Array expected(const Slot& slot, const Checks& check) const;
 
   const Operator* operator_;
-  Pass pass_;
+  Pass pass_ = Pass::Forward;
   std::shared_ptr<void> arguments_;
 };
 

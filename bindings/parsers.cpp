@@ -53,10 +53,12 @@ nb::dict parse_obj(const Flat<uint8_t>& text, bool number_blanks) {
   fields["positions"] = to_array(std::move(obj.positions));
   fields["colors"] = to_array(std::move(obj.colors));
   fields["uv"] = to_array(std::move(obj.uv));
+  fields["normals"] = to_array(std::move(obj.normals));
   fields["face_sizes"] = to_array(std::move(obj.face_sizes));
   fields["face_materials"] = to_array(std::move(obj.face_materials));
   fields["corner_vertices"] = to_array(std::move(obj.corner_vertices));
   fields["corner_uvs"] = to_array(std::move(obj.corner_uvs));
+  fields["corner_normals"] = to_array(std::move(obj.corner_normals));
   fields["materials"] = to_list(obj.materials);
   fields["libraries"] = to_list(obj.libraries);
   fields["skipped"] = to_list(obj.skipped);

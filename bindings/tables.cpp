@@ -98,8 +98,9 @@ nb::dict describe(const Operator& declared) {
   fields["residuals"] = names([](auto& row) { return row.role == Role::Residual; });
   fields["saved"] = names([](auto& row) { return row.is_saved; });
   fields["differentiable"] =
-      names([&](auto& row) { return declared.has_adjoint() && row.grad_member != nullptr; });
+      names([&](auto& row) { return declared.has(Pass::Backward) && row.grad_member != nullptr; });
   fields["half_precision"] = names([](auto& row) { return row.dtypes.has(Dtype::Float16); });
+  fields["has_tangent"] = declared.has(Pass::Tangent);
   fields["modes"] = modes;
   fields["leaves_gaps"] = declared.table.leaves_gaps;
   return fields;

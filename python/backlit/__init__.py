@@ -1,4 +1,4 @@
-"""A differentiable renderer for triangle meshes, voxel boxes and solid ellipsoids.
+"""A differentiable renderer for triangle meshes, Gaussian splats, voxel boxes and solid ellipsoids.
 
 The scene classes and `render` are PyTorch's side of it. They load on first use, so that importing
 `backlit` or `backlit.jax` does not import PyTorch.
@@ -15,15 +15,29 @@ __all__ = [
     "Camera",
     "Ellipsoids",
     "Gaussians",
+    "Lamp",
+    "Lights",
     "Material",
     "Mesh",
+    "MeshBatch",
     "Volumes",
     "__version__",
     "render",
 ]
 
 if TYPE_CHECKING:
-    from backlit.scene import Camera, Ellipsoids, Gaussians, Material, Mesh, Volumes, render
+    from backlit.scene import (
+        Camera,
+        Ellipsoids,
+        Gaussians,
+        Lamp,
+        Lights,
+        Material,
+        Mesh,
+        MeshBatch,
+        Volumes,
+        render,
+    )
 else:
 
     def __getattr__(name: str) -> object:

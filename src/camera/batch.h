@@ -4,6 +4,7 @@
 #include "camera/model.h"
 #include "camera/pose.h"
 #include "core/summation.h"
+#include "core/tangent.h"
 
 namespace backlit::camera {
 
@@ -34,6 +35,24 @@ struct CameraGradient {
   BACKLIT_HD void add_to(const Accumulator<Real>& sums, int64_t view) const {
     const auto row = bit_cast<Vec<Real, kColumns>>(*this);
     if (!is_zero(row)) sums.add_row(view, row);
+  }
+};
+
+/// The tangents of a batch of cameras.
+template <class Real>
+struct CameraTangents {
+  Batch<Real> tangents;
+
+  /// The tangent of a number that has this gradient in one of the cameras.
+  BACKLIT_HD Real operator()(int64_t view, const CameraGradient<Real>& gradient) const {
+    const auto row = bit_cast<Vec<Real, CameraGradient<Real>::kColumns>>(gradient);
+    const int count = tangents.models.coefficient_count;
+    Real total = 0;
+    for (int i = 0; i < 12; ++i) total += row[i] * tangents.world_to_camera[16 * view + i];
+    for (int i = 0; i < 4; ++i) total += row[12 + i] * tangents.models.intrinsics[4 * view + i];
+    for (int i = 0; i < count; ++i)
+      total += row[16 + i] * tangents.models.lens_coefficients[view * count + i];
+    return total;
   }
 };
 

@@ -31,6 +31,12 @@ void validate_cameras(const Checks& check, const Cameras& cameras, Lens lens) {
 
 namespace {
 
+template <class Real>
+CameraTangents<Real> tangents_of(const CameraArrays<MutableArray>& arrays, Lens lens) {
+  return {
+      Batch<Real>::of({arrays.world_to_camera, arrays.intrinsics, arrays.lens_coefficients}, lens)};
+}
+
 struct CameraRays {
   static constexpr auto kName = "camera_rays";
   Cameras cameras;
@@ -70,6 +76,16 @@ struct CameraRays {
       const CastRaysBackward<Real> work{film, grad_origins.as<Real>(), grad_directions.as<Real>(),
                                         grad_cameras.jitter.as<Real>(),
                                         StoreGradients<Real>::of(grad_cameras, film.cameras)};
+      on_backend(context, [&](auto& backend) { run_pointwise(backend, work); });
+    });
+  }
+
+  void tangent(const Context& context, const Checks& check) const {
+    with_real(check.real(), [&]<class Real>() {
+      const CastRaysTangent<Real> work{
+          film_of<Real>(grad_directions), tangents_of<Real>(grad_cameras, lens),
+          grad_cameras.jitter.as<Real>(), output_tangent<Real>(grad_origins),
+          output_tangent<Real>(grad_directions)};
       on_backend(context, [&](auto& backend) { run_pointwise(backend, work); });
     });
   }
@@ -119,6 +135,15 @@ struct PointProjection {
       const ProjectPointsBackward<Real> work{
           viewed, grad_pixels.as<Real>(), grad_depths.as<Real>(), grad_points.as<Real>(),
           StoreGradients<Real>::of(grad_cameras, viewed.cameras)};
+      on_backend(context, [&](auto& backend) { run_pointwise(backend, work); });
+    });
+  }
+
+  void tangent(const Context& context, const Checks& check) const {
+    with_real(check.real(), [&]<class Real>() {
+      const ProjectPointsTangent<Real> work{
+          viewed_points<Real>(), tangents_of<Real>(grad_cameras, lens), grad_points.as<Real>(),
+          output_tangent<Real>(grad_pixels), output_tangent<Real>(grad_depths)};
       on_backend(context, [&](auto& backend) { run_pointwise(backend, work); });
     });
   }

@@ -12,5 +12,9 @@ template void run_pointwise(Cuda&, const camera::ProjectPoints<float>&);
 template void run_pointwise(Cuda&, const camera::ProjectPoints<double>&);
 template void run_pointwise(Cuda&, const camera::ProjectPointsBackward<float>&);
 template void run_pointwise(Cuda&, const camera::ProjectPointsBackward<double>&);
+template void run_pointwise(Cuda&, const camera::CastRaysTangent<float>&);
+template void run_pointwise(Cuda&, const camera::CastRaysTangent<double>&);
+template void run_pointwise(Cuda&, const camera::ProjectPointsTangent<float>&);
+template void run_pointwise(Cuda&, const camera::ProjectPointsTangent<double>&);
 
 }  // namespace backlit

@@ -71,6 +71,45 @@ struct CastRays {
   }
 };
 
+/// The adjoint of one camera's rays. They solve W o + t = local origin and W d = local direction.
+template <class Real>
+class RayAdjoint {
+ public:
+  BACKLIT_HD RayAdjoint(const Film<Real>& film, int64_t view)
+      : model_(film.cameras.models[view]),
+        pose_(film.cameras.pose(view)),
+        to_world_(pose_.linear.inverse()) {}
+
+  /// For the origin that all rays share, unless they are parallel.
+  BACKLIT_HD void centre(const Vec3<Real>& grad, CameraGradient<Real>& sum) const {
+    sum.pose -= pose_.backward(pose_.position(), 1, to_world_.transposed() * grad);
+  }
+
+  /// For the ray through a position in the picture, whose gradient it returns.
+  BACKLIT_HD Vec2<Real> ray(const Vec2<Real>& position, const Vec3<Real>& grad_origin,
+                            const Vec3<Real>& grad_unit, CameraGradient<Real>& sum) const {
+    Vec2<Real> ideal;
+    if ((is_zero(grad_origin) && is_zero(grad_unit)) || !model_.unproject(position, ideal))
+      return {};
+    const LocalRay<Real> local = model_.ray(ideal);
+    const Vec3<Real> direction = to_world_ * local.direction;
+    const Mat3<Real> to_camera = to_world_.transposed();
+    const LocalRay<Real> grad{to_camera * grad_origin,
+                              to_camera * Normalized<Real, 3>(direction).backward(grad_unit)};
+    sum.pose -= pose_.backward(direction, 0, grad.direction);
+    if (!is_zero(grad_origin)) {
+      sum.pose -= pose_.backward(to_world_ * (local.origin - pose_.translation), 1, grad.origin);
+    }
+    return model_.unproject_backward(position, ideal, model_.ray_backward(ideal, grad),
+                                     sum.calibration);
+  }
+
+ private:
+  Model<Real> model_;
+  Pose<Real> pose_;
+  Mat3<Real> to_world_;
+};
+
 /// An item sums every `kItemsPerView`th pixel of a view, which keeps the atomics few.
 template <class Real>
 struct CastRaysBackward {
@@ -86,36 +125,14 @@ struct CastRaysBackward {
   BACKLIT_HD void operator()(int64_t item) const {
     const int64_t view = item / kItemsPerView;
     const int64_t first = item % kItemsPerView;
-    const Model<Real> model = film.cameras.models[view];
-    const Pose<Real> pose = film.cameras.pose(view);
-    const Mat3<Real> to_world = pose.linear.inverse();
-    const Mat3<Real> gradient_to_camera = to_world.transposed();
-
-    // A ray's origin and direction solve W o + t = local origin and W d = local direction.
+    const RayAdjoint<Real> adjoint(film, view);
     CameraGradient<Real> sum;
-    if (first == 0 && !film.is_parallel()) {
-      sum.pose -= pose.backward(pose.position(), 1, gradient_to_camera * row(grad_origins, view));
-    }
+    if (first == 0 && !film.is_parallel()) adjoint.centre(row(grad_origins, view), sum);
     for (int64_t pixel = first; pixel < film.pixels(); pixel += kItemsPerView) {
       const int64_t index = view * film.pixels() + pixel;
       const Vec3<Real> grad_origin = film.is_parallel() ? row(grad_origins, index) : Vec3<Real>{};
-      const Vec3<Real> grad_unit = row(grad_directions, index);
-      const Vec2<Real> position = film.position(view, pixel);
-      Vec2<Real> ideal;
-      Vec2<Real> grad_position{};
-      if (!(is_zero(grad_origin) && is_zero(grad_unit)) && model.unproject(position, ideal)) {
-        const LocalRay<Real> ray = model.ray(ideal);
-        const Vec3<Real> direction = to_world * ray.direction;
-        const LocalRay<Real> grad_ray{
-            gradient_to_camera * grad_origin,
-            gradient_to_camera * Normalized<Real, 3>(direction).backward(grad_unit)};
-        sum.pose -= pose.backward(direction, 0, grad_ray.direction);
-        if (film.is_parallel()) {
-          sum.pose -= pose.backward(to_world * (ray.origin - pose.translation), 1, grad_ray.origin);
-        }
-        grad_position = model.unproject_backward(
-            position, ideal, model.ray_backward(ideal, grad_ray), sum.calibration);
-      }
+      const Vec2<Real> grad_position =
+          adjoint.ray(film.position(view, pixel), grad_origin, row(grad_directions, index), sum);
       if (grad_jitter != nullptr) store_row(grad_jitter, index, grad_position);
     }
     sum.add_to(sums, view);
@@ -130,6 +147,47 @@ struct CastRaysBackward {
  private:
   static BACKLIT_HD Vec3<Real> row(const Real* gradient, int64_t index) {
     return gradient != nullptr ? load_row<3>(gradient, index) : Vec3<Real>{};
+  }
+};
+
+/// Its items are those of `CastRays`.
+template <class Real>
+struct CastRaysTangent {
+  Film<Real> film;
+  CameraTangents<Real> camera_tangents;
+  const Real* jitter_tangents;
+  Real* origins;
+  Real* directions;
+
+  BACKLIT_HD void operator()(int64_t i) const {
+    BACKLIT_DO_NOT_UNROLL
+    for (int axis = 0; axis < 3; ++axis) {
+      const Vec3<Real> unit = one_hot<Real, 3>(axis);
+      if (i < film.cameras.views && !film.is_parallel()) {
+        CameraGradient<Real> row;
+        RayAdjoint<Real>(film, i).centre(unit, row);
+        origins[3 * i + axis] = camera_tangents(i, row);
+      }
+      if (film.pixels() == 0) continue;
+      directions[3 * i + axis] = of_ray(i, {}, unit);
+      if (film.is_parallel()) origins[3 * i + axis] = of_ray(i, unit, {});
+    }
+  }
+
+  [[nodiscard]] BACKLIT_HD Real of_ray(int64_t i, const Vec3<Real>& origin,
+                                       const Vec3<Real>& direction) const {
+    const int64_t view = i / film.pixels();
+    CameraGradient<Real> row;
+    const Vec2<Real> in_position =
+        RayAdjoint<Real>(film, view)
+            .ray(film.position(view, i - view * film.pixels()), origin, direction, row);
+    return camera_tangents(view, row) +
+           (jitter_tangents != nullptr ? dot(in_position, load_row<2>(jitter_tangents, i)) : 0);
+  }
+
+  template <class Backend>
+  void run(Backend& backend) const {
+    for_each(backend, film.cameras.views * max<int64_t>(film.pixels(), 1), *this);
   }
 };
 

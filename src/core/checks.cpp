@@ -85,11 +85,14 @@ void Checks::check_results() {
   };
   for (const ArrayRow& row : table_.arrays) {
     if (row.role != Role::Input && (pass_ == Pass::Forward || row.is_saved)) {
-      const bool needed = pass_ == Pass::Backward && row.role == Role::Residual;
+      const bool needed = pass_ != Pass::Forward && row.role == Role::Residual;
       check_array(row, {&row.name}, array(row.member), needed || !row.is_optional);
     }
     if (pass_ == Pass::Forward || row.grad_member == nullptr) continue;
     const Array& gradient = array(row.grad_member);
+    if (row.role == Role::Input && pass_ == Pass::Tangent && array(row.member) && !gradient) {
+      fail(Name{&row.name}.quoted() + " needs a tangent");
+    }
     if (row.role != Role::Input) {
       const bool required =
           !gradient && std::ranges::count_if(table_.arrays, has_incoming_gradient) == 1;
@@ -104,7 +107,8 @@ void Checks::at_most(std::string_view size, int64_t most) const {
 }
 
 void Checks::fail(const std::string& message) const {
-  throw ArgumentError(table_.operation + (pass_ == Pass::Forward ? ": " : "_backward: ") + message);
+  throw ArgumentError(table_.operation + std::string(kPassSuffixes[static_cast<int>(pass_)]) +
+                      ": " + message);
 }
 
 void Checks::check_options() {

@@ -7,7 +7,11 @@
 
 namespace backlit {
 
-enum class Pass : uint8_t { Forward, Backward };
+enum class Pass : uint8_t { Forward, Backward, Tangent };
+
+/// What each pass adds to an operator's name, and to the names of its arrays' derivatives.
+inline constexpr std::string_view kPassSuffixes[] = {"", "_backward", "_tangent"};
+inline constexpr std::string_view kDerivativePrefixes[] = {"", "grad_", "tangent_"};
 
 std::string to_string(const Shape& shape);
 
@@ -19,7 +23,7 @@ class Checks {
   /// The dtype and shape that an output must have.
   [[nodiscard]] Array expected(const ArrayRow& output) const;
 
-  /// Checks the outputs, or for the adjoint the saved ones and all gradients.
+  /// Checks the outputs, or for the other passes the saved ones and all derivatives.
   void check_results();
 
   /// A size; for "...", the product of those axes.

@@ -1,6 +1,8 @@
 // Dual numbers: a function that is templated on its number type gives its own derivative.
 #pragma once
 
+#include <concepts>
+
 #include "core/vec.h"
 
 namespace backlit {
@@ -48,6 +50,20 @@ struct Dual {
     return {std::atan2(y.value, x.value), inverse * (x.value * y.tangent - y.value * x.tangent)};
   }
 };
+
+/// Joins values, or nested vectors of them, to their tangents.
+template <std::floating_point Real>
+BACKLIT_HD Dual<Real> dual_of(Real value, Real tangent) {
+  return {value, tangent};
+}
+
+template <class T, int N>
+BACKLIT_HD auto dual_of(const Vec<T, N>& values, const Vec<T, N>& tangents) {
+  Vec<decltype(dual_of(T{}, T{})), N> duals;
+  BACKLIT_UNROLL
+  for (int i = 0; i < N; ++i) duals[i] = dual_of(values[i], tangents[i]);
+  return duals;
+}
 
 /// What a number that may be dual is worth, for comparisons.
 template <class Real>

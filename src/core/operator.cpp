@@ -7,7 +7,7 @@ void Operator::run(const Context& context, Pass pass, void* call, const Allocate
   if (validate_ != nullptr) validate_(call, check);
   if (allocate) allocate(check);
   check.check_results();
-  (pass == Pass::Forward ? forward_ : backward_)(call, context, check);
+  passes_[static_cast<int>(pass)](call, context, check);
 }
 
 std::vector<const Operator& (*)()>& registered_operators() {

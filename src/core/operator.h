@@ -9,11 +9,14 @@
 //       void validate(const Checks& check) const;                          // optional
 //       void forward(const Context& context, const Checks& check) const;
 //       void backward(const Context& context, const Checks& check) const;  // optional
+//       void tangent(const Context& context, const Checks& check) const;   // optional
 //     };
 //     const Registration<Blur> kRegistration;
 //
-// `validate` refuses what a table cannot describe, before any output is allocated. The two passes
-// touch data only inside `on_backend`, so that a dry run can go through them.
+// `validate` refuses what a table cannot describe, before any output is allocated. The passes touch
+// data only inside `on_backend`, so that a dry run can go through them. `tangent` is forward mode.
+// It has the adjoint's arguments the other way round: it reads a tangent from the gradient's member
+// of every input that is given, and writes those of the outputs.
 #pragma once
 
 #include <memory>
@@ -41,7 +44,7 @@ class Operator {
 
   /// A call with no arrays, and the default options.
   [[nodiscard]] std::shared_ptr<void> make_call() const { return make_call_(); }
-  [[nodiscard]] bool has_adjoint() const { return backward_ != nullptr; }
+  [[nodiscard]] bool has(Pass pass) const { return passes_[static_cast<int>(pass)] != nullptr; }
 
   std::string name;
   Table table;
@@ -51,14 +54,9 @@ class Operator {
   explicit Operator(const Call& prototype) : name(Call::kName), table(name, &prototype) {
     prototype.declare(table);
     make_call_ = []() -> std::shared_ptr<void> { return std::make_shared<Call>(); };
-    forward_ = [](const void* call, const Context& context, const Checks& check) {
-      static_cast<const Call*>(call)->forward(context, check);
-    };
-    if constexpr (requires { &Call::backward; }) {
-      backward_ = [](const void* call, const Context& context, const Checks& check) {
-        static_cast<const Call*>(call)->backward(context, check);
-      };
-    }
+    offer<Call, &Call::forward>(Pass::Forward);
+    if constexpr (requires { &Call::backward; }) offer<Call, &Call::backward>(Pass::Backward);
+    if constexpr (requires { &Call::tangent; }) offer<Call, &Call::tangent>(Pass::Tangent);
     if constexpr (requires { &Call::validate; }) {
       validate_ = [](const void* call, const Checks& check) {
         static_cast<const Call*>(call)->validate(check);
@@ -66,10 +64,17 @@ class Operator {
     }
   }
 
+  template <class Call, auto kMethod>
+  void offer(Pass pass) {
+    passes_[static_cast<int>(pass)] = [](const void* call, const Context& context,
+                                         const Checks& check) {
+      (static_cast<const Call*>(call)->*kMethod)(context, check);
+    };
+  }
+
   std::shared_ptr<void> (*make_call_)() = nullptr;
   void (*validate_)(const void* call, const Checks& check) = nullptr;
-  void (*forward_)(const void* call, const Context& context, const Checks& check) = nullptr;
-  void (*backward_)(const void* call, const Context& context, const Checks& check) = nullptr;
+  void (*passes_[3])(const void* call, const Context& context, const Checks& check) = {};
 };
 
 /// What gives each operator that has a `Registration`. Its table is built on first use.

@@ -52,16 +52,19 @@ std::string_view take_line(std::string_view& text) {
 }
 
 /// Indices count from 1, or backwards from the last of the `count` rows so far.
-int32_t row_of(std::string_view index, std::size_t count) {
+int32_t row_or_none(std::string_view index, std::size_t count) {
   if (index.starts_with('+')) index.remove_prefix(1);
   int32_t value = 0;
   const char* const end = std::to_address(index.end());
   const bool whole = std::from_chars(std::to_address(index.begin()), end, value).ptr == end;
   const int64_t row = value < 0 ? static_cast<int64_t>(count) + value : value - 1;
-  if (!whole || row < 0) {
-    throw std::invalid_argument("the index " + quoted(index) + " names nothing");
-  }
-  return static_cast<int32_t>(row);
+  return whole && row >= 0 ? static_cast<int32_t>(row) : -1;
+}
+
+int32_t row_of(std::string_view index, std::size_t count) {
+  const int32_t row = row_or_none(index, count);
+  if (row < 0) throw std::invalid_argument("the index " + quoted(index) + " names nothing");
+  return row;
 }
 
 class Parser {
@@ -78,6 +81,8 @@ class Parser {
       taken = add_vertex(without_comment(statement));
     } else if (key == "vt") {
       taken = add_uv(without_comment(statement));
+    } else if (key == "vn") {
+      add_normal(without_comment(statement));
     } else if (key == "f" || key == "fo") {
       taken = add_face(without_comment(statement), closed);
     } else if (key == "usemtl") {
@@ -136,6 +141,16 @@ class Parser {
     return true;
   }
 
+  /// Normals can be made again, so a bad one is no reason to refuse a file.
+  void add_normal(std::string_view text) {
+    try {
+      read_numbers(text);
+    } catch (const std::invalid_argument&) {
+      numbers_.fill(kNan);
+    }
+    for (int axis = 0; axis < 3; ++axis) obj_.normals.push_back(numbers_[axis]);
+  }
+
   /// A corner is `vertex/uv/normal`. Some exporters write 0 for a uv that they lack.
   bool add_face(std::string_view text, bool closed) {
     const std::size_t first = obj_.corner_vertices.size();
@@ -143,12 +158,14 @@ class Parser {
       obj_.corner_vertices.push_back(row_of(take_until(word, '/'), obj_.positions.size() / 3));
       const std::string_view uv = take_until(word, '/');
       obj_.corner_uvs.push_back(uv.empty() || uv == "0" ? -1 : row_of(uv, obj_.uv.size() / 2));
+      obj_.corner_normals.push_back(row_or_none(word, obj_.normals.size() / 3));
     }
     const std::size_t size = obj_.corner_vertices.size() - first;
     if (size < 3) {
       if (!closed) throw std::invalid_argument("a face has " + std::to_string(size) + " corners");
       obj_.corner_vertices.resize(first);
       obj_.corner_uvs.resize(first);
+      obj_.corner_normals.resize(first);
       return false;
     }
     if (material_ < 0) {

@@ -13,11 +13,13 @@ struct Obj {
   std::vector<double> positions;  ///< [V, 3]
   std::vector<double> colors;     ///< [V, 3], NaN for a vertex without; empty if all are
   std::vector<double> uv;         ///< [U, 2]
+  std::vector<double> normals;    ///< [M, 3], NaN for one that is not three numbers
 
   std::vector<int32_t> face_sizes;       ///< [F], each at least 3
   std::vector<int32_t> face_materials;   ///< [F], rows of `materials`
   std::vector<int32_t> corner_vertices;  ///< [C], the faces end to end
   std::vector<int32_t> corner_uvs;       ///< [C], -1 for a corner without
+  std::vector<int32_t> corner_normals;   ///< [C], likewise, or for one that names nothing
 
   /// What follows each `usemtl` that has faces, and each `mtllib`. A `#` may be part of a name, so
   /// comments are left in. Faces before any `usemtl` have the empty name.

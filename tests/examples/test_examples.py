@@ -17,6 +17,9 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
         ("texture_recovery", 64, 0.8),
         ("environment_recovery", 80, 0.5),
         ("shape_from_distances", 60, 0.1),
+        ("pose_by_gauss_newton", 10, 0.005),
+        ("material_recovery", 100, 0.5),
+        ("mesh_prediction", 60, 0.5),
         ("mesh_with_ellipsoids", 60, 0.4),
     ],
 )

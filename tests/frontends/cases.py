@@ -24,6 +24,7 @@ class Case(NamedTuple):
     run: Callable
     #: The arrays that are read in 16 bits.
     half: tuple[str, ...] = ()
+    has_forward_mode: bool = False
 
     def arrays(self, n=5, seed=0):
         """The float32 arrays, all of which get gradients, and the indices."""
@@ -184,25 +185,66 @@ def isosurface(ops, a):
     return ops.isosurface(a.values, 0.1, offsets=a.offsets, capacity=(room, 2 * room))[:1]
 
 
+def surfaces(random, n):
+    image = (2, n + 1, n + 2)
+    return {
+        "base_color": random.random((*image, 3)),
+        "normals": random.normal([0, 0, 1], 0.5, (*image, 3)),
+        "positions": random.normal(0, 0.3, (*image, 3)),
+        "metallic": random.random(image),
+        "roughness": random.uniform(0.05, 1, image),
+        "eyes": random.normal([0, 0, 3, 1], 0.1, (2, 4)),
+        "occlusion": random.random(image),
+        "emission": random.random((*image, 3)),
+        "environment": random.random((6, 9, 3)),
+        "prefiltered": random.random((4, 5, 8, 3)),
+        "lamps": random.normal([0, 2, 2, 1], 0.2, (3, 4)),
+        "lamp_colors": random.random((3, 3)),
+        "visibility": random.random((*image, 3)),
+    }
+
+
+def shade_surfaces(ops, a):
+    lights = {"lamps": a.lamps, "lamp_colors": a.lamp_colors, "visibility": a.visibility}
+    sky = {"environment": a.environment, "prefiltered": a.prefiltered, "occlusion": a.occlusion}
+    surface = (a.base_color, a.normals, a.positions, a.metallic, a.roughness, a.eyes)
+    return [ops.shade_surfaces(*surface, emission=a.emission, **lights, **sky)]
+
+
+def soup(random, n):
+    made = rays(random, n)
+    del made["tmax"]
+    corners = {"vertices": random.normal(size=(3 * n, 3))}
+    return made | corners | {"triangles": np.arange(3 * n).reshape(n, 3)}
+
+
+def trace_triangles(ops, a):
+    bvh = ops.build_bvh(ops.triangle_bounds(a.vertices, a.triangles))
+    return ops.trace_triangles(a.vertices, a.triangles, a.origins, a.directions, bvh=bvh)[1:3]
+
+
 CASES = [
-    Case("rasterize", mesh, rasterize),
+    Case("rasterize", mesh, rasterize, has_forward_mode=True),
     Case(
         "interpolate",
         lambda random, n: mesh(random, n) | {"attributes": random.random((3 * n, 3))},
         interpolate,
         half=("attributes",),
+        has_forward_mode=True,
     ),
-    Case("texture", lookups, texture, half=("texels",)),
+    Case("texture", lookups, texture, half=("texels",), has_forward_mode=True),
     Case(
         "antialias",
         lambda random, n: mesh(random, n) | {"color": random.random((2, n + 8, n + 12, 3))},
         antialias,
+        has_forward_mode=True,
     ),
     Case(
         "shade",
         lambda random, n: mesh(random, n) | material(random, n),
         render_mesh,
         half=("texels",),
+        has_forward_mode=True,
     ),
     Case(
         "march_volumes",
@@ -230,6 +272,9 @@ CASES = [
         "project_points",
         lambda random, n: cameras(random) | {"points": random.random((2, n + 1, 3))},
         project_points,
+        has_forward_mode=True,
     ),
     Case("photometric_loss", pictures, photometric_loss),
+    Case("shade_surfaces", surfaces, shade_surfaces, has_forward_mode=True),
+    Case("trace_triangles", soup, trace_triangles, has_forward_mode=True),
 ]

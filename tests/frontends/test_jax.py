@@ -94,8 +94,26 @@ def test_higher_derivatives_raise(case):
     loss = loss_of(case, indices)
     with pytest.raises(NotImplementedError, match=r"^\w+: second derivatives"):
         jax.grad(lambda x: cases.total(jax.grad(loss)(x).values()))(reals)
-    with pytest.raises(NotImplementedError, match=r"^\w+: forward-mode"):
-        jax.jvp(loss, [reals], [reals])
+
+
+def test_forward_mode_agrees_with_reverse_mode_or_raises(case):
+    reals, indices = case.arrays()
+    loss, tangents = loss_of(case, indices), case.arrays(seed=1)[0]
+
+    def slope(tangents):
+        return jax.jvp(loss, [reals], [tangents])[1]
+
+    if not case.has_forward_mode:
+        with pytest.raises(NotImplementedError, match=r"^\w+: forward-mode"):
+            slope(tangents)
+        return
+    gradients = jax.grad(loss)(reals)
+    terms = np.concatenate([np.ravel(gradients[name] * tangents[name]) for name in reals])
+    batch = jax.jit(jax.vmap(slope))(
+        {name: np.stack([each, -each]) for name, each in tangents.items()}
+    )
+    for found in (slope(tangents), batch[0], -batch[1]):
+        assert abs(found - terms.sum()) < 1e-5 * abs(terms).sum()
 
 
 def grad_of_grad(function):
@@ -111,14 +129,23 @@ def jvp(function):
     [(jvp, "forward-mode"), (jax.jacfwd, "forward-mode"), (grad_of_grad, "second")],
 )
 def test_the_operator_without_a_derivative_is_named(derivative, kind):
-    reals, _ = cases.CASES[2].arrays()
+    picture = np.random.default_rng(0).random((1, 12, 12, 1), np.float32)
 
-    def loss(uv):
-        return ops.texture(reals["texels"], 2 * uv).sum()
+    def loss(color):
+        return ops.photometric_loss(2 * color, picture)
 
     for function in (derivative(loss), derivative(jax.jit(loss)), jax.jit(derivative(loss))):
-        with pytest.raises(NotImplementedError, match=f"^texture: {kind} derivatives"):
-            function(reals["uv"])
+        with pytest.raises(NotImplementedError, match=f"^photometric_loss: {kind} derivatives"):
+            function(picture)
+
+
+@pytest.mark.parametrize("outer", [jax.jacfwd, jax.jacrev])
+def test_forward_mode_has_no_derivative_of_its_own(outer):
+    texels = np.ones((1, 4, 4, 1), np.float32)
+    with pytest.raises(NotImplementedError, match=r"^texture: second derivatives"):
+        outer(jax.jacfwd(lambda uv: ops.texture(texels, uv).sum()))(
+            texels[:, :1, :2].reshape(1, 1, 1, 2)
+        )
 
 
 def test_forward_mode_passes_an_operator_that_it_does_not_vary():

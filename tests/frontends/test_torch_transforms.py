@@ -131,7 +131,12 @@ def test_second_derivatives_raise(any_case, device):
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
-def test_forward_mode_raises(any_case, device):
+@pytest.mark.parametrize(
+    "any_case",
+    [case for case in cases.CASES + torch_only.CASES if not case.has_forward_mode],
+    ids=lambda case: case.name,
+)
+def test_forward_mode_raises_where_there_is_none(any_case, device):
     call = TorchCase(any_case, device)
     reals = call.detached()
     with pytest.raises(NotImplementedError, match=r"^\w+: forward-mode"):

@@ -93,7 +93,9 @@ def gaussian_rasterizer(_, a):
     return color, depth
 
 
-NVDIFFRAST = Case("nvdiffrast", textured_mesh, nvdiffrast, half=("uv", "texels"))
+NVDIFFRAST = Case(
+    "nvdiffrast", textured_mesh, nvdiffrast, half=("uv", "texels"), has_forward_mode=True
+)
 CASES = [
     NVDIFFRAST,
     Case("mvpraymarch", inverse_boxes, mvpraymarch, half=("templates",)),
@@ -118,5 +120,6 @@ CASES = [
         "camera_rays",
         lambda random, _: cases.cameras(random),
         lambda ops, a: ops.camera_rays(a.poses, a.intrinsics, (7, 9)),
+        has_forward_mode=True,
     ),
 ]

@@ -249,7 +249,7 @@ def test_radiance_rows_plain_and_coded(tmp_path):
     assert image[1, :5].tolist() == [[1, green, 0] for green in (0, 0.25, 0.5, 0.75, 0)]
     for damaged in (content[:-1], content.replace(b"-Y 2", b"-Y 2000000000")):
         (tmp_path / "a.hdr").write_bytes(damaged)
-        with pytest.raises(FileError, match="truncated"):
+        with pytest.raises(FileError, match=r"truncated|cannot be decoded"):
             read_image(tmp_path / "a.hdr")
 
 

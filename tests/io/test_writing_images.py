@@ -41,7 +41,7 @@ def test_a_change_of_values_is_said(tmp_path, name, image, notice):
         ("a.png", torch.zeros(3, 8, 8), r"but is \[3, 8, 8\]"),
         ("a.bmp", torch.zeros(2, 2, 4), "cannot hold transparency"),
         ("a.jpg", torch.zeros(2, 2, 4), "cannot hold transparency"),
-        ("a.hdr", torch.zeros(2, 2, 3), "must end in"),
+        ("a.raw", torch.zeros(2, 2, 3), "must end in"),
     ],
 )
 def test_what_cannot_be_written_is_refused(tmp_path, name, image, cause):

@@ -4,12 +4,13 @@ An operator takes named arrays and named numbers (its options), and fills named 
 table in the core declares them all. A front end only links the call into its framework's
 differentiation. The adjoint of operator `f` is the entry point `f_backward`. It takes the same
 options, the inputs, the `saved` outputs and `grad_<output>` for each gradient that arrives, and it
-fills `grad_<input>` for each gradient that is wanted.
+fills `grad_<input>` for each gradient that is wanted. In forward mode, `f_tangent` takes
+`tangent_<input>` for every differentiable input instead, and fills `tangent_<output>`.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any, Generic, NoReturn
 
 from typing_extensions import TypeVar
 
@@ -39,6 +40,8 @@ class Operator:
     saved: Names
     #: The inputs and outputs that carry gradients.
     differentiable: Names
+    #: Whether it has forward mode too.
+    has_tangent: bool
     #: The inputs that are read in 16 bits as they are. Any other is widened to float32 first.
     half_precision: Names
     #: The choices of each option that is a mode.
@@ -53,6 +56,9 @@ class Operator:
             if name not in wanted:
                 names += (name,)
         return names
+
+    def refuse(self, kind: str) -> NoReturn:
+        raise NotImplementedError(f"{self.name}: {kind} derivatives are not implemented")
 
     def numbered(self, options: Options) -> dict[str, Any]:
         """The options, with the core's numbers for the modes."""

@@ -36,6 +36,7 @@ class ShadeFunctions(MeshFunctions[A], TextureFunctions[A]):
         mips: Mips[A] | Sequence[A] | None = None,
         filter: Filter = "auto",
         boundary: Literal["wrap", "clamp", "zero"] = "wrap",
+        ranges: A | None = None,
         topology: A | None = None,
         cull_back_faces: bool = False,
         y_down: bool = False,
@@ -45,7 +46,7 @@ class ShadeFunctions(MeshFunctions[A], TextureFunctions[A]):
         Values and gradients are those of that chain. Give either `colors`, or `uv` and `texels`.
 
         Args:
-            positions: [N, V, 4] in clip space, or [V, 4] for one image.
+            positions: [N, V, 4] in clip space, or [V, 4] for one image or for all of `ranges`.
             triangles: [T, 3].
             resolution: (H, W).
             colors: [V, C], [1, V, C] or [N, V, C].
@@ -56,7 +57,7 @@ class ShadeFunctions(MeshFunctions[A], TextureFunctions[A]):
             filter: As for `texture`; "auto" is "linear-mipmap-linear".
             boundary: As for `texture`.
             topology: `build_topology(triangles)`, to save building it on every call.
-            cull_back_faces, y_down: As for `rasterize`.
+            ranges, cull_back_faces, y_down: As for `rasterize`.
         """
         material = {"colors": colors, "uv": uv, "texels": texels, "uv_triangles": uv_triangles}
         given = [name for name, array in material.items() if array is not None]
@@ -65,7 +66,11 @@ class ShadeFunctions(MeshFunctions[A], TextureFunctions[A]):
                 f"render_mesh: give either `colors`, or `uv` and `texels`; but it was given {given}"
             )
 
-        geometry = {"positions": positions, "triangles": triangles}
+        geometry = {
+            "positions": positions,
+            "triangles": triangles,
+            "ranges": self.beside(ranges, positions),
+        }
         drawing = image_size(resolution) | self._culling(positions, cull_back_faces, y_down)
         raster = self.apply("rasterize", geometry, drawing, ("depth", "triangle_id"))
 

@@ -130,7 +130,10 @@ def _placed(scene: Scene, rotation: Tensor, center: Tensor) -> Scene:
     """With `center` at zero, and turned about it."""
     if isinstance(scene, Mesh):
         vertices = (scene.vertices.double() - center.to(scene.vertices.device)).cpu() @ rotation.T
-        return replace(scene, vertices=vertices.to(scene.vertices), origin=ZERO)
+        moved = replace(scene, vertices=vertices.to(scene.vertices), origin=ZERO)
+        if scene.stored_normals is None:
+            return moved
+        return moved.with_normals(scene._with_stored_normals(0).double().cpu() @ rotation.T)
     assert isinstance(scene, Gaussians | Ellipsoids)
     return turned(replace(scene, means=scene.means - center.to(scene.means), origin=ZERO), rotation)
 

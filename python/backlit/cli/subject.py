@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -14,7 +15,15 @@ from backlit import io
 from backlit.io.ellipsoids import PlyConvention
 from backlit.io.formats import scene_file
 from backlit.io.framing import read_framing
-from backlit.scene import Camera, Mesh, Scene, render
+from backlit.scene import (
+    Camera,
+    Lights,
+    Mesh,
+    Scene,
+    prefilter_environment,
+    render,
+    studio_environment,
+)
 from backlit.scene.box import Box
 from backlit.scene.framing import Framing
 
@@ -69,7 +78,7 @@ class Subject:
             )
             return normalize(image.color[0], dim=-1), image.alpha[0]
         if show == "color":
-            light = scene.default_light()
+            light = _studio(self.device) if _is_physical(scene) else scene.default_light()
             color, alpha, _ = render(scene, camera, light=light, supersample=scene.supersample)
             return color[0] / alpha[0, ..., None].clamp(min=1e-6), alpha[0]
         # Blending the depths on the two sides of an outline would give one where nothing is.
@@ -90,6 +99,17 @@ class Subject:
         if background is None:
             return torch.cat([values * (alpha > 0), alpha], -1).clamp(0, 1)
         return values.new_tensor(background).lerp(values, alpha).clamp(0, 1)
+
+
+def _is_physical(scene: Scene) -> bool:
+    """Whether it has materials from a glTF file, which other viewers light."""
+    return isinstance(scene, Mesh) and any(m.srgb and not m.unlit for m in scene.materials)
+
+
+@cache
+def _studio(device: torch.device) -> Lights:
+    environment = studio_environment().to(device)
+    return Lights(environment, prefiltered=prefilter_environment(environment), display=True)
 
 
 def _normals_of_depth(depth: Tensor, camera: Camera) -> Tensor:

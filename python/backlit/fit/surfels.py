@@ -152,7 +152,8 @@ def _blend(
     discs: Gaussians, features: Tensor, camera: Camera, length: float, **options: Any
 ) -> tuple[Tensor, Tensor]:
     tensors = discs.means, discs.scales, discs.quats, discs.opacities, features
-    splatted = render_gaussians(*tensors, **camera._arguments, near=0.01 * length, **options)
+    options |= camera._arguments
+    splatted = render_gaussians(*tensors, near=0.01 * length, **options)
     return splatted.color, splatted.opacity
 
 

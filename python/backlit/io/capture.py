@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
+from backlit.io.arrays import on_the_host
 from backlit.io.errors import FileError, warn
 from backlit.io.images import read_image
 from backlit.io.masks import find_masks, read_mask
@@ -49,6 +50,7 @@ class Frame:
     #: Whether the camera describes the photo once that is applied, rather than as it is stored.
     turned: bool = False
 
+    @on_the_host()
     def read(self) -> Tensor:
         """The photo as [H, W, 3], or [H, W, 4] with straight alpha if it has alpha or a mask."""
         if self.photo is None:

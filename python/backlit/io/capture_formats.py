@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from backlit.io import llff
+from backlit.io.arrays import on_the_host
 from backlit.io.capture import Capture
 from backlit.io.colmap import find_models, is_model_file, largest_model, read_colmap
 from backlit.io.errors import FileError, blaming
@@ -14,6 +15,7 @@ from backlit.io.origin import Origin
 from backlit.io.transforms import find_transforms, read_transforms
 
 
+@on_the_host()
 def read_capture(path: str | PathLike[str], *, origin: Origin | None = None) -> Capture:
     """Reads a COLMAP model, a `transforms.json` or LLFF's poses, given the folder or the file.
 

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from backlit.io.gltf_materials import CLAMP_TO_EDGE, EMISSIVE_STRENGTH, LINEAR, REPEAT, UNLIT
 from backlit.io.textures import encode_png
@@ -20,6 +21,8 @@ from backlit.scene import Material, Mesh, face_normals, srgb_to_linear, vertex_n
 from backlit.scene.mesh import with_opacity
 
 Json = dict[str, Any]
+#: Values [M, C], and their rows [T, 3] at the corners.
+Indexed = tuple[Tensor, Tensor]
 
 _FLOAT, _UNSIGNED_INT = 5126, 5125
 _ARRAY_BUFFER, _ELEMENT_ARRAY_BUFFER = 34962, 34963
@@ -36,7 +39,7 @@ def encode_glb(mesh: Mesh, placement: Tensor | None = None) -> bytes:
     """
     if not len(mesh):
         raise ValueError("a GLB file needs at least one triangle")
-    glb, normals = _Glb(), _smooth_normals(mesh)
+    glb, normals = _Glb(), _normals(mesh)
     primitives = [glb.primitive(mesh, normals, *group) for group in triangles_by_material(mesh)]
     node: Json = {"mesh": glb.add("meshes", {"primitives": primitives})}
     extras: Json = {"backlit_version": 1}
@@ -52,14 +55,28 @@ def encode_glb(mesh: Mesh, placement: Tensor | None = None) -> bytes:
     )
 
 
-def _smooth_normals(mesh: Mesh) -> Tensor | None:
-    """None for a mesh with many creases, since viewers shade a mesh without normals flat."""
-    normals = vertex_normals(mesh.vertices, mesh.triangles)
-    cosines = normals[mesh.triangles] @ face_normals(mesh.vertices, mesh.triangles)[..., None]
-    if not cosines.nan_to_num(0).median() > _SMOOTH_COSINE:
+def stored_normals(mesh: Mesh) -> Indexed | None:
+    """The mesh's own normals, unless it has none that still hold."""
+    if mesh.stored_normals is None or not mesh._with_stored_normals(0).any():
         return None
+    normals, rows = np.unique(
+        mesh.corner_normals().flatten(0, 1).numpy(), return_inverse=True, axis=0
+    )
+    return torch.from_numpy(normals), torch.from_numpy(rows).view(-1, 3)
+
+
+def _normals(mesh: Mesh) -> Indexed | None:
+    """Its own, or else smooth ones. Viewers shade a mesh without any flat, which suits creases."""
+    if (found := stored_normals(mesh)) is None:
+        smooth = vertex_normals(mesh.vertices, mesh.triangles)
+        cosines = smooth[mesh.triangles] @ face_normals(mesh.vertices, mesh.triangles)[..., None]
+        if not cosines.nan_to_num(0).median() > _SMOOTH_COSINE:
+            return None
+        found = smooth, mesh.triangles
     # Each must have unit length, also where the faces round a vertex cancel.
-    return normals.where(normals.norm(dim=-1, keepdim=True) > 0.999, normals.new_tensor([0, 1, 0]))
+    normals, rows = found
+    is_unit = normals.norm(dim=-1, keepdim=True) > 0.999
+    return normals.where(is_unit, normals.new_tensor([0, 1, 0])), rows
 
 
 def triangles_by_material(mesh: Mesh) -> list[tuple[Material, Tensor]]:
@@ -93,22 +110,29 @@ class _Glb:
         return b"".join([struct.pack("<4sII", b"glTF", 2, size), *body])
 
     def primitive(
-        self, mesh: Mesh, normals: Tensor | None, material: Material, chosen: Tensor
+        self, mesh: Mesh, normals: Indexed | None, material: Material, chosen: Tensor
     ) -> Json:
-        # glTF has one index for each corner, so a vertex is repeated for each of its uv.
-        uv_count = len(mesh.vertices if mesh.uv is None else mesh.uv)
-        uv_rows = mesh.triangles if mesh.uv is None else mesh._uv_rows
-        pairs = mesh.triangles[chosen].long() * uv_count + uv_rows[chosen]
-        pairs, triangles = pairs.unique(return_inverse=True)
-        rows = pairs // uv_count
-
-        attributes = {"POSITION": mesh.vertices[rows]}
+        sources = {"POSITION": (mesh.vertices, mesh.triangles)}
         if normals is not None:
-            attributes["NORMAL"] = normals[rows]
+            sources["NORMAL"] = normals
         if mesh.uv is not None:
-            attributes["TEXCOORD_0"] = mesh.uv[pairs % uv_count]
+            sources["TEXCOORD_0"] = mesh.uv, mesh._uv_rows
         if mesh.colors is not None:
-            attributes["COLOR_0"] = _linear(mesh.colors[rows])
+            sources["COLOR_0"] = _linear(mesh.colors), mesh.triangles
+
+        # glTF has one index for each corner, so a vertex is repeated for each uv and normal.
+        distinct, triangles = mesh.triangles[chosen].unique(return_inverse=True)
+        for values, rows in sources.values():
+            if rows is not mesh.triangles:
+                distinct, triangles = (triangles * len(values) + rows[chosen]).unique(
+                    return_inverse=True
+                )
+        corners = triangles.new_empty(len(distinct))
+        corners[triangles.flatten()] = torch.arange(triangles.numel())
+        attributes = {
+            name: values[rows[chosen].flatten()[corners]]
+            for name, (values, rows) in sources.items()
+        }
         indices = triangles.numpy().astype("<u4").ravel()
         layout = {"componentType": _UNSIGNED_INT, "type": "SCALAR"}
         return {
@@ -118,7 +142,7 @@ class _Glb:
         }
 
     def _material(self, material: Material, vertex_colors: Tensor | None) -> Json:
-        shading: Json = {"metallicFactor": 0}
+        shading = self._metallic_roughness(material)
         if material.color is not None:
             shading["baseColorFactor"] = with_opacity(_linear(material.color)).tolist()
         if material.texture is not None:
@@ -141,9 +165,31 @@ class _Glb:
             if (strength := float(emission.max())) > 1:
                 self._extend(entry, EMISSIVE_STRENGTH, {"emissiveStrength": strength})
             entry["emissiveFactor"] = (emission / max(strength, 1)).tolist()
+        if material.normal_texture is not None:
+            slot = self._texture(material.normal_texture, material)
+            entry["normalTexture"] = slot | {"scale": material.normal_scale}
+        if material.occlusion_texture is not None:
+            slot = self._texture(material.occlusion_texture.expand(-1, -1, 3), material)
+            entry["occlusionTexture"] = slot | {"strength": material.occlusion_strength}
         if material.unlit:
             self._extend(entry, UNLIT, {})
         return entry
+
+    def _metallic_roughness(self, material: Material) -> Json:
+        """glTF keeps the two maps in one picture, as green and blue."""
+        maps = material.roughness_texture, material.metallic_texture
+        metallic = maps[1] is not None if material.metallic is None else material.metallic
+        shading: Json = {"metallicFactor": min(max(float(metallic), 0), 1)}
+        if material.roughness is not None:
+            shading["roughnessFactor"] = min(max(float(material.roughness), 0), 1)
+        if sizes := [each.shape[:2] for each in maps if each is not None]:
+            size = [*map(max, zip(*sizes, strict=True))]
+            planes = [torch.ones(1, 1) if each is None else each[..., 0] for each in (None, *maps)]
+            texels = torch.stack(
+                [interpolate(each[None, None], size, mode="bilinear")[0, 0] for each in planes], -1
+            )
+            shading["metallicRoughnessTexture"] = self._texture(texels, material)
+        return shading
 
     def _extend(self, entry: Json, name: str, extension: Json) -> None:
         entry.setdefault("extensions", {})[name] = extension

@@ -24,6 +24,7 @@ from backlit.io.gltf_nodes import Matrix, Nodes, Use
 from backlit.io.origin import ZERO, Origin
 from backlit.io.textures import Textures
 from backlit.scene import Mesh
+from backlit.scene.material import TEXTURES
 
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 
@@ -50,12 +51,14 @@ def read_gltf(path: Path) -> Mesh:
         ]
         if not any(len(mesh) for mesh, _ in parts):
             raise ValueError("has no triangles")
-        vertices, origin = centered(np.concatenate([points for _, points in parts]), origin)
+        points, normals = np.concatenate([placed for _, placed in parts], 1)
+        vertices, origin = centered(points, origin)
         if not vertices.isfinite().all():
             raise ValueError("has a placed vertex that is not finite")
     for notice in sorted(document.notices):
         warn(path, notice)
-    return replace(Mesh.join([mesh for mesh, _ in parts]), vertices=vertices, origin=origin)
+    mesh = replace(Mesh.join([mesh for mesh, _ in parts]), vertices=vertices, origin=origin)
+    return mesh.with_normals(torch.from_numpy(normals)) if normals.any() else mesh
 
 
 def _own_frame(document: Document) -> tuple[Matrix, Origin]:
@@ -116,10 +119,11 @@ def _mesh(document: Document, surfaces: Surfaces, primitive: Fields) -> Mesh:
     if uv_name in attributes:
         mapped = attribute(uv_name, count, "VEC2") @ uv_map[:, :2].T + uv_map[:, 2]
         uv = real_tensor(mapped, "texture coordinate")
-    elif material.texture is not None or material.emission_texture is not None:
+    elif material.is_textured:
         document.notices.add(f"ignoring a texture on a mesh without {uv_name}")
         emission = material.emission if material.emission_texture is None else None
-        material = replace(material, texture=None, emission=emission, emission_texture=None)
+        bare: dict[str, Any] = dict.fromkeys(TEXTURES)
+        material = replace(material, emission=emission, **bare)
     return Mesh(
         vertices,
         index_tensor(triangles, count, "vertex"),
@@ -141,20 +145,30 @@ def _assembled(corners: NDArray[Any], mode: int) -> NDArray[Any]:
 
 
 def _morphed(document: Document, use: Use, primitive: Fields) -> NDArray[np.float64]:
-    """[V, 3], the positions plus the morph targets at the weights of the node, or of its mesh."""
-    points = document.reals(primitive.object("attributes").integer("POSITION"), "VEC3")
+    """[2, V, 3]: the positions and the normals, which may be zero, each plus its morph targets.
+
+    Those have the weights of the node, or of its mesh.
+    """
+    attributes = primitive.object("attributes")
+    points = document.reals(attributes.integer("POSITION"), "VEC3")
+    normals = np.zeros_like(points)
+    if "NORMAL" in attributes:
+        normals += document.attribute(attributes, "NORMAL", len(points), "VEC3")
     owner = use.node if use.node.length("weights") else document.item("meshes", use.mesh)
     weights = owner.array("weights", (owner.length("weights"),), default=())
     for weight, target in zip(weights, primitive.items("targets"), strict=False):
-        if weight and "POSITION" in target:
-            points += weight * document.attribute(target, "POSITION", len(points), "VEC3")
-    return points
+        for name, values in (("POSITION", points), ("NORMAL", normals)):
+            if weight and name in target:
+                values += weight * document.attribute(target, name, len(points), "VEC3")
+    return np.stack([points, normals])
 
 
-def _placed(mesh: Mesh, points: NDArray[Any], matrices: Matrix) -> tuple[Mesh, NDArray[Any]]:
-    """All copies of a mesh, and their vertices in the world, which still need float64."""
-    linear, copies = matrices[..., :3, :3], len(matrices)
+def _placed(mesh: Mesh, morphed: NDArray[Any], matrices: Matrix) -> tuple[Mesh, NDArray[Any]]:
+    """All copies of a mesh, and their vertices and normals in the world, still in float64."""
+    (points, normals), linear, copies = morphed, matrices[..., :3, :3], len(matrices)
     placed = np.einsum("ivab,vb->iva", linear, points) + matrices[..., :3, 3]
+    cofactors = np.cross(np.roll(linear, -1, -2), np.roll(linear, -2, -2))
+    turned = np.einsum("ivab,vb->iva", cofactors / np.linalg.det(linear)[..., None, None], normals)
 
     # A transform that mirrors would turn the triangles inside out.
     mirrors = torch.from_numpy(np.linalg.det(linear) < 0).expand(copies, len(points))
@@ -168,4 +182,4 @@ def _placed(mesh: Mesh, points: NDArray[Any], matrices: Matrix) -> tuple[Mesh, N
         colors=None if mesh.colors is None else mesh.colors.repeat(copies, 1),
         uv=None if mesh.uv is None else mesh.uv.repeat(copies, 1),
     )
-    return repeated, placed.reshape(-1, 3)
+    return repeated, np.stack([placed, np.nan_to_num(turned)]).reshape(2, -1, 3)

@@ -1,4 +1,4 @@
-"""glTF's materials: base colour, opacity and emission, with their textures."""
+"""glTF's materials: base colour, opacity, emission and the physical terms, with their textures."""
 
 import math
 from functools import cache
@@ -15,7 +15,7 @@ from backlit.io.fields import Fields
 from backlit.io.gltf_document import Document, decode_data_uri
 from backlit.io.textures import Textures
 from backlit.scene import Material, linear_to_srgb
-from backlit.scene.mesh import AlphaMode
+from backlit.scene.material import AlphaMode
 
 CLAMP_TO_EDGE, _MIRRORED_REPEAT, REPEAT = 33071, 33648, 10497
 _NEAREST, LINEAR = 9728, 9729
@@ -72,10 +72,21 @@ class Surfaces:
 
         base_slot = shading.object(f"{base}Texture")
         emission_slot = Fields({}) if emission is None else entry.object("emissiveTexture")
-        leading_slot = base_slot if "index" in base_slot else emission_slot
+        lit = Fields({}) if UNLIT in extensions else entry
+        metal = Fields({}) if _GLOSSY in extensions else lit.object("pbrMetallicRoughness")
+        slots = {
+            "a base colour": base_slot,
+            "an emissive": emission_slot,
+            "a metallic": metal.object("metallicRoughnessTexture"),
+            "a normal": lit.object("normalTexture"),
+            "an occlusion": lit.object("occlusionTexture"),
+        }
+        _, _, metal_slot, normal_slot, occlusion_slot = slots.values()
+        leading_slot = next((slot for slot in slots.values() if "index" in slot), base_slot)
         lookup, sampler = self._lookup(leading_slot), self._sampler(leading_slot)
-        if "index" in emission_slot and self._lookup(emission_slot) != lookup:
-            self._document.notices.add("laying an emissive texture as its base colour is laid")
+        for name, slot in slots.items():
+            if "index" in slot and self._lookup(slot) != lookup:
+                self._document.notices.add(f"laying {name} texture as its base colour is laid")
         if lookup.wraps.count(CLAMP_TO_EDGE) == 1:
             self._document.notices.add("repeating a texture that is clamped on one axis")
         if sampler.integer("magFilter", LINEAR) == _NEAREST:
@@ -84,6 +95,15 @@ class Surfaces:
         alpha_mode = _ALPHA_MODES[entry.choice("alphaMode", _ALPHA_MODES, "OPAQUE")]
         channels = 3 if alpha_mode == "opaque" else 4
         glow = self._texture(emission_slot, lookup, 3)
+        packed = self._texture(metal_slot, lookup, 3)
+        metallic, roughness = (
+            metal.number(f"{name}Factor", 1) for name in ("metallic", "roughness")
+        )
+        if _GLOSSY in extensions or UNLIT in extensions:
+            metallic, roughness = (
+                0,
+                1 - shading.number("glossinessFactor", float(_GLOSSY in extensions)),
+            )
         material = Material(
             color=None if (color[:channels] > 1 - 1e-6).all() else color[:channels],
             texture=self._texture(base_slot, lookup, channels),
@@ -96,6 +116,14 @@ class Surfaces:
             alpha_mode=alpha_mode,
             alpha_cutoff=entry.number("alphaCutoff", 0.5),
             srgb=True,
+            metallic=metallic if metallic or packed is not None else None,
+            metallic_texture=None if packed is None else packed[..., 2:].contiguous(),
+            roughness=None if roughness == 1 else roughness,
+            roughness_texture=None if packed is None else packed[..., 1:2].contiguous(),
+            normal_texture=self._texture(normal_slot, lookup, 3),
+            normal_scale=normal_slot.number("scale", 1),
+            occlusion_texture=self._texture(occlusion_slot, lookup, 1),
+            occlusion_strength=occlusion_slot.number("strength", 1),
         )
         return Surface(material, f"TEXCOORD_{lookup.uv_set}", lookup.uv_map())
 

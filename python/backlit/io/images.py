@@ -12,11 +12,11 @@ from PIL import Image, UnidentifiedImageError
 from torch import Tensor
 
 from backlit._core import ArgumentError
-from backlit.io.arrays import real_tensor
+from backlit.io import hdr
+from backlit.io.arrays import on_the_host, real_tensor
 from backlit.io.errors import FileError, blaming, warn
 from backlit.io.files import read_bytes, replacing, size_of
 from backlit.io.orientation import stored_pixels, stored_size
-from backlit.io.radiance import read_radiance
 
 # Pillow goes by content, not by name, and hands some formats to other programs: PostScript to
 # Ghostscript, which runs it. These it decodes itself.
@@ -36,17 +36,16 @@ _SAVING: dict[str, dict[str, Any]] = {
 _PIXELS_ON_TRUST, _PIXELS_PER_BYTE = 4096**2, 2**14
 
 
+@on_the_host()
 def read_image(path: str | PathLike[str]) -> Tensor:
     """[H, W, 3], or [H, W, 4] with straight alpha, from 0 to 1 as stored (usually sRGB).
 
-    A Radiance `.hdr` file gives linear values without a limit.
+    An `.hdr` or `.exr` file gives linear values without a limit.
     """
     path = Path(path)
-    return (
-        read_radiance(path)
-        if path.suffix.lower() == ".hdr"
-        else decode_image(path, read_bytes(path))
-    )
+    if path.suffix.lower() in hdr.SUFFIXES:
+        return hdr.read_hdr(path)
+    return decode_image(path, read_bytes(path))
 
 
 def picture_size(path: Path) -> tuple[int, int]:
@@ -81,19 +80,23 @@ def is_deep(image: Image.Image) -> bool:
     return image.mode.startswith(("I", "F"))
 
 
+@on_the_host()
 def write_image(path: str | PathLike[str], image: Tensor) -> None:
     """Writes [H, W] or [H, W, 3 or 4] in 8 bits, in the format that the suffix names.
 
     Real values run from 0 to 1, and bytes are written as they are. JPEG and AVIF compress with
     loss. Any other change of values gives a warning, and a loss of transparency is refused.
+    `.hdr` and `.exr` hold linear values without a limit instead.
     """
     path, suffix = Path(path), Path(path).suffix.lower()
-    if not is_picture_name(path):
+    if not is_picture_name(path) and suffix not in hdr.SUFFIXES:
         raise FileError(path, "must end in .png, .jpg or another picture format")
     if image.ndim not in (2, 3) or image.shape[2:] > (4,) or not image.numel():
         raise ArgumentError(
             f"write_image: `image` must be [H, W] or [H, W, 3 or 4], but is {list(image.shape)}"
         )
+    if suffix in hdr.SUFFIXES:
+        return hdr.write_hdr(path, torch.atleast_3d(_checked_reals(image).cpu()))
     pixels = _checked_bytes(path, image).cpu()
     if pixels.shape[2:] in ((2,), (4,)) and suffix not in WITH_ALPHA:
         if pixels[..., -1].min() < 255:
@@ -110,14 +113,21 @@ def is_picture_name(path: Path) -> bool:
     return Image.registered_extensions().get(path.suffix.lower()) in Image.SAVE
 
 
-def _checked_bytes(path: Path, image: Tensor) -> Tensor:
+def _checked_reals(image: Tensor) -> Tensor:
     if image.dtype == torch.uint8:
-        return image
+        return image / 255
     if not (image.is_floating_point() or image.dtype == torch.bool):
         raise ArgumentError(f"write_image: `image` must be real or uint8, but is {image.dtype}")
     image = image.detach().float()  # In 16 bits, the product with 255 would round twice.
     if not image.isfinite().all():
         raise ArgumentError("write_image: `image` has values that are not finite")
+    return image
+
+
+def _checked_bytes(path: Path, image: Tensor) -> Tensor:
+    if image.dtype == torch.uint8:
+        return image
+    image = _checked_reals(image)
     least, greatest = map(float, image.aminmax())
     if max(-least, greatest - 1) > 0.5 / 255:
         warn(path, f"values from {least:.4g} to {greatest:.4g} are clipped to between 0 and 1")

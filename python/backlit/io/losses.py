@@ -139,3 +139,5 @@ def _real_fields(scene: Scene) -> Iterator[tuple[str, Tensor]]:
         for name in (each.name for each in fields(owner)):
             if torch.is_tensor(values := getattr(owner, name)) and values.is_floating_point():
                 yield name, values
+            elif name in ("metallic", "roughness") and values is not None:
+                yield name, torch.tensor(float(values))

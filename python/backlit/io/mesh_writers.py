@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from backlit.io.glb import triangles_by_material
+from backlit.io.glb import stored_normals, triangles_by_material
 from backlit.io.images import to_bytes
 from backlit.io.ply import encode_ply
 from backlit.io.stl import BINARY_FACET
@@ -31,6 +31,10 @@ def obj_files(name: str, mesh: Mesh) -> Files:
     if mesh.uv is not None:
         text.append(_lines("vt %.9g %.9g", _upward_uv(mesh.uv)))
         corners, corner = torch.stack([mesh.triangles, mesh._uv_rows], -1), " %d/%d"
+    if (normals := stored_normals(mesh)) is not None:
+        text.append(_lines("vn %.7g %.7g %.7g", normals[0].numpy()))
+        corners = torch.cat([corners, normals[1][..., None]], -1)
+        corner += "//%d" if mesh.uv is None else "/%d"
 
     library = []
     for i, (material, chosen) in enumerate(triangles_by_material(mesh)):

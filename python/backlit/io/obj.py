@@ -1,4 +1,4 @@
-"""Wavefront OBJ: polygons, texture coordinates, vertex colours and the names of materials.
+"""Wavefront OBJ: polygons, texture coordinates, normals, vertex colours and the names of materials.
 
 The text is scanned in C++. tinyobjloader is as quick, but it reads a word that is no number as
 zero and a cut face as none, so that a damaged file would give a wrong model without a word.
@@ -30,7 +30,7 @@ _NO_SURFACE = {
     "vt": "`vt` statements that are empty",
 }
 _WITHOUT_EFFECT = (
-    "vn vp g o s mg cstype deg bmat step curv2 parm trim hole scrv sp end con bevel c_interp "
+    "vp g o s mg cstype deg bmat step curv2 parm trim hole scrv sp end con bevel c_interp "
     "d_interp lod maplib usemap shadow_obj trace_obj ctech stech"
 )
 
@@ -41,10 +41,12 @@ class _Statements(NamedTuple):
     positions: NDArray[np.float64]
     colors: NDArray[np.float64]
     uv: NDArray[np.float64]
+    normals: NDArray[np.float64]
     face_sizes: NDArray[np.int32]
     face_materials: NDArray[np.int32]
     corner_vertices: NDArray[np.int32]
     corner_uvs: NDArray[np.int32]
+    corner_normals: NDArray[np.int32]
     materials: list[bytes]
     libraries: list[bytes]
     skipped: list[bytes]
@@ -75,6 +77,10 @@ def read_obj(path: Path) -> Mesh:
         mesh = _with_materials(mesh, faces, obj, surfaces)
         if len(obj.colors):
             mesh = replace(mesh, colors=unit_colors(list(obj.colors.reshape(-1, 3).T)))
+        if len(obj.normals):
+            normals = np.vstack([obj.normals.reshape(-1, 3), np.zeros(3)])
+            rows = np.minimum(obj.corner_normals, len(normals) - 1)[faces.corners]
+            mesh = mesh.with_normals(torch.from_numpy(normals).float()[rows])
         mesh = finite_only(path, mesh)
 
     left_out = [_NO_SURFACE[each] for each in skipped if each in _NO_SURFACE]

@@ -15,6 +15,7 @@ from backlit.io.splat_ply import has_splat_fields
 from backlit.io.textures import Textures
 from backlit.scene import Material, Mesh
 
+_NORMAL_NAMES = "nx", "ny", "nz"
 _UV_NAMES = (("s", "t"), ("u", "v"), ("texture_u", "texture_v"))
 
 
@@ -32,6 +33,8 @@ def ply_mesh(path: Path, ply: Ply) -> Mesh:
         faces = triangulate(stacked(vertex, "xyz", np.float64), sizes, corners, ply.origin)
         mesh = replace(faces.mesh, colors=vertex_colors(vertex))
 
+        if len(mesh) and {*_NORMAL_NAMES} <= vertex.keys():
+            mesh = mesh.with_normals(torch.from_numpy(stacked(vertex, _NORMAL_NAMES)))
         if "texcoord" in lists:
             if not np.array_equal(lists["texcoord"].lengths, 2 * sizes):
                 raise ValueError("has a face whose `texcoord` does not match its corners")

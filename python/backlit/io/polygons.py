@@ -67,6 +67,7 @@ def finite_only(path: Path, mesh: Mesh) -> Mesh:
             uv=mesh.uv[kept] if mesh.uv is not None and mesh.uv_triangles is None else mesh.uv,
             uv_triangles=None if mesh.uv_triangles is None else mesh.uv_triangles[whole],
             material_ids=None if mesh.material_ids is None else mesh.material_ids[whole],
+            stored_normals=mesh.stored_normals and mesh.stored_normals._map(lambda t: t[whole]),
         )
     if mesh.uv is not None and not np.isfinite(mesh.uv.numpy()).all():
         warn(path, "using 0 for its texture coordinates that are not finite")

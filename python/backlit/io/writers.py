@@ -27,10 +27,14 @@ from backlit.io.splat import encode_splat
 from backlit.io.splat_ply import encode_splat_ply
 from backlit.io.volumes import write_volumes
 from backlit.scene import Ellipsoids, Gaussians, Mesh, Scene, Volumes
+from backlit.scene.material import PHYSICAL_TEXTURES
 
 Writer = Callable[[Path, Any], None]
 
 _COLORS = ("colors", "color", "texture", "emission_texture")
+#: What only a GLB holds, and what no file does.
+_PHYSICAL = ("metallic", "roughness", *PHYSICAL_TEXTURES)
+_FEATURES = "features"
 
 SPZ_CAPACITY = Capacity(
     degree=4,
@@ -99,23 +103,26 @@ def _storable(scene: Scene) -> Scene:
 
 
 def _write_glb(path: Path, mesh: Mesh, placement: Tensor | None = None) -> None:
+    losses.warn_of_clipping(path, mesh, *_PHYSICAL)
+    losses.warn_of_leaving_out(path, mesh, _FEATURES)
     write_files(path, {path.name: encode_glb(_checked(path, mesh), placement)})
 
 
 def _write_obj(path: Path, mesh: Mesh) -> None:
     if mesh.colors is not None and (mesh.colors[:, 3:] < 1).any():
         warn(path, "the format leaves out the opacity of `colors`")
+    losses.warn_of_leaving_out(path, mesh, *_PHYSICAL, _FEATURES)
     write_files(path, obj_files(path.name, _checked(path, mesh)))
 
 
 def _write_ply(path: Path, mesh: Mesh) -> None:
-    losses.warn_of_leaving_out(path, mesh, "emission", "emission_texture")
+    losses.warn_of_leaving_out(path, mesh, "emission", "emission_texture", *_PHYSICAL, _FEATURES)
     write_files(path, ply_files(path.name, _checked(path, mesh)))
 
 
 def _write_stl(path: Path, mesh: Mesh) -> None:
     losses.require_sound(mesh)
-    losses.warn_of_leaving_out(path, mesh, *_COLORS, "emission")
+    losses.warn_of_leaving_out(path, mesh, *_COLORS, "emission", *_PHYSICAL, _FEATURES)
     losses.warn_of_origin(path, mesh)
     write_files(path, stl_files(path.name, mesh))
 

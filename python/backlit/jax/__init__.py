@@ -5,6 +5,7 @@ from backlit._operators.ellipsoids import TracedEllipsoids
 from backlit._operators.gaussians import SplattedGaussians
 from backlit._operators.isosurface import Isosurface
 from backlit._operators.mesh import Raster
+from backlit._operators.rays import TriangleHits
 from backlit._operators.shade import MeshImage
 from backlit._operators.texture import Mips
 from backlit._operators.volumes import MarchedVolumes
@@ -27,8 +28,11 @@ render_ellipsoids = FUNCTIONS.render_ellipsoids
 render_gaussians = FUNCTIONS.render_gaussians
 render_mesh = FUNCTIONS.render_mesh
 shade_ellipsoids = FUNCTIONS.shade_ellipsoids
+shade_surfaces = FUNCTIONS.shade_surfaces
 texture = FUNCTIONS.texture
 trace_ellipsoids = FUNCTIONS.trace_ellipsoids
+trace_triangles = FUNCTIONS.trace_triangles
+triangle_bounds = FUNCTIONS.triangle_bounds
 volume_bounds = FUNCTIONS.volume_bounds
 
 __all__ = [
@@ -41,6 +45,7 @@ __all__ = [
     "Raster",
     "SplattedGaussians",
     "TracedEllipsoids",
+    "TriangleHits",
     "antialias",
     "build_bvh",
     "build_mips",
@@ -58,7 +63,10 @@ __all__ = [
     "render_gaussians",
     "render_mesh",
     "shade_ellipsoids",
+    "shade_surfaces",
     "texture",
     "trace_ellipsoids",
+    "trace_triangles",
+    "triangle_bounds",
     "volume_bounds",
 ]

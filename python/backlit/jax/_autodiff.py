@@ -10,7 +10,8 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from backlit._operators import OPERATORS, Names, Operator, Options
-from backlit.jax import _forward_mode, _launch
+from backlit.jax import _launch
+from backlit.jax._linear import LinearMap
 
 _Named = dict[str, Array]
 
@@ -26,39 +27,45 @@ def apply(name: str, inputs: Mapping[str, Any], options: Options, wanted: Names 
     numbers = operator.numbered(options)
     results = operator.outputs_with(wanted, differentiating=False)
 
-    @jax.custom_vjp
+    @jax.custom_jvp
     def call(arrays: _Named) -> _Named:
         return _launch.forward(operator, arrays, numbers, results)
 
-    def forward(primals: dict[str, Any]) -> tuple[_Named, tuple[_Named, dict[str, None]]]:
-        arrays = {name: primal.value for name, primal in primals.items()}
+    def differentiate(primals: tuple[_Named], tangents: tuple[_Named]) -> tuple[_Named, _Named]:
+        (arrays,), (moves,) = primals, tangents
         outputs = _launch.forward(operator, arrays, numbers, operator.outputs_with(wanted, True))
         saved = {name: outputs[name] for name in operator.saved if name in outputs}
-        # As the keys of a dict, names can be residuals.
-        varying = {
-            name: None
-            for name, primal in primals.items()
-            if primal.perturbed and name in operator.differentiable
-        }
-        return {name: outputs[name] for name in results}, (arrays | saved, varying)
+        moves = {name: each for name, each in moves.items() if not isinstance(each, SymbolicZero)}
+        varying = [name for name in results if name in operator.differentiable]
+        inputs, moved = list(arrays), list(moves)
 
-    def backward(
-        residuals: tuple[_Named, dict[str, None]], cotangents: _Named
-    ) -> tuple[dict[str, Array | None]]:
-        arrays, varying = residuals
-        arriving = {
-            f"grad_{name}": cotangent
-            for name, cotangent in cotangents.items()
-            if name in operator.differentiable and not isinstance(cotangent, SymbolicZero)
-        }
-        gradients: dict[str, Array | None] = dict.fromkeys(given)
-        if varying and arriving:
-            found = _launch.backward(operator, arrays | arriving, numbers, list(varying))
-            gradients.update(zip(varying, found, strict=True))
-        return (gradients,)
+        def jacobian(known: _Named, vectors: list[Array]) -> list[Array]:
+            if not operator.has_tangent:
+                operator.refuse("forward-mode")
+            zeros = {n: jnp.zeros_like(known[n]) for n in inputs if n in operator.differentiable}
+            along = zeros | dict(zip(moved, vectors, strict=True))
+            return _launch.tangent(operator, known, along, numbers, varying)
 
-    call.defvjp(forward, backward, symbolic_zeros=True)
+        def transpose(known: _Named, cotangents: list[Array | None]) -> list[Array]:
+            pairs = zip(varying, cotangents, strict=True)
+            arriving = {f"grad_{name}": each for name, each in pairs if each is not None}
+            return _launch.backward(operator, known | arriving, numbers, moved)
+
+        changes = {name: _no_tangent(outputs[name]) for name in results if name not in varying}
+        linear = LinearMap(operator, jacobian, transpose)
+        shapes = [outputs[name] for name in varying]
+        changes.update(
+            zip(varying, linear(arrays | saved, list(moves.values()), shapes), strict=True)
+        )
+        return {name: outputs[name] for name in results}, changes
+
+    call.defjvp(differentiate, symbolic_zeros=True)
     return call(given)
+
+
+def _no_tangent(array: Array) -> Any:
+    is_real = jnp.issubdtype(array.dtype, jnp.floating)
+    return jnp.zeros_like(array) if is_real else np.zeros(array.shape, jax.dtypes.float0)
 
 
 def _prepared(operator: Operator, name: str, given: Any) -> Array:
@@ -68,6 +75,4 @@ def _prepared(operator: Operator, name: str, given: Any) -> Array:
     array = jnp.asarray(given)
     if array.dtype in (jnp.float16, jnp.bfloat16) and name not in operator.half_precision:
         array = array.astype(jnp.float32)
-    if name in operator.differentiable:
-        return _forward_mode.refuse(array, operator.name)
-    return jax.lax.stop_gradient(array)
+    return array if name in operator.differentiable else jax.lax.stop_gradient(array)

@@ -41,6 +41,19 @@ def backward(
     return list(_run(operator, f"{operator.name}_backward", arrays, gradients, options).values())
 
 
+def tangent(
+    operator: Operator,
+    arrays: Mapping[str, Array],
+    tangents: Mapping[str, Array],
+    options: dict[str, Any],
+    wanted: list[str],
+) -> list[Array]:
+    specs = operator.output_specs(arrays, options, tuple(wanted))
+    results = {f"tangent_{name}": jax.ShapeDtypeStruct(*spec) for name, spec in specs.items()}
+    inputs = {**arrays, **{f"tangent_{name}": each for name, each in tangents.items()}}
+    return list(_run(operator, f"{operator.name}_tangent", inputs, results, options).values())
+
+
 def _run(
     operator: Operator,
     entry_point: str,
@@ -62,10 +75,10 @@ def _run(
     def call(*arrays: Array) -> list[Array]:
         return list(custom_call(*arrays, **attributes))
 
-    # First derivatives never get here: they go by `custom_vjp`, around this.
+    # First derivatives never get here: they go by a rule around this one.
     @call.defjvp
     def _(*_: Any) -> NoReturn:
-        raise NotImplementedError(f"{operator.name}: second derivatives are not implemented")
+        operator.refuse("second")
 
     return dict(zip(outputs, call(*inputs.values()), strict=True))
 

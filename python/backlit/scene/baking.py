@@ -1,5 +1,6 @@
 """From pictures of a mesh back into its texture."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -9,7 +10,8 @@ from torch.nn.functional import interpolate
 import backlit.torch as ops
 from backlit._core import ArgumentError
 from backlit.scene.camera import Camera
-from backlit.scene.mesh import Material, Mesh, with_opacity
+from backlit.scene.material import Material
+from backlit.scene.mesh import Mesh, with_opacity
 from backlit.scene.shading import surface_color
 from backlit.scene.tiling import through_lens
 
@@ -47,17 +49,20 @@ def bake_texture(mesh: Mesh, camera: Camera, images: Tensor, resolution: tuple[i
 
 
 def pad_texture(texture: Tensor, valid: Tensor) -> Tensor:
-    """Fills a texture [H, W, C] smoothly where `valid` [H, W] is false, so that seams do not show.
+    """Fills textures [..., H, W, C] smoothly where `valid` [..., H, W] is false, to hide seams.
 
     This is pull-push (Gortler et al. 1996): gaps take their colour from a copy of half the size.
     """
-    if max(valid.shape) == 1:
+    if max(valid.shape[-2:]) == 1:
         return texture
     planes = torch.cat([texture, torch.ones_like(texture[..., :1])], -1).where(valid[..., None], 0)
-    half = [(side + 1) // 2 for side in valid.shape]
-    coarse = interpolate(planes.movedim(-1, 0)[None], half, mode="area")[0].movedim(0, -1)
+    half = [(side + 1) // 2 for side in valid.shape[-2:]]
+    coarse = _resized(planes, half, "area")
     coarse = pad_texture(coarse[..., :-1] / coarse[..., -1:].clamp(min=1e-6), coarse[..., -1] > 0)
-    filling = interpolate(coarse.movedim(-1, 0)[None], valid.shape, mode="bilinear")[0].movedim(
-        0, -1
-    )
-    return texture.where(valid[..., None], filling)
+    return texture.where(valid[..., None], _resized(coarse, valid.shape[-2:], "bilinear"))
+
+
+def _resized(textures: Tensor, size: Sequence[int], mode: str) -> Tensor:
+    planes = textures.reshape(-1, *textures.shape[-3:]).movedim(-1, 1)
+    resized: Tensor = interpolate(planes, list(size), mode=mode).movedim(1, -1)
+    return resized.reshape(*textures.shape[:-3], *resized.shape[1:])

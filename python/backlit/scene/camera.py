@@ -107,7 +107,7 @@ class Camera(Record):
 
         An orthographic camera frames the plane of the target as a perspective one would.
         """
-        *points, fov = _tensors(eye, target, up, fov)
+        *points, fov = as_tensors(eye, target, up, fov)
         origin, goal, upward = torch.broadcast_tensors(*points)
         forward = normalize(goal - origin, dim=-1)
         right = torch.linalg.cross(forward, normalize(upward, dim=-1))
@@ -143,7 +143,7 @@ class Camera(Record):
         Azimuth turns anticlockwise about `up`. At zero the camera is on +z when y is up, and on +x
         when z is.
         """
-        azimuth, elevation, distance, target, up = _tensors(
+        azimuth, elevation, distance, target, up = as_tensors(
             azimuth, elevation, distance, target, up
         )
         turn, tilt = azimuth.deg2rad()[..., None], elevation.deg2rad()[..., None]
@@ -200,12 +200,17 @@ class Camera(Record):
         intrinsics = torch.stack([x, y], -1).flatten(1)
         return replace(self, intrinsics=intrinsics, width=width, height=height)
 
-    def moved(self, rotation: Tensor, translation: Tensor) -> Camera:
+    def moved(self, rotation: Tensor, translation: Tensor, pivot: Numbers | None = None) -> Camera:
         """Turns the world by a rotation vector, then shifts it: [N, 3] each, in the camera's frame.
 
-        Optimising the two from zero refines a pose.
+        Optimising the two from zero refines a pose. The turn is about the camera, or about a
+        `pivot` [3] or [N, 3] in the world, such as an object's middle, which then stays in place.
         """
-        motion = _rigid(rotation_matrices(rotation), translation)
+        turns = rotation_matrices(rotation)
+        if pivot is not None:
+            local = self.to_camera(as_tensors(translation, pivot)[1].reshape(-1, 1, 3))[:, 0]
+            translation = translation + local - _product(turns, local[..., None])[..., 0]
+        motion = _rigid(turns, translation)
         return replace(self, world_to_camera=_product(motion, self.world_to_camera))
 
     def to_camera(self, points: Tensor) -> Tensor:
@@ -248,6 +253,10 @@ class Camera(Record):
         Pictures come out upright. Nothing in front of the camera is cut, and depths from separate
         calls can be compared. A point that is not finite stays so, and spoils no gradient.
         """
+        return self._clip_positions(points, one_range=False)
+
+    def _clip_positions(self, points: Tensor, one_range: bool) -> Tensor:
+        """With `one_range`, depths can be compared between the cameras."""
         if not self.is_linear:
             raise ArgumentError(
                 "Camera: a fisheye or a distorted lens has no clip space; `render` draws meshes "
@@ -256,7 +265,7 @@ class Camera(Record):
         finite = points.isfinite().all(-1, keepdim=True)
         x, y, z = self.to_camera(points.where(finite, 0)).split(1, -1)
         if self.projection == "orthographic":
-            w, depth = torch.ones_like(z), _orthographic_depth(z, finite)
+            w, depth = torch.ones_like(z), _orthographic_depth(z, finite, one_range)
         else:
             w, depth = z, torch.full_like(z, -_NEAR)
         fx, fy, cx, cy = self.resized(2, 2).intrinsics[:, None, :, None].unbind(2)
@@ -306,14 +315,14 @@ def rotation_matrices(vectors: Tensor) -> Tensor:
     return identity + half_turns.sinc() * cross + (half_turns / 2).sinc().square() * squared / 2
 
 
-def _orthographic_depth(z: Tensor, finite: Tensor) -> Tensor:
+def _orthographic_depth(z: Tensor, finite: Tensor, one_range: bool) -> Tensor:
     """Clip z for distances [N, V, 1].
 
     Only a depth of -1 cuts, and there floats are sparse. So if there is something behind the camera
     to cut, the range must end at the furthest point.
     """
     distances = pad(z.detach().where(finite, 0), (0, 0, 0, 1))
-    near, far = distances.aminmax(dim=1, keepdim=True)
+    near, far = distances.aminmax(dim=None if one_range else 1, keepdim=True)
     return torch.where(near < 0, z / far.clamp(min=_NEAR) - 1, _NEAR * z)
 
 
@@ -322,7 +331,7 @@ def _product(left: Tensor, right: Tensor) -> Tensor:
     return (left[..., None] * right[..., None, :, :]).sum(-2)
 
 
-def _tensors(*values: Numbers) -> list[Tensor]:
+def as_tensors(*values: Numbers) -> list[Tensor]:
     """The values as tensors like the first real tensor among them."""
     real = (value for value in values if isinstance(value, Tensor) and value.is_floating_point())
     like = next(real, torch.empty(0))

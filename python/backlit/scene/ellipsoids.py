@@ -54,8 +54,8 @@ class Ellipsoids(RayMedium):
 def traced(scene: Ellipsoids, camera: Camera, **options: Any) -> ops.TracedEllipsoids[Tensor]:
     """`render_ellipsoids` for a `Camera`, by default with one colour for each primitive."""
     tensors = scene.means, scene.scales, scene.quats, scene.densities, scene.features
-    options.setdefault("shading", "primitive")
-    return ops.render_ellipsoids(*tensors, **camera._arguments, **options)
+    options = {"shading": "primitive", **camera._arguments, **options}
+    return ops.render_ellipsoids(*tensors, **options)
 
 
 def densities_of(alphas: Tensor, scales: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import embedding_bag, normalize
 
 from backlit.torch._peeling import weld
 
@@ -23,9 +23,12 @@ def vertex_normals(vertices: Tensor, triangles: Tensor) -> Tensor:
     return _unit_sums(area_vectors(vertices, triangles), triangles, vertices)
 
 
-def corner_normals(vertices: Tensor, triangles: Tensor) -> Tensor:
-    """Unit normals [T, 3, 3], smooth except at creases, whether or not vertices are shared."""
-    welded = weld(vertices.detach(), triangles)
+def corner_normals(vertices: Tensor, triangles: Tensor, places: Tensor | None = None) -> Tensor:
+    """Unit normals [T, 3, 3], smooth except at creases, whether or not vertices are shared.
+
+    Vertices count as one if their positions are equal, or else their rows of `places` [V, C].
+    """
+    welded = weld(vertices.detach() if places is None else places, triangles)
     # A triangle that cannot be drawn shrinks to a point, and so spoils no other.
     vertices, triangles = vertices.nan_to_num(0, 0, 0), triangles.where(welded >= 0, 0)
     welded = welded.clamp(min=0)
@@ -72,18 +75,23 @@ class Adjacency:
         self._connected = torch.bincount(owners, minlength=vertex_count)[:, None] > 0
 
     def neighbor_mean(self, values: Tensor) -> Tensor:
-        """For values [V, C], the mean over each vertex's neighbours; zero where it has none."""
-        return torch.nn.functional.embedding_bag(self._neighbors, values, self._starts, mode="mean")
+        """For values [..., V, C], the mean over each vertex's neighbours; zero if it has none."""
+        rows = values.movedim(-2, 0)
+        means = embedding_bag(self._neighbors, rows.flatten(1), self._starts, mode="mean")
+        return means.view(rows.shape).movedim(0, -2)
 
 
 def laplacian_loss(values: Tensor, adjacency: Adjacency) -> Tensor:
-    """The mean squared distance of values [V, C] from the mean of their neighbours."""
+    """The mean squared distance of values [..., V, C] from the mean of their neighbours."""
     offsets = (values - adjacency.neighbor_mean(values)) * adjacency._connected
-    return offsets.square().sum() / max(len(values), 1)
+    return offsets.square().sum() / max(values.shape[:-1].numel(), 1)
 
 
 def normal_loss(vertices: Tensor, triangles: Tensor, adjacency: Adjacency) -> Tensor:
-    """The mean of 1 - cos θ, over the angles θ between the normals of neighbouring triangles."""
+    """The mean of 1 - cos θ, over the angles θ between the normals of neighbouring triangles.
+
+    The vertices are [..., V, 3].
+    """
     normals = face_normals(vertices, triangles)
-    first, second = (normals.index_select(0, side) for side in adjacency.hinges.T)
-    return (1 - (first * second).sum(-1)).sum() / max(len(first), 1)
+    first, second = (normals.index_select(-2, side) for side in adjacency.hinges.T)
+    return (1 - (first * second).sum(-1)).sum() / max(first.shape[:-1].numel(), 1)

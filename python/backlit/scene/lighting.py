@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 import backlit.torch as ops
+from backlit.scene.environment import solid_angles, texel_directions
 
 #: Takes unit normals [N, H, W, 3] in the world, and gives the factor [N, H, W, 3 or 1] on colour.
 Light = Callable[[Tensor], Tensor]
@@ -28,13 +29,14 @@ def lambert(normals: Tensor, directions: Tensor, colors: Tensor | None = None) -
     """Light [..., C] on unit normals [..., 3] from distant lamps.
 
     Args:
-        directions: [3] or [L, 3], towards the lamps, of any length.
-        colors: [C] or [L, C]; by default one channel of strength 1.
+        directions: [3] or [..., L, 3], towards the lamps, of any length. Its leading axes, and
+            those of `colors`, go with the first axes of the normals.
+        colors: [C] or [..., L, C]; by default one channel of strength 1.
     """
-    cosines = _product(normals, normalize(directions.reshape(-1, 3), dim=-1).T).clamp(min=0)
+    cosines = _product(normals, normalize(torch.atleast_2d(directions), dim=-1).mT).clamp(min=0)
     if colors is None:
         return cosines.sum(-1, keepdim=True)
-    return _product(cosines, colors.expand(cosines.shape[-1], -1))
+    return _product(cosines, colors.expand(*colors.shape[:-2], cosines.shape[-1], -1))
 
 
 def studio_light(normals: Tensor) -> Tensor:
@@ -44,27 +46,26 @@ def studio_light(normals: Tensor) -> Tensor:
 
 
 def harmonic_light(normals: Tensor, coefficients: Tensor) -> Tensor:
-    """Light [..., C] on unit normals [..., 3] from the harmonics [9, C] of incoming radiance."""
+    """Light [..., C] on unit normals [..., 3] from the harmonics [..., 9, C] of radiance.
+
+    Their leading axes go with the first axes of the normals.
+    """
     lobe = coefficients.new_tensor(_COSINE_LOBE)[:, None]
     return _product(_harmonics(normals), coefficients * lobe)
 
 
 def environment_harmonics(environment: Tensor) -> Tensor:
-    """The first nine harmonics [9, C] of an equirectangular map [H, W, C] of linear radiance."""
-    height, width, _ = environment.shape
-    edges = torch.linspace(0, math.pi, height + 1).to(environment)
-    polar = (edges[:-1, None] + edges[1:, None]) / 2
-    azimuth = ((torch.arange(width) + 0.5) / width - 0.5).to(environment) * 2 * math.pi
-    x, y, z = polar.sin() * azimuth.sin(), polar.cos(), -polar.sin() * azimuth.cos()
-    directions = torch.stack([x, y.expand_as(x), z], -1)
-    solid_angles = -edges.cos().diff()[:, None, None] * (2 * math.pi / width)
-    return torch.einsum("hwk,hwc->kc", _harmonics(directions) * solid_angles, environment)
+    """The first nine harmonics [..., 9, C] of equirectangular maps [..., H, W, C] of radiance."""
+    size = environment.shape[-3:-1]
+    basis = _harmonics(texel_directions(*size)) * solid_angles(*size)[:, None, None]
+    return torch.einsum("hwk,...hwc->...kc", basis.to(environment), environment)
 
 
 def sample_environment(environment: Tensor, directions: Tensor) -> Tensor:
-    """An equirectangular map [H, W, C] in directions [N, H, W, 3], as [N, H, W, C].
+    """An equirectangular map [H, W, C] in directions [..., 3], as [..., C].
 
-    The map's top is +y and its middle -z, with +x to the right of that.
+    The map's top is +y and its middle -z, with +x to the right of that. Leading axes of the map go
+    with the first axes of the directions.
     """
     x, y, z = directions.unbind(-1)
     # The floor keeps gradients finite at the poles and for the zero directions of empty pixels.
@@ -72,14 +73,21 @@ def sample_environment(environment: Tensor, directions: Tensor) -> Tensor:
     x, z = x.masked_fill(on_axis, 0), z.masked_fill(on_axis, -1e-6)
     u = torch.atan2(x, -z) / (2 * math.pi) + 0.5
     v = torch.atan2(torch.hypot(x, z), y) / math.pi
-    half_row = 0.5 / len(environment)
-    return ops.texture(environment[None], torch.stack([u, v.clamp(half_row, 1 - half_row)], -1))
+    maps, half_row = environment.reshape(-1, *environment.shape[-3:]), 0.5 / environment.shape[-3]
+    uv = torch.stack([u, v.clamp(half_row, 1 - half_row)], -1)
+    # Pictures keep their rows, in which neighbours share texels.
+    row = uv.shape[-2] if uv.ndim > environment.ndim - 1 and uv.numel() else 1
+    return ops.texture(maps, uv.view(len(maps), -1, row, 2)).view(*u.shape, maps.shape[-1])
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right`, which autocast would cut to 16 bits: too few for smooth shading."""
+    """`left @ right`, which autocast would cut to 16 bits: too few for smooth shading.
+
+    Unlike there, the leading axes of `right` go with the first ones of `left`.
+    """
+    rows = left.reshape(*left.shape[: right.ndim - 2], -1, left.shape[-1])
     with torch.autocast(left.device.type, enabled=False):
-        return left @ right.to(left.dtype)
+        return (rows @ right.to(left.dtype)).view(*left.shape[:-1], right.shape[-1])
 
 
 def _harmonics(directions: Tensor) -> Tensor:

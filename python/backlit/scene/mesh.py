@@ -1,63 +1,31 @@
-"""Triangle meshes and their materials."""
+"""Triangle meshes."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import accumulate
-from typing import Any, Literal, get_args
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import normalize, pad
 
 from backlit.scene._record import Record
 from backlit.scene.box import Box
+from backlit.scene.geometry import corner_normals
 from backlit.scene.lighting import Light, studio_light
+from backlit.scene.material import Material
 from backlit.scene.protocol import Origin, Scene
 
-AlphaMode = Literal["blend", "mask", "opaque"]
 
+@dataclass(frozen=True, eq=False)
+class StoredNormals(Record):
+    """Normals that came with a mesh, and the shape that they were made for."""
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Material(Record):
-    """A surface's colour is the product of `color`, `texture` and the mesh's vertex colours.
-
-    Each of the three has an optional fourth channel, opacity.
-
-    Attributes:
-        color: [3] or [4].
-        texture: [H, W, 3] or [H, W, 4]. Row 0 is at v = 0, as in glTF.
-        boundary: how the texture continues beyond [0, 1].
-        mipmaps: whether distant views read prefiltered levels. An atlas whose charts touch turns
-            this off, as the levels would mix them.
-        emission: [3], light that the surface gives off, added after lighting.
-        emission_texture: [H, W, 3], a factor on `emission`, or the emission itself without it.
-        unlit: whether the surface keeps its colour under any light.
-        alpha_mode: as in glTF. "blend" takes opacity as it is, "mask" rounds it to 0 below
-            `alpha_cutoff` and to 1 otherwise, and "opaque" ignores it.
-        srgb: whether the colours are known to be sRGB. They are then interpolated between vertices,
-            multiplied and added as linear values, as glTF specifies; the result is sRGB again.
-    """
-
-    color: Tensor | None = None
-    texture: Tensor | None = None
-    boundary: Literal["wrap", "clamp"] = "wrap"
-    mipmaps: bool = True
-    emission: Tensor | None = None
-    emission_texture: Tensor | None = None
-    unlit: bool = False
-    alpha_mode: AlphaMode = "blend"
-    alpha_cutoff: float = 0.5
-    srgb: bool = False
-
-    def __post_init__(self) -> None:
-        self._expect("color", (3, 4))
-        self._expect("texture", "H", "W", (3, 4))
-        self._expect("emission", 3)
-        self._expect("emission_texture", "H", "W", 3)
-        if self.alpha_mode not in get_args(AlphaMode):
-            self._refuse("alpha_mode", f"one of {get_args(AlphaMode)}", repr(self.alpha_mode))
+    #: [T, 3, 3] each, for every corner. A normal that is zero is missing.
+    normals: Tensor
+    corners: Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +40,8 @@ class Mesh(Scene):
         uv_triangles: [T, 3] rows of `uv`; by default `triangles`.
         materials: more than one needs `material_ids`.
         material_ids: [T] integers.
+        features: [V, C], any values for `render` to draw on request.
+        stored_normals: a file's, or those of `with_normals`. `corner_normals` reads them.
     """
 
     kind = "mesh"
@@ -86,6 +56,8 @@ class Mesh(Scene):
     uv_triangles: Tensor | None = None
     materials: tuple[Material, ...] = (Material(),)
     material_ids: Tensor | None = None
+    features: Tensor | None = None
+    stored_normals: StoredNormals | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "materials", tuple(self.materials))
@@ -95,6 +67,9 @@ class Mesh(Scene):
         self._expect("uv", len(self.vertices) if self.uv_triangles is None else "U", 2)
         self._expect("uv_triangles", len(self), 3)
         self._expect("material_ids", len(self))
+        self._expect("features", len(self.vertices), "C")
+        if self.stored_normals is not None and len(self.stored_normals.normals) != len(self):
+            object.__setattr__(self, "stored_normals", None)
         if not self.materials:
             self._refuse("materials", "one or more materials", "empty")
         if self.material_ids is None and len(self.materials) > 1:
@@ -107,7 +82,34 @@ class Mesh(Scene):
 
     @property
     def is_textured(self) -> bool:
-        return any(m.texture is not None or m.emission_texture is not None for m in self.materials)
+        return any(each.is_textured for each in self.materials)
+
+    @property
+    def drawn_triangles(self) -> Tensor:
+        """The triangles, safe to index by: one that is not drawn for a bad index is a point."""
+        sound = ((self.triangles >= 0) & (self.triangles < len(self.vertices))).all(1, keepdim=True)
+        return self.triangles.where(sound, 0)
+
+    def with_normals(self, normals: Tensor) -> Mesh:
+        """The mesh with normals of its own: [V, 3], or [T, 3, 3] for each corner, of any length.
+
+        A triangle keeps them for as long as its vertices stay where they are. One that is zero or
+        not finite is left to the shape.
+        """
+        if normals.shape not in (self.vertices.shape, (len(self), 3, 3)):
+            self._refuse(
+                "normals", f"[{len(self.vertices)}, 3] or [{len(self)}, 3, 3]", list(normals.shape)
+            )
+        triangles = self.drawn_triangles
+        normals = normalize(normals.to(self.vertices), dim=-1, eps=1e-30).nan_to_num(0, 0, 0)
+        by_corner = normals if normals.ndim == 3 else normals[triangles]
+        return replace(
+            self, stored_normals=StoredNormals(by_corner, self.vertices.detach()[triangles])
+        )
+
+    def corner_normals(self) -> Tensor:
+        """Unit normals [T, 3, 3]: the stored ones, or else smooth ones that keep creases sharp."""
+        return self._with_stored_normals(corner_normals(self.vertices, self.triangles))
 
     @property
     def is_transparent(self) -> bool:
@@ -139,6 +141,8 @@ class Mesh(Scene):
             colors=None if self.colors is None else self.colors[used],
             uv_triangles=None if self.uv is None else self._uv_rows[inside],
             material_ids=None if self.material_ids is None else self.material_ids[inside],
+            features=None if self.features is None else self.features[used],
+            stored_normals=self.stored_normals and self.stored_normals._map(lambda t: t[inside]),
         )
 
     def default_light(self) -> Light | None:
@@ -155,14 +159,21 @@ class Mesh(Scene):
         """The mesh under an affine map [4, 4] of column vectors."""
         # Autocast and TF32 would leave a matrix product only three digits.
         turned = (self.vertices[:, None] * matrix[:3, :3]).sum(-1)
-        return replace(self, vertices=turned + matrix[:3, 3])
+        moved = replace(self, vertices=turned + matrix[:3, 3])
+        if self.stored_normals is None:
+            return moved
+        x, y, z = matrix[:3, :3]
+        cofactors = torch.stack([y.cross(z, -1), z.cross(x, -1), x.cross(y, -1)])
+        return moved.with_normals((self._with_stored_normals(0)[..., None, :] * cofactors).sum(-1))
 
     def welded(self) -> Mesh:
-        """The same surface with one vertex wherever several share a position and a colour.
+        """The same surface with one vertex wherever several share position, colour and features.
 
         STL and glTF files repeat vertices, which would come apart if they were optimised.
         """
-        rows = self.vertices if self.colors is None else torch.cat([self.vertices, self.colors], 1)
+        rows = torch.cat(
+            [t for t in (self.vertices, self.colors, self.features) if t is not None], 1
+        )
         ids = torch.zeros(len(rows), dtype=torch.int64, device=rows.device)
         for column in rows.detach().T:
             ids = ids * len(rows) + column.unique(return_inverse=True)[1]
@@ -174,6 +185,7 @@ class Mesh(Scene):
             vertices=self.vertices[kept],
             triangles=ids[self.triangles].to(self.triangles.dtype),
             colors=None if self.colors is None else self.colors[kept],
+            features=None if self.features is None else self.features[kept],
             uv_triangles=None if self.uv is None else self._uv_rows,
         )
 
@@ -186,13 +198,17 @@ class Mesh(Scene):
         if len(meshes) == 1:
             return meshes[0]
 
-        def indices(parts: list[Tensor], targets: Sequence[Sequence[object] | Tensor]) -> Tensor:
-            starts = accumulate(map(len, targets), initial=0)
-            return torch.cat([part + start for part, start in zip(parts, starts, strict=False)])
-
         origin = meshes[0].origin
-        vertices = [mesh._about(origin).vertices for mesh in meshes]
-        colors = uv = uv_triangles = None
+        meshes = [mesh._about(origin) for mesh in meshes]
+        vertices, counts = [mesh.vertices for mesh in meshes], [len(mesh) for mesh in meshes]
+        repeats = meshes[0].triangles.new_tensor(counts, dtype=torch.int64)
+        owners = torch.repeat_interleave(repeats, output_size=sum(counts))
+
+        def indices(parts: list[Tensor], targets: Sequence[Sized]) -> Tensor:
+            rows = torch.cat(parts)
+            return rows + rows.new_tensor([*accumulate(map(len, targets), initial=0)])[owners, None]
+
+        colors = uv = uv_triangles = features = stored = None
         if any(mesh.colors is not None for mesh in meshes):
             parts = [torch.ones_like(m.vertices) if m.colors is None else m.colors for m in meshes]
             opaque = all(part.shape[1] == 3 for part in parts)
@@ -201,14 +217,40 @@ class Mesh(Scene):
             charts = [torch.zeros_like(m.vertices[:, :2]) if m.uv is None else m.uv for m in meshes]
             uv, uv_triangles = torch.cat(charts), indices([m._uv_rows for m in meshes], charts)
 
+        if some := [mesh.features for mesh in meshes if mesh.features is not None]:
+            if len(widths := {each.shape[1] for each in some}) > 1:
+                meshes[0]._refuse(
+                    "features", "as many in all meshes that are joined", sorted(widths)
+                )
+            blank = some[0].new_zeros(1, *widths)
+            features = torch.cat(
+                [
+                    blank.expand(len(m.vertices), -1) if m.features is None else m.features
+                    for m in meshes
+                ]
+            )
+        if any(mesh.stored_normals for mesh in meshes):
+            blanks = (m.vertices.new_zeros(()).expand(len(m), 3, 3) for m in meshes)
+            kept = [
+                m.stored_normals or StoredNormals(b, b) for m, b in zip(meshes, blanks, strict=True)
+            ]
+            stored = StoredNormals(
+                torch.cat([n.normals for n in kept]), torch.cat([n.corners for n in kept])
+            )
+
         # Instances of one part share its materials, so that each texture is looked up once.
         materials = list(dict.fromkeys(each for mesh in meshes for each in mesh.materials))
         numbers = {material: number for number, material in enumerate(materials)}
-        material_ids = []
-        for mesh in meshes:
-            ids = mesh.triangles.new_tensor([numbers[each] for each in mesh.materials])
-            own = mesh.material_ids
-            material_ids.append(ids.expand(len(mesh)) if own is None else ids[own])
+        table = meshes[0].triangles.new_tensor(
+            [numbers[each] for m in meshes for each in m.materials]
+        )
+        rows = owners
+        if any(mesh.material_ids is not None for mesh in meshes):
+            own = [
+                m.triangles[:, :1] * 0 if m.material_ids is None else m.material_ids[:, None]
+                for m in meshes
+            ]
+            rows = indices(own, [mesh.materials for mesh in meshes])[:, 0]
         return Mesh(
             torch.cat(vertices),
             indices([mesh.triangles for mesh in meshes], vertices),
@@ -216,7 +258,9 @@ class Mesh(Scene):
             uv=uv,
             uv_triangles=uv_triangles,
             materials=tuple(materials),
-            material_ids=torch.cat(material_ids),
+            material_ids=table[rows],
+            features=features,
+            stored_normals=stored,
             origin=origin,
         )
 
@@ -225,7 +269,19 @@ class Mesh(Scene):
         if origin == self.origin:
             return self
         shift = self.vertices.new_tensor([a - b for a, b in zip(self.origin, origin, strict=True)])
-        return replace(self, vertices=self.vertices + shift, origin=origin)
+        stored = self.stored_normals and replace(
+            self.stored_normals, corners=self.stored_normals.corners + shift
+        )
+        return replace(self, vertices=self.vertices + shift, stored_normals=stored, origin=origin)
+
+    def _with_stored_normals(self, others: Tensor | float) -> Tensor:
+        """[T, 3, 3]: the stored normals where they still hold, and the `others` elsewhere."""
+        if (stored := self.stored_normals) is None:
+            return torch.as_tensor(others)
+        unmoved = (self.vertices[self.drawn_triangles] == stored.corners).flatten(1).all(1)
+        return stored.normals.where(
+            unmoved[:, None, None] & (stored.normals != 0).any(-1, keepdim=True), others
+        )
 
     def _by_triangle(self, by_material: Tensor) -> Tensor:
         """Rows [M, ...] as [T, ...]; or as [...], if all triangles share the one."""

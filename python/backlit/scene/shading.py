@@ -8,6 +8,8 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 import backlit.torch as ops
+from backlit.scene.batch import Drawn
+from backlit.scene.camera import Camera
 from backlit.scene.color import linear_to_srgb, srgb_to_linear
 from backlit.scene.geometry import corner_normals
 from backlit.scene.lighting import Light
@@ -24,7 +26,7 @@ def surface_color(mesh: Mesh, raster: "ops.Raster") -> Tensor:
 
     Textures are mip-mapped if the raster has derivatives.
     """
-    return Shader(mesh).base_color(raster)
+    return Shader(Drawn(mesh)).base_color(raster)
 
 
 def surface_normals(mesh: Mesh, raster: "ops.Raster") -> Tensor:
@@ -35,14 +37,17 @@ def surface_normals(mesh: Mesh, raster: "ops.Raster") -> Tensor:
 class Shader:
     """Shades a mesh in any number of rasters, and works out once what they have in common."""
 
-    def __init__(self, mesh: Mesh, light: Light | None = None) -> None:
-        self._mesh = mesh
+    def __init__(self, drawn: Drawn, light: Light | None = None) -> None:
+        self._mesh = mesh = drawn.mesh
         self._materials = mesh.materials
-        self._light, self._normals = light, None
+        self._light = light
+        self._normals: Tensor | None = None
         if light is not None and not all(each.unlit for each in mesh.materials):
-            self._normals = corner_normals(mesh.vertices, mesh.triangles)
-        self._textures = Textures(mesh, [each.texture for each in mesh.materials])
-        self._emission_textures = Textures(mesh, [each.emission_texture for each in mesh.materials])
+            self._normals = drawn.smooth_normals
+        self._textures = Textures(drawn, [each.texture for each in mesh.materials])
+        self._emission_textures = Textures(
+            drawn, [each.emission_texture for each in mesh.materials]
+        )
 
         white = mesh.vertices.new_ones(3)
         self._tints = self._by_triangle([each.color for each in mesh.materials], white)
@@ -52,17 +57,25 @@ class Shader:
         ]
         self._emissions = self._by_triangle(emissions, torch.zeros_like(white))
 
-    def __call__(self, raster: "ops.Raster", positions: Tensor) -> Tensor:
+    def __call__(self, raster: "ops.Raster", positions: Tensor, camera: Camera) -> Tensor:
         """Colour and opacity [N, H, W, 4], not premultiplied, for a camera's clip positions."""
         color = self.base_color(raster)
         if self._light is not None and self._normals is not None:
-            normals = _interpolated_normals(self._normals, raster)
-            normals = normals * find_sides(raster, positions, self._mesh.triangles, normals)
+            normals = self.normals(raster, positions)
             factor = self._light(normals).expand_as(normals)
             lit = color * pad(factor, (0, 1), value=1.0)
             unlit = [each.unlit for each in self._materials]
             color = self._select(raster, unlit, lambda: color, lambda: lit)
         return color if self._emissions is None else self._with_emission(color, raster)
+
+    def normals(
+        self, raster: "ops.Raster", positions: Tensor, by_corner: Tensor | None = None
+    ) -> Tensor:
+        """[N, H, W, 3], on the side that the camera sees. By default they are those it lights."""
+        by_corner = self._normals if by_corner is None else by_corner
+        assert by_corner is not None
+        normals = _interpolated_normals(by_corner, raster)
+        return normals * find_sides(raster, positions, self._mesh.triangles, normals)
 
     def base_color(self, raster: "ops.Raster") -> Tensor:
         mesh = self._mesh
@@ -85,15 +98,15 @@ class Shader:
         blended = [each.alpha_mode == "blend" or not mesh._opacities for each in self._materials]
         return self._select(raster, blended, lambda: color, lambda: self._cut_out(color, raster))
 
-    def corner_values(self) -> Tensor | None:
+    def corner_values(self, *others: Tensor) -> Tensor | None:
         """All that shading reads at each corner, [T, 3, K]: it jumps only where these do."""
-        mesh, values = self._mesh, []
+        mesh, values = self._mesh, list(others)
         if self._normals is not None:
             values.append(self._normals)
         if mesh.colors is not None:
-            values.append(_at_corners(mesh.colors, mesh.triangles))
+            values.append(at_corners(mesh.colors, mesh.triangles))
         if mesh.uv is not None and mesh.is_textured:
-            values.append(_at_corners(mesh.uv, mesh._uv_rows))
+            values.append(at_corners(mesh.uv, mesh._uv_rows))
         if mesh.material_ids is not None and len(mesh.materials) > 1:
             values.append(mesh.material_ids[:, None, None].expand(-1, 3, 1))
         values = [each.detach().to(mesh.vertices) for each in values]
@@ -109,16 +122,17 @@ class Shader:
         return torch.cat([color[..., :3], kept.to(color)], -1)
 
     def _with_emission(self, color: Tensor, raster: "ops.Raster") -> Tensor:
+        return self._in_color_space(
+            raster, lambda decode: decode(color) + pad(self._emission(raster, decode), (0, 1))
+        )
+
+    def _emission(self, raster: "ops.Raster", decode: _Decode) -> Tensor:
+        """[N, H, W, 3]"""
         assert self._emissions is not None
-        factors = [self._by_pixel(self._emissions, raster)]
+        emission = decode(self._by_pixel(self._emissions, raster))
         if self._emission_textures:
-            factors.append(self._emission_textures(raster))
-
-        def total(decode: _Decode) -> Tensor:
-            emission: Tensor = reduce(torch.mul, map(decode, factors))
-            return decode(color) + pad(emission[..., :3], (0, 1))
-
-        return self._in_color_space(raster, total)
+            emission = emission * decode(self._emission_textures(raster))
+        return emission[..., :3].expand(*raster.mask.shape, 3)
 
     def _in_color_space(self, raster: "ops.Raster", combine: Callable[[_Decode], Tensor]) -> Tensor:
         """Combines colours as linear values if they are known to be sRGB, and else as they are."""
@@ -163,6 +177,6 @@ def _interpolated_normals(by_corner: Tensor, raster: "ops.Raster") -> Tensor:
     return normalize(ops.interpolate(by_corner.flatten(0, 1), raster, rows.view(-1, 3)), dim=-1)
 
 
-def _at_corners(values: Tensor, triangles: Tensor) -> Tensor:
+def at_corners(values: Tensor, triangles: Tensor) -> Tensor:
     """Rows [V, C] as [T, 3, C]. A triangle with a bad index is not drawn, so any row will do."""
     return pad(values, (0, 0, 0, 1))[triangles.clamp(0, len(values))]

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 import backlit.torch as ops
-from backlit.scene.mesh import Material, Mesh, with_opacity
+from backlit.scene.batch import Drawn
+from backlit.scene.material import Material
+from backlit.scene.mesh import with_opacity
 
 
 def face_attributes(attributes: Tensor, raster: "ops.Raster") -> Tensor:
@@ -17,36 +19,45 @@ def face_attributes(attributes: Tensor, raster: "ops.Raster") -> Tensor:
 
 
 class _Sampler:
-    def __init__(self, texels: Tensor, material: Material) -> None:
-        self.texels, self._material = texels[None], material
+    def __init__(self, texels: Tensor, material: Material, channels: int) -> None:
+        """`texels` is [1 or N, H, W, C]. With four `channels`, opacity is 1 by default."""
+        self.texels, self._material, self._channels = texels, material, channels
         self._mips: ops.Mips | None = None  # Built when first needed.
 
     def __call__(self, uv: Tensor, footprint: Tensor | None = None) -> Tensor:
         boundary = self._material.boundary
         if footprint is None or not self._material.mipmaps:
-            return with_opacity(ops.texture(self.texels, uv, boundary=boundary))
-        if self._mips is None:
-            self._mips = ops.build_mips(self.texels)
-        color = ops.texture(self.texels, uv, footprint, mips=self._mips, boundary=boundary)
-        return with_opacity(color)
+            color = ops.texture(self.texels, uv, boundary=boundary)
+        else:
+            self._mips = self._mips or ops.build_mips(self.texels)
+            color = ops.texture(self.texels, uv, footprint, mips=self._mips, boundary=boundary)
+        return with_opacity(color) if self._channels == 4 else color
 
 
 class Textures:
     """A texture or None for each of a mesh's materials. Each pixel costs one lookup."""
 
-    def __init__(self, mesh: Mesh, textures: Sequence[Tensor | None]) -> None:
-        self._mesh = mesh
+    def __init__(self, drawn: Drawn, textures: Sequence[Tensor | None], channels: int = 4) -> None:
+        self._mesh = mesh = drawn.mesh
+        self._channels = channels
         self._samplers: list[_Sampler] = []
+        self._numbers = None
+        present = [each for each in textures if each is not None]
+        if len(present) == len(textures) > 1 and drawn.has_a_material_each:
+            pairs = zip(present, mesh.materials, strict=True)
+            if len({(t.shape, t.dtype, m.boundary, m.mipmaps) for t, m in pairs}) == 1:
+                self._samplers.append(_Sampler(torch.stack(present), mesh.materials[0], channels))
+                return
+
         # Materials that read the same texels in the same way share a number; 0 is no texture.
         numbers: dict[tuple[int, str, bool], int] = {}
         by_material = []
         for texels, material in zip(textures, mesh.materials, strict=True):
             key = id(texels), material.boundary, material.mipmaps
             if texels is not None and key not in numbers:
-                self._samplers.append(_Sampler(texels, material))
+                self._samplers.append(_Sampler(texels[None], material, channels))
                 numbers[key] = len(self._samplers)
             by_material.append(numbers.get(key, 0))
-        self._numbers = None
         if len(set(by_material)) > 1:
             self._numbers = mesh._by_triangle(mesh.triangles.new_tensor(by_material))
 
@@ -54,7 +65,7 @@ class Textures:
         return bool(self._samplers)
 
     def __call__(self, raster: "ops.Raster") -> Tensor:
-        """Colour and opacity [N, H, W, 4]; white where there is no texture."""
+        """[N, H, W, channels]; ones where there is no texture."""
         uv, rows = self._mesh.uv, self._mesh._uv_rows
         assert uv is not None
         queries: Sequence[Tensor]
@@ -68,7 +79,7 @@ class Textures:
         numbers = face_attributes(self._numbers, raster)
         if len(self._samplers) == 1:
             return self._samplers[0](*queries).where(numbers[..., None] > 0, 1)
-        return self._sorted_lookups(numbers.flatten(), queries).view(*numbers.shape, 4)
+        return self._sorted_lookups(numbers.flatten(), queries).view(*numbers.shape, -1)
 
     def _sorted_lookups(self, numbers: Tensor, queries: Sequence[Tensor]) -> Tensor:
         """Sorts the pixels by texture, and gives each its own run. This waits for the device."""
@@ -76,9 +87,13 @@ class Textures:
         untextured, *counts = numbers.bincount(minlength=1 + len(self._samplers)).tolist()
         order = order[untextured:]
         runs = [each.flatten(0, 2).index_select(0, order).split(counts) for each in queries]
-        colors = [queries[0].new_ones(0, 4)]
+        colors = [queries[0].new_ones(0, self._channels)]
         for sampler, count, *run in zip(self._samplers, counts, *runs, strict=True):
             # A texture that is out of sight still has a gradient, of zero.
             if count or sampler.texels.requires_grad:
                 colors.append(sampler(*(each[None, None] for each in run))[0, 0])
-        return queries[0].new_ones(len(numbers), 4).index_copy(0, order, torch.cat(colors))
+        return (
+            queries[0]
+            .new_ones(len(numbers), self._channels)
+            .index_copy(0, order, torch.cat(colors))
+        )

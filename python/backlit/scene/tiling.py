@@ -8,6 +8,7 @@ from torch import Tensor
 
 import backlit.torch as ops
 from backlit._core import ArgumentError
+from backlit._operators.texture import Filter
 from backlit.scene.camera import Camera
 
 #: Gives a camera's pictures [N, H, W, C].
@@ -40,7 +41,7 @@ def in_tiles(draw: Draw, camera: Camera, side: int) -> Tensor:
     return torch.cat([torch.cat([tile(left, top) for left in lefts], 2) for top in tops], 1)
 
 
-def through_lens(draw: Draw, camera: Camera) -> Tensor:
+def through_lens(draw: Draw, camera: Camera, filter: Filter = "linear") -> Tensor:
     """The pictures of any camera, from a `draw` that takes only linear ones.
 
     For a lens that bends lines, this waits for the device.
@@ -65,4 +66,4 @@ def through_lens(draw: Draw, camera: Camera) -> Tensor:
     size = pixels.detach().amax((0, 1, 2)).ceil() + _MARGIN
     width, height = map(int, size.tolist())
     picture = draw(Camera(pose, torch.cat([focal, center], -1), width, height))
-    return ops.texture(picture, pixels / size, boundary="zero")
+    return ops.texture(picture, pixels / size, filter=filter, boundary="zero")

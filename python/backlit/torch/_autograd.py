@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, is_grad_enabled
+from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
 from backlit._operators import OPERATORS, Names, Operator, Options
@@ -54,6 +55,7 @@ def apply(
             given = {argument: tensor.detach() for argument, tensor in given.items()}
         # Under a transform, `requires_grad` speaks only for the innermost level.
         differentiating = (requires_grad or _internals.is_transforming()) and is_grad_enabled()
+        differentiating = differentiating or _internals.is_forward_mode()
         return _library.run(name, given, numbers, operator.outputs_with(wanted, differentiating))
 
     if not (requires_grad and operator.differentiable and is_grad_enabled()):
@@ -62,6 +64,11 @@ def apply(
     # The outputs are given their history in place.
     _recorder(name)((operator, given, numbers, outputs, True), *given.values())
     return outputs
+
+
+def varies(tensor: Tensor) -> bool:
+    """Whether a derivative by this tensor may be taken, in either mode."""
+    return (tensor.requires_grad and is_grad_enabled()) or _internals.is_forward_mode()
 
 
 def _is_watched() -> bool:
@@ -75,7 +82,7 @@ class _Plan:
     def __init__(
         self, operator: Operator, inputs: Names, outputs: Names, needed: tuple[bool, ...]
     ) -> None:
-        self.name = operator.name
+        self.operator = operator
         self.entry_point = f"{operator.name}_backward"
         #: The node's results. The other outputs need no history.
         self.results = [name for name in outputs if name in operator.differentiable]
@@ -106,6 +113,8 @@ class _Adjoint:
     @staticmethod
     def forward(ctx: Any, call: _Call, *tensors: Tensor) -> tuple[Tensor, ...]:
         plan = _remember(ctx, call, tensors, ctx.needs_input_grad)
+        if not call[4]:
+            ctx.save_for_forward(*tensors, *map(call[3].get, plan.saved_outputs))
         return tuple(map(call[3].__getitem__, plan.results))
 
     @staticmethod
@@ -124,8 +133,23 @@ class _Adjoint:
         return tuple(map(gradients.get, plan.leaving))
 
     @staticmethod
-    def jvp(ctx: Any, *_: Tensor | None) -> NoReturn:
-        _library.refuse_forward_mode(ctx.state[0].name)
+    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor, ...]:
+        plan, options, _ = ctx.state
+        operator = plan.operator
+        if not operator.has_tangent:
+            operator.refuse("forward-mode")
+        # The tangents of an outer transform must reach the op, for it to refuse them.
+        with _internals.with_tangents():
+            primals = [forward_ad.unpack_dual(tensor).primal for tensor in ctx.saved_tensors]
+            arrays = dict(zip(plan.saved, primals, strict=True))
+            for name, tangent in zip(plan.saved, tangents, strict=False):
+                if name in operator.differentiable:
+                    missing = tangent is None
+                    arrays[f"tangent_{name}"] = (
+                        torch.zeros_like(arrays[name]) if missing else tangent
+                    )
+            wanted = tuple(f"tangent_{name}" for name in plan.results)
+            return tuple(_library.run(f"{operator.name}_tangent", arrays, options, wanted).values())
 
 
 class _NoAdjoint:
@@ -134,18 +158,18 @@ class _NoAdjoint:
     @staticmethod
     def forward(ctx: Any, call: _Call, *tensors: Tensor) -> tuple[Tensor, ...]:
         operator, _, _, gradients, _ = call
-        ctx.operation = operator.name
+        ctx.operator = operator
         return tuple(gradients.values())
 
     @staticmethod
     def backward(ctx: Any, *_: Tensor | None) -> NoReturn:
-        _refuse_second_derivatives(ctx.operation)
+        _refuse_second_derivatives(ctx.operator)
 
     jvp = backward
 
 
-def _refuse_second_derivatives(operation: str, *_: Any) -> NoReturn:
-    raise NotImplementedError(f"{operation}: second derivatives are not implemented")
+def _refuse_second_derivatives(operator: Operator, *_: Any) -> NoReturn:
+    operator.refuse("second")
 
 
 @cache
@@ -187,10 +211,10 @@ def _define(operator: Operator) -> None:
     torch.library.register_autograd(
         op, _differentiate_op, setup_context=partial(_set_up_op, operator)
     )
-    if operator.differentiable:
+    for suffix in ["backward"] * bool(operator.differentiable) + ["tangent"] * operator.has_tangent:
         kernel = partial(_transformed_kernel, operator, _NoAdjoint)
-        adjoint = _library.define(operator, f"{operator.name}_backward", kernel)
-        torch.library.register_autograd(adjoint, partial(_refuse_second_derivatives, operator.name))
+        derivative = _library.define(operator, f"{operator.name}_{suffix}", kernel)
+        torch.library.register_autograd(derivative, partial(_refuse_second_derivatives, operator))
 
 
 for _operator in OPERATORS.values():

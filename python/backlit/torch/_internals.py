@@ -1,7 +1,8 @@
 """Every private name of PyTorch's that backlit uses. None is looked up before it is needed.
 
-Most only save time, and a public name stands in if they are gone. Those of `below_autograd` and
-`record_one_level` have no public equal, and only `torch.func` needs them.
+Most only save time, and a public name stands in if they are gone. Those of `below_autograd`,
+`with_tangents` and `record_one_level` have no public equal; only `torch.func` and forward mode need
+them.
 """
 
 from collections.abc import Callable
@@ -39,6 +40,11 @@ def is_transforming() -> bool:
         return False
 
 
+def is_forward_mode() -> bool:
+    """Whether tensors may carry tangents."""
+    return getattr(forward_ad, "_current_level", 0) >= 0
+
+
 def allocator(kind: str) -> _Allocator:
     """That of compiled code, which takes a third of the time."""
 
@@ -63,6 +69,11 @@ def below_autograd(op: Any, keys: Any, *arguments: Any) -> Any:
     """Goes on with an op's dispatch, from within its kernel for autograd."""
     with torch._C._AutoDispatchBelowAutograd():
         return op.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
+
+
+def with_tangents() -> Any:
+    """A context in which ops see tangents again, as they do not in a rule for forward mode."""
+    return forward_ad._set_fwd_grad_enabled(True)
 
 
 def record_one_level(rule: type, *arguments: Any) -> None:

@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack
 
 from backlit import _core
 from backlit._operators import OPERATORS, Names, Operator, dtype_name
@@ -22,7 +21,7 @@ _DTYPES = {name: getattr(torch, name) for name in _core.DTYPES}
 def _parts_of_torch() -> dict[str, Any]:
     """What the launcher calls."""
     return {
-        "to_dlpack": to_dlpack,
+        "to_dlpack": torch.to_dlpack,  # type: ignore[attr-defined]
         "dtypes": _DTYPES,
         "dense_copy": _dense_copy,
         "empty_on_cpu": _internals.allocator("cpu"),

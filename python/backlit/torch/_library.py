@@ -1,13 +1,13 @@
-"""Each operator and its adjoint as ops of `torch.ops.backlit`, for compilers and transforms.
+"""Each pass of each operator as ops of `torch.ops.backlit`, for compilers and transforms.
 
 They all have one signature. `names` lists, in four groups, the names of the arrays, of the integer
 options, of the real options and of the outputs to make. Each has an overload, `transformed`,
-that differs only in its kernel for autograd, and is taken under `torch.func`.
+that differs only in its kernel for autograd, and is taken under `torch.func` and in forward mode.
 """
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -55,23 +55,20 @@ def run(
 ) -> dict[str, Tensor]:
     """As `_launch.run`, but through the dispatcher."""
     op = getattr(torch.ops.backlit, entry_point)
-    if _internals.is_transforming():
+    # The default overload would drop tangents without a word.
+    if _internals.is_transforming() or any(map(_has_tangent, tensors.values())):
         results = op.transformed(*pack(tensors, options, outputs))
     else:
-        # An op would drop tangents without a word.
-        for tensor in tensors.values():
-            if forward_ad.unpack_dual(tensor).tangent is not None:
-                refuse_forward_mode(entry_point)
         results = op.default(*pack(tensors, options, outputs))
     return dict(zip(outputs, results, strict=True))
 
 
-def refuse_forward_mode(operation: str) -> NoReturn:
-    raise NotImplementedError(f"{operation}: forward-mode derivatives are not implemented")
+def _has_tangent(tensor: Tensor) -> bool:
+    return forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def define(operator: Operator, name: str, transformed_kernel: Callable[..., list[Tensor]]) -> Any:
-    """Defines the op `name`, the operator or its adjoint, and returns its default overload."""
+    """Defines the op `name`, one of the operator's passes, and returns its default overload."""
     for overload in (name, f"{name}.transformed"):
         _LIBRARY.define(overload + _SIGNATURE, tags=(torch.Tag.pt2_compliant_tag,))
         _LIBRARY.impl(overload, partial(_run, operator, name), "CompositeExplicitAutograd")
@@ -99,6 +96,10 @@ def _allocate(operator: Operator, entry_point: str, *arguments: Any) -> list[Ten
     arrays, options, outputs = unpack(*arguments)
     if entry_point == operator.name:
         return list(_launch.placeholders(operator, arrays, options, outputs).values())
+    if entry_point.endswith("_tangent"):
+        inputs = {name: x for name, x in arrays.items() if not name.startswith("tangent_")}
+        results = tuple(name.removeprefix("tangent_") for name in outputs)
+        return list(_launch.placeholders(operator, inputs, options, results).values())
     values = [arrays[name.removeprefix("grad_")] for name in outputs]
     return [value.new_empty(value.shape) for value in values]
 

@@ -46,6 +46,7 @@ def peel(
     triangles: Tensor,
     resolution: Sequence[int],
     *,
+    ranges: Tensor | None,
     derivatives: bool,
     first_only: bool,
     topology: Tensor | None,
@@ -58,7 +59,9 @@ def peel(
     wanted = fields if first_only else (*fields, "layer")
     behind = in_front = None
     while True:
-        outputs = apply("rasterize", geometry | {"behind": behind}, options, wanted)
+        outputs = apply(
+            "rasterize", geometry | {"ranges": ranges, "behind": behind}, options, wanted
+        )
         raster, behind = Raster(*[outputs[field] for field in fields]), outputs.get("layer")
         if topology is None:
             yield raster, None

@@ -2,6 +2,7 @@
 
 #include "core/operator.h"
 #include "mesh/antialias/creases.h"
+#include "mesh/tangents/tangents.h"
 
 namespace backlit {
 namespace {
@@ -148,6 +149,18 @@ struct Antialias {
       const auto edges = boundaries_of<Real>(check, mesh, raster, boundaries);
       blend_backward(context, check, edges, edges.table.edge_mask, color, grad_blended, grad_color,
                      grad_positions);
+    });
+  }
+
+  void tangent(const Context& context, const Checks& check) const {
+    with_real(check.real(), [&]<class Real>() {
+      const auto edges = boundaries_of<Real>(check, mesh, raster, boundaries);
+      const Blend<Boundaries<Real>> blend{edges, check["C"], color.as<Real>(),
+                                          output_tangent<Real>(grad_blended)};
+      on_backend(context, [&](auto& backend) {
+        blend_tangent(backend, edges.table.edge_mask, blend, grad_color.as<Real>(),
+                      grad_positions.as<Real>());
+      });
     });
   }
 };

@@ -82,15 +82,18 @@ struct Blend {
 
   BACKLIT_HD void operator()(const Pixel& pixel, uint32_t directions) const {
     edges.for_each_pair(pixel, directions, [&](const auto& pair) {
-      if (pair.receiver() != pixel.index) return;
-      if (coverage != nullptr) {
-        coverage[pixel.index] += pair.share * edges.picture.coverage_step(pair.first, pair.second);
-      }
-      const Real* first = colors + pair.first.index * channels;
-      const Real* second = colors + pair.second.index * channels;
-      add_to_channels(blended + pixel.index * channels, channels,
-                      [&](int64_t c) { return pair.share * (first[c] - second[c]); });
+      if (pair.receiver() == pixel.index) add_share(pixel, pair, pair.share);
     });
+  }
+
+  BACKLIT_HD void add_share(const Pixel& receiver, const PixelPair<Real>& pair, Real share) const {
+    if (coverage != nullptr) {
+      coverage[receiver.index] += share * edges.picture.coverage_step(pair.first, pair.second);
+    }
+    const Real* first = colors + pair.first.index * channels;
+    const Real* second = colors + pair.second.index * channels;
+    add_to_channels(blended + receiver.index * channels, channels,
+                    [&](int64_t c) { return share * (first[c] - second[c]); });
   }
 };
 

@@ -50,7 +50,8 @@ class PairBoundary {
   }
 
   /// For one that `lies_between`.
-  BACKLIT_HD void distance_backward(Real grad, const Accumulator<Real>& grad_positions) const {
+  template <class Sums>
+  BACKLIT_HD void distance_backward(Real grad, const Sums& grad_positions) const {
     BACKLIT_DO_NOT_UNROLL
     for (int i = 0; i < 2; ++i) {
       const int part = i == 0 ? key_.a : key_.b;
@@ -65,7 +66,8 @@ class PairBoundary {
   }
 
   /// The same for the point of an edge that now lies on the line, which is free to leave it.
-  BACKLIT_HD void crossing_backward(Real grad, const Accumulator<Real>& grad_positions) const {
+  template <class Sums>
+  BACKLIT_HD void crossing_backward(Real grad, const Sums& grad_positions) const {
     if (!key_.is_edge() || !is_finite(distance_)) return;
     const Vec4<Real> slopes = grad * Vec4<Real>{1, 0, 0, -distance_};
     frame_.point_backward(key_.a, end_weights_.x * slopes, grad_positions);
@@ -181,8 +183,9 @@ struct Boundaries {
     }
   }
 
+  template <class Sums>
   static BACKLIT_HD void share_backward(const Pair& pair, Real grad_share,
-                                        const Accumulator<Real>& grad_positions) {
+                                        const Sums& grad_positions) {
     pair.boundary.distance_backward(grad_share, grad_positions);
   }
 };

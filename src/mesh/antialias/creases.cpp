@@ -2,6 +2,7 @@
 
 #include "core/operator.h"
 #include "mesh/antialias/antialias.h"
+#include "mesh/tangents/tangents.h"
 
 namespace backlit::mesh {
 namespace {
@@ -39,29 +40,37 @@ struct TrackCreases {
   }
 
   void backward(const Context& context, const Checks& check) const {
-    with_real(check.real(), [&]<class Real>() {
-      const auto edges = boundaries_of<Real>(check, mesh, raster, boundaries);
-      const Real* const grad = grad_copy.as<Real>();
+    with_term(check, [&]<class Real, class Term>(const Boundaries<Real>& edges, const Term& term) {
+      const Extent extent = edges.picture.extent;
+      CreaseBackward<Term> body{edges, term, grad_copy.as<Real>()};
       on_backend(context, [&](auto& backend) {
-        if (grad_image) backend.copy_bytes(grad_image.as<Real>(), grad, image.bytes());
+        if (grad_image) backend.copy_bytes(grad_image.as<Real>(), grad_copy.data, image.bytes());
         if (!grad_positions) return;
-        if (kind == Kind::Color) {
-          accumulate(backend, edges, ColorJump<Real>{check["C"], image.as<Real>(), grad});
-        } else {
-          accumulate(backend, edges,
-                     BarycentricSlope<Real>{PixelGrid<Real>(edges.picture.extent), grad});
-        }
+        Summation<Real> summation(backend, edge_terms(extent));
+        summation.into(grad_positions, body.grad_positions);
+        summation.run([&] { for_each_edge_pixel(backend, extent, edges.table.creases, body); });
       });
     });
   }
 
-  template <class Backend, class Real, class Term>
-  void accumulate(Backend& backend, const Boundaries<Real>& edges, const Term& term) const {
-    const Extent extent = edges.picture.extent;
-    CreaseBackward<Term> body{edges, term};
-    Summation<Real> summation(backend, edge_terms(extent));
-    summation.into(grad_positions, body.grad_positions);
-    summation.run([&] { for_each_edge_pixel(backend, extent, edges.table.creases, body); });
+  void tangent(const Context& context, const Checks& check) const {
+    with_term(check, [&]<class Real, class Term>(const Boundaries<Real>& edges, const Term& term) {
+      const MoveCreases<Term> body{edges, term, grad_positions.as<Real>(),
+                                   output_tangent<Real>(grad_copy)};
+      on_backend(context, [&](auto& backend) {
+        backend.copy_bytes(body.image, grad_image.data, image.bytes());
+        for_each_pixel(backend, edges.picture.extent, body);
+      });
+    });
+  }
+
+  template <class Body>
+  void with_term(const Checks& check, const Body& body) const {
+    with_real(check.real(), [&]<class Real>() {
+      const auto edges = boundaries_of<Real>(check, mesh, raster, boundaries);
+      if (kind == Kind::Color) body(edges, ColorJump<Real>{check["C"], image.as<Real>()});
+      else body(edges, BarycentricSlope<Real>{PixelGrid<Real>(edges.picture.extent)});
+    });
   }
 };
 

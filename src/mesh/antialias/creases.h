@@ -64,23 +64,22 @@ struct FindCreases {
   }
 };
 
-/// The first term: what a pixel's loss gains when the crease moves on by one pixel.
+/// The first term. It calls `gain(index, amount)` with what each of a pixel's numbers in the image
+/// gains when the crease moves on by one pixel.
 template <class R>
 struct ColorJump {
   using Real = R;
 
   int64_t channels;
   const Real* colors;
-  const Real* grad_colors;
 
-  BACKLIT_HD Real operator()(const Picture<Real>& /*picture*/, const PixelPair<Real>& pair,
-                             Direction /*direction*/, const Pixel& pixel) const {
-    Real sum = 0;
+  template <class Gain>
+  BACKLIT_HD void operator()(const Picture<Real>& /*picture*/, const PixelPair<Real>& pair,
+                             Direction /*direction*/, const Pixel& pixel, const Gain& gain) const {
     for (int64_t c = 0; c < channels; ++c) {
-      sum += grad_colors[pixel.index * channels + c] *
-             (colors[pair.first.index * channels + c] - colors[pair.second.index * channels + c]);
+      gain(pixel.index * channels + c,
+           colors[pair.first.index * channels + c] - colors[pair.second.index * channels + c]);
     }
-    return sum;
   }
 };
 
@@ -90,17 +89,16 @@ struct BarycentricSlope {
   using Real = R;
 
   PixelGrid<Real> grid;
-  const Real* grad_barycentrics;
 
-  BACKLIT_HD Real operator()(const Picture<Real>& picture, const PixelPair<Real>& /*pair*/,
-                             Direction direction, const Pixel& pixel) const {
+  template <class Gain>
+  BACKLIT_HD void operator()(const Picture<Real>& picture, const PixelPair<Real>& /*pair*/,
+                             Direction direction, const Pixel& pixel, const Gain& gain) const {
     const Corners<int> vertices = picture.geometry.triangles[picture.raster.triangle(pixel.index)];
-    if (!picture.geometry.vertices.has(vertices)) return 0;
+    if (!picture.geometry.vertices.has(vertices)) return;
     const TriangleAtPixel<Real> seen(picture.geometry.corners(pixel.image, vertices), grid, pixel);
     const Vec4<Real> slopes = seen.surface().derivatives;
-    return dot(load_row<2>(grad_barycentrics, pixel.index), direction.vertical()
-                                                                ? Vec2<Real>{slopes.y, slopes.w}
-                                                                : Vec2<Real>{slopes.x, slopes.z});
+    gain(2 * pixel.index, direction.vertical() ? slopes.y : slopes.x);
+    gain(2 * pixel.index + 1, direction.vertical() ? slopes.w : slopes.z);
   }
 };
 
@@ -113,6 +111,7 @@ struct CreaseBackward {
 
   Boundaries<Real> boundaries;
   Term term;
+  const Real* grad_image;
   Accumulator<Real> grad_positions;
 
   void use_private_sums() { grad_positions = grad_positions.for_this_thread(); }
@@ -122,8 +121,10 @@ struct CreaseBackward {
     const Direction direction{lowest_bit(one_direction)};
     const PixelPair<Real> pair{pixel, direction.from(pixel, picture.extent)};
     if (!pair.first.inside || !pair.second.inside) return;
-    const Real grad = Real(0.5) * (term(picture, pair, direction, pair.first) +
-                                   term(picture, pair, direction, pair.second));
+    Real grad = 0;
+    const auto gain = [&](int64_t index, Real amount) { grad += grad_image[index] * amount / 2; };
+    term(boundaries.picture, pair, direction, pair.first, gain);
+    term(boundaries.picture, pair, direction, pair.second, gain);
     if (grad == 0) return;
     PairBoundary<Real>(picture, pixel, direction, table.key(pixel, direction))
         .crossing_backward(grad, grad_positions);

@@ -33,8 +33,9 @@ class PairFrame {
     return {point(vertices.x), point(vertices.y), point(vertices.z)};
   }
 
+  template <class Sums>
   BACKLIT_HD void point_backward(int vertex, const Vec4<Real>& grad,
-                                 const Accumulator<Real>& grad_positions) const {
+                                 const Sums& grad_positions) const {
     const Vec2<Real> across{grad.x, grad.y};
     const Vec2<Real> g = half_size_ * direction_.align_backward(across);
     grad_positions.add_row(geometry_.vertices.row(image_, vertex),
@@ -130,7 +131,8 @@ class DepthPlane {
   [[nodiscard]] BACKLIT_HD Vec3<Real> depth() const { return depth_; }
 
   /// The adjoint of the depth at (r, 0).
-  BACKLIT_HD void backward(Real r, Real grad, const Accumulator<Real>& grad_positions) const {
+  template <class Sums>
+  BACKLIT_HD void backward(Real r, Real grad, const Sums& grad_positions) const {
     const Vec4<Real> normal = grad * Vec4<Real>{-depth_.x, -depth_.y, 1, -depth_.z - datum_};
     BACKLIT_UNROLL
     for (int k = 0; k < 3; ++k) {

@@ -5,6 +5,7 @@
 #include "mesh/antialias/antialias.h"
 #include "mesh/antialias/silhouettes.h"
 #include "mesh/antialias/topology.h"
+#include "mesh/tangents/tangents.h"
 
 namespace backlit::nvdiffrast {
 
@@ -88,6 +89,20 @@ struct AntialiasSilhouettes {
       const Silhouettes<Real> edges{{mesh, raster, extent}, static_cast<Real>(pos_gradient_boost)};
       blend_backward(context, check, edges, silhouettes.as<uint32_t>(), color, grad_blended,
                      grad_color, grad_positions);
+    });
+  }
+
+  void tangent(const Context& context, const Checks& check) const {
+    with_real(check.real(), [&]<class Real>() {
+      const Blend<Silhouettes<Real>> blend{
+          {{mesh, raster, extent_of(check)}, static_cast<Real>(pos_gradient_boost)},
+          check["C"],
+          color.as<Real>(),
+          output_tangent<Real>(grad_blended)};
+      on_backend(context, [&](auto& backend) {
+        blend_tangent(backend, silhouettes.as<uint32_t>(), blend, grad_color.as<Real>(),
+                      grad_positions.as<Real>());
+      });
     });
   }
 };

@@ -239,8 +239,9 @@ struct Silhouettes {
     }
   }
 
+  template <class Sums>
   BACKLIT_HD void share_backward(const Pair& pair, Real grad_share,
-                                 const Accumulator<Real>& grad_positions) const {
+                                 const Sums& grad_positions) const {
     const auto grad_ends = pair.crossing.share_backward(position_gradient_scale * grad_share);
     const Projection<Real> project(picture.extent, pair.first);
     BACKLIT_UNROLL

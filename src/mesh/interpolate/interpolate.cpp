@@ -6,6 +6,7 @@
 #include "core/pages.h"
 #include "core/summation.h"
 #include "mesh/tables.h"
+#include "mesh/tangents/tangents.h"
 
 namespace backlit {
 namespace {
@@ -94,6 +95,26 @@ struct Interpolation {
           summation.into_copies(grad_attributes[b], body.buffers[b].grad_attributes);
         }
         summation.run([&] { for_each_pixel(backend, extent, body); });
+      });
+    });
+  }
+
+  void tangent(const Context& context, const Checks& check) const {
+    with_real(check.real(), [&]<class Real>() {
+      const RasterLookup<Real> lookup = look_up<Real>(check, grad_outputs);
+      const RasterReader<Real> change(
+          {.barycentrics = grad_raster.barycentrics, .packed = grad_raster.packed});
+      on_backend(context, [&](auto& backend) {
+        for (int b = 0; b < buffer_count(); ++b) {
+          for_each_pixel(
+              backend, extent_of(check),
+              InterpolateTangent<Real>{lookup,
+                                       change,
+                                       grad_raster.derivatives.as<Real>(),
+                                       {attributes[b], grad_attributes[b]},
+                                       output_tangent<Real>(grad_outputs[b].values),
+                                       output_tangent<Real>(grad_outputs[b].derivatives)});
+        }
       });
     });
   }

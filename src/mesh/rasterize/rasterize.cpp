@@ -4,6 +4,7 @@
 #include "core/pages.h"
 #include "core/summation.h"
 #include "mesh/tables.h"
+#include "mesh/tangents/tangents.h"
 
 namespace backlit {
 namespace {
@@ -79,6 +80,21 @@ struct Rasterize {
         summation.into_copies(grad_positions, body.grad_positions);
         summation.run([&] { for_each_pixel(backend, extent, body); });
       });
+    });
+  }
+
+  void tangent(const Context& context, const Checks& check) const {
+    const Extent extent = extent_of(check);
+    with_real(check.real(), [&]<class Real>() {
+      const RasterizeTangent<Real> body{{Geometry<Real>(mesh), PixelGrid<Real>(extent),
+                                         grad_positions.as<Real>(), options.damped_gradients},
+                                        raster.triangle_id.as<int32_t>(),
+                                        differentiate_derivatives && grad_raster.derivatives,
+                                        output_tangent<Real>(grad_raster.barycentrics),
+                                        output_tangent<Real>(grad_raster.depth),
+                                        output_tangent<Real>(grad_raster.derivatives),
+                                        output_tangent<Real>(grad_raster.packed)};
+      on_backend(context, [&](auto& backend) { for_each_pixel(backend, extent, body); });
     });
   }
 };

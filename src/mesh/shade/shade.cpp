@@ -5,6 +5,7 @@
 #include "core/pages.h"
 #include "mesh/antialias/antialias.h"
 #include "mesh/shade/antialiased.h"
+#include "mesh/tangents/tangents.h"
 
 namespace backlit {
 namespace {
@@ -64,6 +65,17 @@ class Shading {
     if (!texture) return body(ShadeColors<Real>{look_up<Real>(), {attributes<Real>(), colors}});
     with_flat_sampler<Real>(*texture, [&]<class Sampler>(const Sampler& sampler) {
       body(ShadeTexture<Sampler>{look_up<Real>(), attributes<Real>(), sampler, colors});
+    });
+  }
+
+  /// Runs a `ShadePass`.
+  template <class Backend, class Real>
+  void draw(Backend& backend, Real* colors, Real* spare,
+            std::type_identity_t<Real>* coverage) const {
+    with_shader(colors, [&]<class Shader>(const Shader& shader) {
+      for_each_pixel(
+          backend, extent,
+          ShadePass<Shader>{shader, extent, edge_mask(), channels, colors, spare, coverage});
     });
   }
 
@@ -173,14 +185,9 @@ struct Shade {
 
     with_real(check.real(), [&]<class Real>() {
       on_backend(context, [&](auto& backend) {
-        const Extent extent = shading.extent;
         Real* const spare = backend.template scratch<Real>(color.shape.count());
-        shading.with_shader(color.as<Real>(), [&]<class Shader>(const Shader& shader) {
-          for_each_pixel(backend, extent,
-                         ShadePass<Shader>{shader, extent, shading.edge_mask(), shading.channels,
-                                           color.as<Real>(), spare, coverage.as<Real>()});
-        });
-        for_each_edge_pixel(backend, extent, shading.edge_mask(),
+        shading.draw(backend, color.as<Real>(), spare, coverage.as<Real>());
+        for_each_edge_pixel(backend, shading.extent, shading.edge_mask(),
                             Blend<Boundaries<Real>>{shading.edges<Real>(), shading.channels, spare,
                                                     color.as<Real>(), coverage.as<Real>()});
       });
@@ -195,6 +202,34 @@ struct Shade {
       on_backend(context, [&](auto& backend) {
         differentiate(backend, shading, grad_color.as<Real>(), grad_coverage.as<Real>(),
                       grad_positions, grad_material);
+      });
+    });
+  }
+
+  void tangent(const Context& context, const Checks& check) const {
+    const Shading shading(check, mesh, raster, boundaries, material(), options);
+    const int64_t count = shading.extent.count() * shading.channels;
+    with_real(check.real(), [&]<class Real>() {
+      on_backend(context, [&](auto& backend) {
+        const MeshLookup<Real> look_up = shading.look_up<Real>();
+        ShadeTangent<Real> body{look_up,
+                                {look_up.geometry, look_up.grid, grad_positions.as<Real>()},
+                                {material().attributes, texels ? grad_uv : grad_colors},
+                                {},
+                                shading.texture.has_value(),
+                                backend.template scratch<Real>(count)};
+        if (shading.texture) {
+          body.texture =
+              MovingTexture<Real, false>::of(backend, *shading.texture, grad_texels, grad_mips);
+        }
+        for_each_pixel(backend, shading.extent, body);
+
+        Real* const unblended = backend.template scratch<Real>(count);
+        shading.draw(backend, unblended, unblended, nullptr);
+        const Blend<Boundaries<Real>> blend{shading.edges<Real>(), shading.channels, unblended,
+                                            output_tangent<Real>(grad_color),
+                                            output_tangent<Real>(grad_coverage)};
+        blend_tangent(backend, shading.edge_mask(), blend, body.colors, grad_positions.as<Real>());
       });
     });
   }

@@ -11,6 +11,8 @@ struct MipLevels {
   static constexpr int kMaxSide = 1 << 24;
   static constexpr int kMaxLevels = 25;
 
+  MipLevels() = default;
+
   /// The levels of `texels` up to `max_level`, as far as `max_rows` rows can hold them.
   explicit MipLevels(const Shape& texels, int max_level, int64_t max_rows = INT64_MAX)
       : faces(texels.rank() == 5 ? 6 : 1),
@@ -35,10 +37,10 @@ struct MipLevels {
     return height(level) % 2 == 0 && width(level) % 2 == 0;
   }
 
-  int faces;
-  int64_t planes;  ///< Textures times faces.
-  int base_height;
-  int base_width;
+  int faces = 0;
+  int64_t planes = 0;  ///< Textures times faces.
+  int base_height = 0;
+  int base_width = 0;
   int last = 0;
   int64_t rows = 0;  ///< Of levels 1 to `last` together.
 

@@ -77,13 +77,18 @@ struct Sampler {
                                                              const Pixel& pixel,
                                                              const Real* grad_colors) const {
     if (addressing.filter == Filter::Nearest) return {};
-    const Vec3<Real> fine = filter_backward(location, pixel, location.level, grad_colors);
-    Vec3<Real> change{};
-    if (location.blend > 0) {
-      change = filter_backward(location, pixel, location.level + 1, grad_colors) - fine;
-    }
-    const Vec3<Real> blended = fine + location.blend * change;
-    return addressing.locate_backward(query, {blended.x, blended.y}, change.z);
+    const auto [s, t, level] = slopes(location, pixel, 0, groups, [&](int group) {
+      return load_row<N>(grad_colors, pixel.index * groups + group);
+    });
+    return addressing.locate_backward(query, {s, t}, level);
+  }
+
+  /// One channel's slopes in s, in t and in the level.
+  template <class Location>
+  [[nodiscard]] BACKLIT_HD Vec3<Real> slopes(const Location& location, const Pixel& pixel,
+                                             int group) const {
+    static_assert(N == 1);
+    return slopes(location, pixel, group, group + 1, [](int /*group*/) { return Color{1}; });
   }
 
   /// Hands in the gradient of the texels. Lanes with the same footprint sum their terms first.
@@ -153,16 +158,29 @@ struct Sampler {
            weights.w * values.w;
   }
 
-  /// The product of the incoming gradient with one level's slopes in s and t, and with its
-  /// value.
-  template <class Location>
-  [[nodiscard]] BACKLIT_HD Vec3<Real> filter_backward(const Location& location, const Pixel& pixel,
-                                                      int level, const Real* grad_colors) const {
+  /// The slopes of the sum of the groups from `first` up to `end`, each times `weights(group)`.
+  template <class Location, class Weights>
+  [[nodiscard]] BACKLIT_HD Vec3<Real> slopes(const Location& location, const Pixel& pixel,
+                                             int first, int end, const Weights& weights) const {
+    const Vec3<Real> fine = level_slopes(location, pixel, location.level, first, end, weights);
+    Vec3<Real> change{};
+    if (location.blend > 0) {
+      change = level_slopes(location, pixel, location.level + 1, first, end, weights) - fine;
+    }
+    const Vec3<Real> blended = fine + location.blend * change;
+    return {blended.x, blended.y, change.z};
+  }
+
+  /// That sum's slopes in s and t in one level, and its value.
+  template <class Location, class Weights>
+  [[nodiscard]] BACKLIT_HD Vec3<Real> level_slopes(const Location& location, const Pixel& pixel,
+                                                   int level, int first, int end,
+                                                   const Weights& weights) const {
     const Footprint<Real> footprint = addressing.footprint(location, level);
     Vec4<Real> products{};
     BACKLIT_DO_NOT_UNROLL
-    for (int group = 0; group < groups; ++group) {
-      const Color grad = load_row<N>(grad_colors, pixel.index * groups + group);
+    for (int group = first; group < end; ++group) {
+      const Color grad = weights(group);
       const Vec4<Color> values = texels(footprint, pixel, level, group);
       products +=
           {dot(grad, values.x), dot(grad, values.y), dot(grad, values.z), dot(grad, values.w)};

@@ -3,6 +3,7 @@
 #include "core/operator.h"
 #include "core/pages.h"
 #include "mesh/tables.h"
+#include "mesh/tangents/tangents.h"
 
 namespace backlit {
 namespace mesh {
@@ -55,14 +56,8 @@ struct BuildMips {
 
   void forward(const Context& context, const Checks& check) const {
     const MipLevels levels = checked_levels(check, texels, mips);
-    if (mips.shape.count() == 0) return;
     expect_writes(context, {mips});
-
-    with_reader(texels, [&]<class Reader>(const Reader& reader) {
-      const MipChain<Reader> chain{levels, static_cast<int>(check["C"]), reader,
-                                   mips.as<typename MipChain<Reader>::Stored>()};
-      on_backend(context, [&](auto& backend) { build_levels(backend, chain); });
-    });
+    on_backend(context, [&](auto& backend) { fill_mips(backend, levels, texels, mips); });
   }
 };
 
@@ -131,6 +126,26 @@ struct Lookup {
         texture.sum_gradients(backend, summation, gradients.texels, gradients.mips,
                               body.grad_texels, [&] { for_each_pixel(backend, extent, body); });
       });
+    });
+  }
+
+  void tangent(const Context& context, const Checks& check) const {
+    const Texture texture = checked_texture(check);
+    const TextureInputs changes{.uv = gradients.uv,
+                                .uv_derivatives = gradients.uv_derivatives,
+                                .level_bias = gradients.level_bias};
+    const auto run = [&]<class Real, bool kCube>() {
+      on_backend(context, [&](auto& backend) {
+        const TextureTangent<Real, kCube> body{
+            MovingTexture<Real, kCube>::of(backend, texture, gradients.texels, gradients.mips),
+            query_arrays<Real>(inputs), query_arrays<Real>(changes),
+            output_tangent<Real>(grad_color)};
+        for_each_pixel(backend, extent_of(check), body);
+      });
+    };
+    with_real(check.real(), [&]<class Real>() {
+      if (options.boundary == Boundary::Cube) run.template operator()<Real, true>();
+      else run.template operator()<Real, false>();
     });
   }
 

@@ -24,15 +24,18 @@ struct Texture {
   template <bool kCube, class Body>
   void with_sampler(const Body& body) const {
     with_real(texels.dtype, [&]<class Real>() {
-      with_group_width<Real>(channels, [&]<int N>() {
-        body(Sampler<Real, N, kCube>{{levels, options.filter, options.boundary, has_derivatives},
-                                     texels.data,
-                                     mips.data,
-                                     texels.dtype,
-                                     channels / N,
-                                     texels.shape[0] == 1});
-      });
+      with_group_width<Real>(channels, [&]<int N>() { body(sampler<Real, N, kCube>()); });
     });
+  }
+
+  template <class Real, int N, bool kCube>
+  [[nodiscard]] Sampler<Real, N, kCube> sampler() const {
+    return {{levels, options.filter, options.boundary, has_derivatives},
+            texels.data,
+            mips.data,
+            texels.dtype,
+            channels / N,
+            texels.shape[0] == 1};
   }
 
   /// Runs an adjoint that adds to `sums`, and fills the gradients of the texels and the mips.
@@ -58,6 +61,16 @@ struct Texture {
   MipLevels levels;
   int channels;
 };
+
+template <class Backend>
+void fill_mips(Backend& backend, const MipLevels& levels, const Array& texels,
+               const MutableArray& mips) {
+  if (mips.shape.count() == 0) return;
+  with_reader(texels, [&]<class Reader>(const Reader& reader) {
+    build_levels(backend, MipChain<Reader>{levels, static_cast<int>(texels.shape[-1]), reader,
+                                           mips.as<typename MipChain<Reader>::Stored>()});
+  });
+}
 
 void declare_filtering(Table& t, const TextureOptions& options);
 
