@@ -92,7 +92,8 @@ def problem(request, device):
 
 
 def random_like(arrays):
-    return {name: torch.randn_like(tensor) for name, tensor in arrays.items()}
+    """The same numbers on every device."""
+    return {name: torch.randn_like(each, device="cpu").to(each) for name, each in arrays.items()}
 
 
 def assert_transposes(function, arrays):

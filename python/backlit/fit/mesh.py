@@ -61,14 +61,14 @@ _FROM_SPHERE = (
 )
 # The hull has the outline right, and needs its time on small pictures to dig out the hollows. A
 # fine texture would paint over them instead.
-_DIGGING = 1, 0.05
+_DIGGING = 1.6, 0.08
 _FROM_HULL = (
     _Stage(0.18, 6, 4, 1.5, _DIGGING),
     _Stage(0.18, 4, 2, 2, _DIGGING),
     _Stage(0.16, 3, 2, 1.5, _DIGGING),
-    _Stage(0.12, 2.5, texel=1.25),
+    _Stage(0.12, 2.5, texel=2.5, step_length=(1, 0.05)),
     _Stage(0.16, 2.5, texel=1.25),
-    _ASSET,
+    _ASSET._replace(step_length=(0.4, 0.03), stiffness=(4, 1)),
 )
 # Fused depth is right to about a pixel. With more freedom than that, the surface crumples to
 # explain how real photos differ in exposure and in light.
@@ -77,7 +77,7 @@ _FROM_DEPTH = (
     _ASSET._replace(share=0.5, travel=0.5),
 )
 
-_TEXTURE_SMOOTHNESS = 0.006
+_TEXTURE_SMOOTHNESS = 0.015
 _OUTLIER = 0.05  # Errors beyond this count linearly.
 _FEWEST_CELLS, _MOST_CELLS = 12, 256
 _DEFAULT_TRIANGLES = 50_000

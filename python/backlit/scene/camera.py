@@ -322,7 +322,8 @@ def _orthographic_depth(z: Tensor, finite: Tensor, one_range: bool) -> Tensor:
     to cut, the range must end at the furthest point.
     """
     distances = pad(z.detach().where(finite, 0), (0, 0, 0, 1))
-    near, far = distances.aminmax(dim=None if one_range else 1, keepdim=True)
+    axes = (0, 1) if one_range else (1,)
+    near, far = distances.amin(axes, keepdim=True), distances.amax(axes, keepdim=True)
     return torch.where(near < 0, z / far.clamp(min=_NEAR) - 1, _NEAR * z)
 
 
