@@ -49,7 +49,7 @@ def fit(
         bool, Option("--train-all", help="Train on every photo, and hold none out.")
     ] = False,
     max_primitives: Annotated[
-        int | None, Option(help="The most triangles, ellipsoids or boxes.", show_default=_BY_KIND)
+        int | None, Option(help="The most splats, triangles or boxes.", show_default=_BY_KIND)
     ] = None,
     box: Annotated[
         str | None,
