@@ -15,7 +15,7 @@ BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint format install clean
+.PHONY: demo test docs lint format install clean
 .NOTPARALLEL:
 
 demo: install
@@ -25,6 +25,9 @@ test: CPP_TESTS := ON
 test: group-test install
 	$(BIN)/ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+
+docs: group-docs
+	$(BIN)/mkdocs build
 
 lint: group-lint
 	scripts/lint

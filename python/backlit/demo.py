@@ -78,7 +78,7 @@ def demo(
             batch=4,
             device=chosen,
             overwrite=True,
-            progress=progress,
+            watch=progress,
         )
 
     untrained = MeshTrainer(from_mesh(target, size), Settings(steps, 1, 0, chosen))

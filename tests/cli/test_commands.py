@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -139,7 +140,11 @@ def test_render_never_replaces_what_its_inputs_name(run, tmp_path, line):
 def test_fit_then_render_from_the_cameras_gives_the_photos(run, tmp_path, device):
     write_capture(tmp_path / "photos", torus())
     code, out, err = run(f"fit mesh photos -o out --steps 60 --batch 2 --device {device} --seed 3")
-    assert (code, "dB" in out, "step 60/60  loss" in err) == (0, True, True)
+    metrics = json.loads((tmp_path / "out" / "metrics.json").read_text())
+    assert (code, f"{metrics['psnr']:.2f} dB" in out) == (0, True)
+    psnr, count = re.search(r"step 60/60  (.+) dB in one view, (.+) primitives", err).groups()
+    assert float(psnr) == pytest.approx(metrics["psnr"], abs=3)
+    assert count == f"{metrics['primitives']:,}"
     run("render out --cameras photos -o views")
     run("render out --cameras out -o own")
     assert np.array_equal(pixels("own/05.png"), pixels("views/05.png"))

@@ -28,7 +28,10 @@ class TriangleHits(NamedTuple, Generic[A]):
 
 class RayFunctions(FrontEnd[A]):
     def triangle_bounds(self, vertices: A, triangles: A) -> A:
-        """The boxes [T, 2, 3] round triangles [T, 3] of vertices [V, 3], for `build_bvh`."""
+        """The boxes [T, 2, 3] round triangles [T, 3] of vertices [V, 3], for `build_bvh`.
+
+        They have no gradients.
+        """
         mesh = {"vertices": vertices, "triangles": triangles}
         return self.apply("triangle_bounds", mesh, {})["bounds"]
 

@@ -57,7 +57,7 @@ class ShadeFunctions(MeshFunctions[A], TextureFunctions[A]):
             filter: As for `texture`; "auto" is "linear-mipmap-linear".
             boundary: As for `texture`.
             topology: `build_topology(triangles)`, to save building it on every call.
-            ranges, cull_back_faces, y_down: As for `rasterize`.
+            ranges: As for `rasterize`. So are `cull_back_faces` and `y_down`.
         """
         material = {"colors": colors, "uv": uv, "texels": texels, "uv_triangles": uv_triangles}
         given = [name for name, array in material.items() if array is not None]

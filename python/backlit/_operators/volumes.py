@@ -138,7 +138,7 @@ class VolumeFunctions(FrontEnd[A]):
         return MarchedVolumes(rgba[..., :3], rgba[..., 3], _reshaped(outputs["depth"], *rays))
 
     def volume_bounds(self, positions: A, rotations: A, scales: A) -> A:
-        """What `build_bvh` and `Bvh.refit` take for these boxes: [K, 2, 3], or [N, K, 2, 3]."""
+        """What `build_bvh` and `Bvh.refit` take: [K, 2, 3] or [N, K, 2, 3], without gradients."""
         poses = {"positions": positions, "rotations": rotations, "scales": scales}
         if positions.ndim != 2:
             return self.apply("volume_bounds", poses, {})["bounds"]

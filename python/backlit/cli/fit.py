@@ -4,12 +4,15 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
 from backlit.cli.options import DEFAULT_HOST, DEFAULT_PORT, Device, Host, Port
 from backlit.cli.progress import progress_bar, stage_bars
+
+if TYPE_CHECKING:
+    from backlit.fit.run import Run
 
 _DEFAULT_KIND = "gaussians"
 _BY_KIND = "by kind"
@@ -79,12 +82,18 @@ def fit(
         raise BadParameter(f"takes one SOURCE, but got {len(what) - 1}; quote a name with spaces")
     kind, source = what if len(what) == 2 else (_DEFAULT_KIND, *what)
     with ExitStack() as viewer:
-        watch = None
+        show = None
         if view:
             from backlit.cli.viewer import showing_fit
 
-            watch = viewer.enter_context(showing_fit(output, device, host, port))
+            show = viewer.enter_context(showing_fit(output, device, host, port))
         with _advice_on_stopping(), stage_bars() as stages, progress_bar() as progress:
+
+            def watch(run: "Run") -> None:
+                progress(run)
+                if show is not None:
+                    show(run)
+
             metrics = backlit.fit.fit(
                 kind,
                 source,
@@ -103,7 +112,6 @@ def fit(
                 device=device,
                 resume=resume,
                 overwrite=overwrite,
-                progress=progress,
                 watch=watch,
                 stages=stages,
                 announce=_print_plan,

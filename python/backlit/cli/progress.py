@@ -1,10 +1,12 @@
 """Progress on standard error: a bar on a terminal, and otherwise a line for every tenth."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from rich.console import Console
 from rich.progress import (
@@ -18,9 +20,14 @@ from rich.progress import (
     track,
 )
 
+if TYPE_CHECKING:
+    from backlit.fit.run import Run
+
 _T = TypeVar("_T")
 
 _LINE_SECONDS = 5
+# A bar's figures are renewed this often, or more rarely if they would take more than this share.
+_SCORE_SECONDS, _SCORE_SHARE = 1.0, 0.01
 
 
 def counted(items: Collection[_T], label: str) -> Iterator[_T]:
@@ -31,8 +38,8 @@ def counted(items: Collection[_T], label: str) -> Iterator[_T]:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[int, int, float], None]]:
-    """Yields a function to call with the steps done, the steps in all, and the loss."""
+def progress_bar() -> Iterator[Callable[[Run], None]]:
+    """Yields a fit's `watch`, which shows the PSNR of one held-out view and the scene's size."""
     console = Console(stderr=True, highlight=False)
     columns = (
         BarColumn(),
@@ -41,15 +48,23 @@ def progress_bar() -> Iterator[Callable[[int, int, float], None]]:
         TimeRemainingColumn(),
     )
     bar = Progress(*columns, console=console, disable=not console.is_terminal)
+    next_score = 0.0
 
-    def update(step: int, steps: int, loss: float) -> None:
+    def update(run: Run) -> None:
+        nonlocal next_score
+        step, steps, now = run.loop.step, run.options.steps, time.monotonic()
         if not bar.tasks:
-            bar.add_task("", total=steps)
+            bar.add_task("", total=steps, completed=step - 1)
             bar.start()
         task = bar.tasks[0]
-        new_tenth = 10 * step // steps > 10 * task.completed // steps
-        bar.update(task.id, completed=step, description=f"loss {loss:.5f}")
-        if bar.disable and new_tenth:
+        bar.update(task.id, completed=step)
+        is_new_tenth = 10 * step // steps > 10 * (step - 1) // steps
+        if not (is_new_tenth if bar.disable else now >= next_score):
+            return
+        figures = f"{run.compare(1)[0].psnr:.1f} dB in one view, {len(run.scene()):,} primitives"
+        bar.update(task.id, description=figures)
+        next_score = now + max(_SCORE_SECONDS, (time.monotonic() - now) / _SCORE_SHARE)
+        if bar.disable:
             left = (
                 "" if task.time_remaining is None else f"  {timedelta(0, task.time_remaining)} left"
             )

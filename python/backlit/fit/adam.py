@@ -84,6 +84,7 @@ class Adam(Mapping[str, Tensor]):
             increment_version([self[name] for name in group])
 
     def zero_grad(self) -> None:
+        """Clears the gradients."""
         for slot in self._slots.values():
             slot.value.grad = None
 
@@ -116,6 +117,7 @@ class Adam(Mapping[str, Tensor]):
         }
 
     def restore(self, state: Mapping[str, Tensor], prefix: str = "adam") -> None:
+        """Goes on from a copy of a `state`, whose tensors may have any number of rows."""
         for name in self._slots:
             value, mean, square = (
                 _dense_copy(state[f"{prefix}.{name}.{part}"])

@@ -68,16 +68,32 @@ class View:
         size = self.camera.width, self.camera.height
         return self.camera.resized(*reduced(size, max(1, max(size) / side)))
 
+    def within(self, pixels: int) -> View:
+        """Reduced, if need be, to about this many pixels."""
+        size = self.camera.width, self.camera.height
+        if (factor := math.sqrt(math.prod(size) / pixels)) <= 1:
+            return self
+        camera = self.camera.resized(*(size := reduced(size, factor)))
+        layers = resize(self._layers(), *size)[0]
+        return self._resampled(camera, layers[..., :4], unmixed(layers[..., 4]))
+
     def undistorted(self) -> View:
         """As a pinhole camera with the same intrinsics would have taken it."""
         if self.camera.is_linear:
             return self
-        layers = torch.cat([self.picture(), self.weights()[..., None]], -1)
-        (layers,), pinhole, (valid,) = undistort(layers[None], self.camera)
-        image = View.of(self.name, pinhole, layers[..., :4]).image.to(self.image.device)
+        (layers,), pinhole, (valid,) = undistort(self._layers(), self.camera)
         # Beyond the photo nothing is known, unless its border is empty space.
-        used = (unmixed(layers[..., 4]) & (valid | (layers[..., 3] == 0))).to(image.device)
-        return replace(self, camera=pinhole, image=image, mask=None if used.all() else used)
+        used = unmixed(layers[..., 4]) & (valid | (layers[..., 3] == 0))
+        return self._resampled(pinhole, layers[..., :4], used)
+
+    def _layers(self) -> Tensor:
+        """[1, H, W, 5]: the picture and its weights."""
+        return torch.cat([self.picture(), self.weights()[..., None]], -1)[None]
+
+    def _resampled(self, camera: Camera, picture: Tensor, used: Tensor) -> View:
+        image = View.of(self.name, camera, picture).image.to(self.image.device)
+        mask = None if used.all() else used.to(image.device)
+        return replace(self, camera=camera, image=image, mask=mask)
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ class DensifyingTrainer(Trainer):
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         self._recipe = recipe = self.recipe(dataset, settings)
         cameras = [view.camera for view in dataset.train]
-        pixels = sum(min(camera.width * camera.height, recipe.max_pixels) for camera in cameras)
+        pixels = sum(camera.width * camera.height for camera in cameras)
         usual = round(recipe.primitives_per_root_pixel * math.sqrt(pixels))
         self._budget = settings.max_primitives or usual
         self._steps = settings.steps

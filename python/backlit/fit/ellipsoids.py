@@ -7,7 +7,7 @@ from torch import Tensor
 from backlit.fit.dataset import Dataset
 from backlit.fit.densifying import DensifyingTrainer
 from backlit.fit.recipe import Recipe
-from backlit.fit.trainer import Batch, Settings
+from backlit.fit.trainer import Batch, Effort, Settings
 from backlit.scene import Ellipsoids
 from backlit.scene.ellipsoids import MAX_ALPHA, densities_of, traced
 
@@ -34,7 +34,8 @@ _MASKED_RECIPE = replace(
 
 
 class EllipsoidsTrainer(DensifyingTrainer):
-    default_steps = 6000
+    effort = Effort(6000)
+    cpu_effort = Effort(1000, pixels=40_000)
     max_alpha = MAX_ALPHA
 
     @staticmethod

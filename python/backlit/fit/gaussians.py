@@ -8,7 +8,7 @@ from torch import Tensor
 from backlit.fit.dataset import Dataset
 from backlit.fit.densifying import DensifyingTrainer
 from backlit.fit.recipe import Recipe
-from backlit.fit.trainer import Batch, Settings
+from backlit.fit.trainer import Batch, Effort, Settings
 from backlit.scene import Gaussians
 from backlit.torch import render_gaussians
 
@@ -45,7 +45,8 @@ _LEAST_DEVIATIONS = 5
 
 
 class GaussiansTrainer(DensifyingTrainer):
-    default_steps = 7000
+    effort = Effort(7000)
+    cpu_effort = Effort(2500, pixels=90_000)
     max_alpha = 1
 
     @staticmethod

@@ -25,7 +25,7 @@ from backlit.fit.remesh import Voxels, without_specks
 from backlit.fit.shape import LargeSteps
 from backlit.fit.subject import Subject
 from backlit.fit.subjects import find_subject, restore_subject
-from backlit.fit.trainer import Batch, Settings, Trainer
+from backlit.fit.trainer import Batch, Effort, Settings, Trainer
 from backlit.io.stages import Stages
 from backlit.scene import Camera, Material, Mesh, decimate, unwrap
 from backlit.scene.geometry import area_vectors
@@ -90,8 +90,8 @@ _NARROWEST_TEXTURE, _WIDEST_TEXTURE = 64, 4096
 
 class MeshTrainer(Trainer):
     # On a GPU, launching a step takes longer than running it; so few steps of many views.
-    default_steps = 1000
-    default_batch = 16
+    effort = Effort(1000, batch=16)
+    cpu_effort = Effort(400, batch=4, pixels=70_000)
     needs_linear_cameras = True
     needs_outline = True
 

@@ -34,6 +34,8 @@ class Options:
     train_all: bool = False
     #: From `box_numbers`.
     box: list[float] | None = None
+    #: As in `Effort`. The held-out photos are scored whole.
+    pixels: int | None = None
 
     def __post_init__(self) -> None:
         for name, least in _LEAST.items():
@@ -55,7 +57,9 @@ class Options:
         return Request(device, self.masks, self.downscale, self.train_all, outline, self.size)
 
     @staticmethod
-    def resolve(asked: Mapping[str, Any], earlier: Mapping[str, Any] | None) -> Options:
+    def resolve(
+        asked: Mapping[str, Any], earlier: Mapping[str, Any] | None, device: torch.device
+    ) -> Options:
         """Fills in what is None: from the fit that is being resumed, or else with defaults."""
         given = {name: value for name, value in asked.items() if value is not None}
         if (trainer := TRAINERS.get(asked["kind"])) is None:
@@ -63,8 +67,14 @@ class Options:
                 f"fit: `kind` must be one of {list(TRAINERS)}, not {asked['kind']!r}"
             )
         if earlier is None:
-            batch = math.ceil(trainer.default_batch / ranks.count()) * ranks.count()
-            return Options(**{"steps": trainer.default_steps, "batch": batch, **given})
+            is_brief = device.type == "cpu" and "steps" not in given
+            effort = trainer.cpu_effort if is_brief else trainer.effort
+            usual = {
+                "steps": effort.steps,
+                "batch": math.ceil(effort.batch / ranks.count()) * ranks.count(),
+                "pixels": None if given.keys() & {"size", "downscale"} else effort.pixels,
+            }
+            return Options(**usual | given)
         # What a checkpoint of release 0.1.0 does not say.
         earlier = {"masks": "object", "train_all": False, "box": None, **earlier}
         for name in given.keys() - {"steps"}:

@@ -41,8 +41,6 @@ class Recipe:
     #: Until when photos are reduced four times, and until when twice.
     quartered_until: float = 0
     halved_until: float = 0
-    #: Photos of more pixels than this are reduced to the end.
-    max_pixels: float = math.inf
     #: The time from one degree of the harmonics to the next.
     degree_interval: float = 1 / 15
 
@@ -80,9 +78,8 @@ class Recipe:
 
     def downscale(self, progress: float, camera: Camera) -> int:
         """How many times to shorten the sides of a photo."""
-        finest = math.ceil(math.sqrt(camera.width * camera.height / self.max_pixels)) or 1
         stage = 4 if progress < self.quartered_until else 2 if progress < self.halved_until else 1
-        return max(finest, min(finest * stage, max(camera.width, camera.height) // _COARSEST_SIDE))
+        return max(1, min(stage, max(camera.width, camera.height) // _COARSEST_SIDE))
 
     def goal(self, progress: float, first: int, budget: int) -> int:
         """How many primitives there should be by now."""

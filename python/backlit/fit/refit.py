@@ -39,10 +39,8 @@ def photos_of(
     request, checkpoint = Request(device), None
     if framing.source is not None and (file := find(path.parent, CHECKPOINT)):
         checkpoint = read_checkpoint(file, device)
-        options = Options.resolve({"kind": checkpoint.options["kind"]}, checkpoint.options)
-        request = Request(
-            device, options.masks, options.downscale, options.train_all, size=options.size
-        )
+        options = Options.resolve({"kind": checkpoint.options["kind"]}, checkpoint.options, device)
+        request = options.request(device)
     dataset = load(source, request, scene.origin, stages, lambda _: None)
     if checkpoint is not None:
         require_same_source(

@@ -108,7 +108,7 @@ def fit(
     with Folder.locked(directory) if leads else nullcontext() as folder:
         resuming = resume and (directory / CHECKPOINT).exists()
         checkpoint = read_checkpoint(directory / CHECKPOINT, device) if resuming else None
-        options = Options.resolve(asked, checkpoint.options if checkpoint else None)
+        options = Options.resolve(asked, checkpoint.options if checkpoint else None, device)
         reuses_poses = resuming or bool(resume and folder and holds_only_poses(folder))
         if folder and not reuses_poses and not overwrite:
             _require_no_fit(folder, resume)
@@ -160,6 +160,10 @@ class Run:
         """Whether the folder still holds another fit's files."""
         return bool(self._replaced)
 
+    @property
+    def _is_boxed(self) -> bool:
+        return TRAINERS[self.options.kind].needs_outline and not self.dataset.masked
+
     def scene(self) -> Scene:
         return replace(self.loop.trainer.scene().detach(), origin=self.dataset.origin)
 
@@ -167,6 +171,11 @@ class Run:
         source = self.folder.destination(self.source) if self.folder else self.source
         held_out = {view.name: view.camera for view in self.dataset.test}
         return framing_of(scene, self.dataset, held_out | self._training_cameras(), source)
+
+    def compare(self, count: int | None = None) -> list[report.Comparison]:
+        """The scene so far against the held-out photos, or the first few of them."""
+        dataset = replace(self.dataset, test=self.dataset.test[:count])
+        return report.compare(self.scene(), dataset, covered_only=self._is_boxed)
 
     def restore(self, path: Path, checkpoint: Checkpoint) -> None:
         require_same_source(path, checkpoint.tensors, self._fingerprint, self.dataset)
@@ -212,9 +221,7 @@ class Run:
         """Scores the scene, and writes the results."""
         if self.folder is None:
             return {}
-        scene, dataset = self.scene(), self.dataset
-        is_boxed = TRAINERS[self.options.kind].needs_outline and not dataset.masked
-        comparisons = report.compare(scene, dataset, covered_only=is_boxed)
+        scene, dataset, comparisons = self.scene(), self.dataset, self.compare()
         metrics: dict[str, Any] = {
             "version": 1,
             "psnr": fmean(each.psnr for each in comparisons),
@@ -224,7 +231,7 @@ class Run:
             "steps": self.loop.step,
             "primitives": len(scene),
         }
-        if is_boxed:
+        if self._is_boxed:
             metrics["coverage"] = sum(each.coverage for each in comparisons) / len(dataset.test)
         if isinstance(scene, Mesh) and dataset.reference is not None:
             metrics["surface_distance"] = surface_distance(scene, dataset.reference)
@@ -292,6 +299,8 @@ def _load(
             device = request.device
             card = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
             steps = f"{options.steps} of {counted(options.batch, 'view')} each, for {options.kind}"
+            if options.pixels:
+                steps += f", at up to {options.pixels:,} pixels; give `--steps` for a finer fit"
             announce({"device": f"{device}{card}", **plan, "steps": steps})
 
     origin: Origin | None = None
@@ -302,6 +311,8 @@ def _load(
 
 def _start(options: Options, dataset: Dataset, device: torch.device) -> Loop:
     kind = TRAINERS[options.kind]
+    if options.pixels:
+        dataset = replace(dataset, train=[view.within(options.pixels) for view in dataset.train])
     if kind.needs_linear_cameras:
         dataset = replace(dataset, train=[view.undistorted() for view in dataset.train])
     if options.box and dataset.masked:

@@ -51,6 +51,7 @@ class LargeSteps:
         self.steps += 1
 
     def zero_grad(self) -> None:
+        """Clears the vertices' gradient."""
         self.vertices.grad = None
 
     def state(self) -> dict[str, Tensor]:
@@ -59,6 +60,7 @@ class LargeSteps:
         return {"vertices": self.vertices.detach(), **moments}
 
     def restore(self, state: Mapping[str, Tensor], steps: int) -> None:
+        """Goes on from a `state`, which was taken after so many steps."""
         self.vertices.detach().copy_(state["vertices"])
         self._mean, self._square = state["vertices.mean"], state["vertices.square"]
         self.steps = steps

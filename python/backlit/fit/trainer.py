@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,6 +14,15 @@ from backlit.fit.dataset import Dataset, resize, unmixed
 from backlit.io.stages import Stages
 from backlit.scene import Camera, Scene
 from backlit.scene.box import Box
+
+
+class Effort(NamedTuple):
+    """How much work a fit does, unless it is told."""
+
+    steps: int
+    batch: int = 1
+    #: Training photos of more pixels than this are reduced.
+    pixels: int | None = None
 
 
 @dataclass(frozen=True)
@@ -80,8 +89,9 @@ class Trainer(ABC):
     must be the same on every rank. None of these should wait for the device in an ordinary step.
     """
 
-    default_steps: ClassVar[int]
-    default_batch: ClassVar[int] = 1
+    effort: ClassVar[Effort]
+    #: What two cores do in about five minutes.
+    cpu_effort: ClassVar[Effort]
     #: Whether the training photos must be resampled to cameras without distortion.
     needs_linear_cameras: ClassVar[bool] = False
     #: Whether the scene is one subject, which masks outline or else a box holds.

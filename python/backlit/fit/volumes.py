@@ -15,7 +15,7 @@ from backlit.fit.adam import Adam
 from backlit.fit.dataset import Dataset
 from backlit.fit.remesh import Voxels
 from backlit.fit.subjects import find_subject, restore_subject
-from backlit.fit.trainer import Batch, Settings, Trainer
+from backlit.fit.trainer import Batch, Effort, Settings, Trainer
 from backlit.io.stages import Stages
 from backlit.scene import Volumes
 from backlit.scene.camera import rotation_matrices
@@ -36,8 +36,8 @@ _SMOOTHNESS = {"color": 1e-3, "density": 1e-4}
 
 
 class VolumesTrainer(Trainer):
-    default_steps = 1000
-    default_batch = 2
+    effort = Effort(1000, batch=2)
+    cpu_effort = Effort(400, batch=2, pixels=40_000)
     needs_outline = True
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
@@ -85,7 +85,7 @@ class VolumesTrainer(Trainer):
     def update(self, step: int, generator: torch.Generator) -> None:
         done = step / self._steps
         # A short fit has as far to go, in fewer steps.
-        pace = min(max(self.default_steps / self._steps, 1) ** 0.5, 4) * _FINAL_RATE**done
+        pace = min(max(self.effort.steps / self._steps, 1) ** 0.5, 4) * _FINAL_RATE**done
         self._adam.step({name: pace * rate for name, rate in _RATES.items()})
         voxels = max(count for share, count in _VOXELS.items() if share <= done)
         for name in ("color", "density"):

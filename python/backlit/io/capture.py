@@ -37,6 +37,8 @@ _FAR_RADII = 100
 
 @dataclass(frozen=True)
 class Frame:
+    """One view of a capture, with the paths of its files."""
+
     name: str
     #: A batch of one, at the size of the photo if there is one.
     camera: Camera

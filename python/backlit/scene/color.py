@@ -10,11 +10,13 @@ _FRESNEL, _SHOULDER, _DESATURATION = 0.04, 0.76, 0.15
 
 
 def linear_to_srgb(linear: Tensor) -> Tensor:
+    """Values of any shape, from linear light to sRGB's encoding. Nothing is clipped."""
     curve = 1.055 * linear.clamp(min=_KNEE) ** (1 / 2.4) - 0.055
     return torch.where(linear <= _KNEE, 12.92 * linear, curve)
 
 
 def srgb_to_linear(srgb: Tensor) -> Tensor:
+    """The inverse of `linear_to_srgb`."""
     curve = ((srgb.clamp(min=12.92 * _KNEE) + 0.055) / 1.055) ** 2.4
     return torch.where(srgb <= 12.92 * _KNEE, srgb / 12.92, curve)
 

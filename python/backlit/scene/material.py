@@ -77,4 +77,5 @@ class Material(Record):
 
     @property
     def is_textured(self) -> bool:
+        """Whether it has any map."""
         return any(getattr(self, name) is not None for name in TEXTURES)

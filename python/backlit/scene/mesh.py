@@ -82,6 +82,7 @@ class Mesh(Scene):
 
     @property
     def is_textured(self) -> bool:
+        """Whether any material has a map."""
         return any(each.is_textured for each in self.materials)
 
     @property

@@ -90,7 +90,8 @@ class Medium(Scene):
         """
 
     @abstractmethod
-    def spheres(self) -> Spheres: ...
+    def spheres(self) -> Spheres:
+        """For each primitive: a centre [P, 3], a radius [P] that holds it, and an opacity [P]."""
 
     def bounds(self) -> Tensor:
         return _box_round(*self.detach().spheres()[:2])

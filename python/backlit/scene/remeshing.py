@@ -29,7 +29,7 @@ def decimate(vertices: Tensor, triangles: Tensor, count: int) -> tuple[Tensor, T
     """Vertices [V, 3] and triangles [T, 3] of nearly the same shape, with T at most `count`.
 
     The topology stays as it is: a manifold remains one, with all its parts, holes and handles. If
-    those need more triangles than `count`, so does the result.
+    those need more triangles than `count`, so does the result. There are no gradients.
     """
     found = _on_cpu("decimate", vertices, triangles, goal=count)
     used, kept = found["kept"][found["kept"][:, 0] >= 0].unique(return_inverse=True)
@@ -40,6 +40,7 @@ def unwrap(vertices: Tensor, triangles: Tensor, width: int = 1024, padding: int 
     """Cuts a mesh into large charts, flattens them with little stretch, and packs them.
 
     No two triangles overlap in the texture, and all charts have the same density of texels.
+    There are no gradients.
 
     Args:
         width: that of the texture. Its height follows from the packing, and is about the same.

@@ -58,6 +58,7 @@ class Buffers(NamedTuple):
     material_id: Tensor | None = None
 
     def over(self, background: Tensor | float) -> Tensor:
+        """As `Rendering.over`."""
         return Rendering(*self[:3]).over(background)
 
 

@@ -11,6 +11,8 @@ from backlit.scene.camera import Camera
 
 
 class Undistorted(NamedTuple):
+    """Pictures as a lens without distortion would have taken them."""
+
     #: [N, H, W, C].
     images: Tensor
     #: Pinhole cameras with the same poses and intrinsics.
