@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -127,7 +128,9 @@ for name, job in {jobs}.items():
         "--standalone",
         "--local-addr=127.0.0.1",
     ]
-    subprocess.run([*torchrun, "--nproc-per-node=2", script], check=True, timeout=600)
+    # PyTorch splits a long sum between its threads, so the bits of a loss depend on their number.
+    threads = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
+    subprocess.run([*torchrun, "--nproc-per-node=2", script], check=True, timeout=600, env=threads)
 
     for name, job in jobs.items():
         fit(directory=tmp_path / name, deterministic=True, **job)
