@@ -137,6 +137,23 @@ def test_render_never_replaces_what_its_inputs_name(run, tmp_path, line):
     assert {path: path.read_bytes() for path in images.iterdir()} == before
 
 
+def test_a_gltf_model_is_lit_unless_it_says_that_it_is_not(run):
+    spreads = {}
+    for name, fields in {"rough": {}, "metal": {"metallic": 1.0, "roughness": 0.1}}.items():
+        for unlit in (False, True):
+            material = backlit.Material(
+                color=torch.full((3,), 0.5), srgb=True, unlit=unlit, **fields
+            )
+            write_scene(
+                "a.glb", backlit.Mesh(torus().vertices, torus().triangles, materials=(material,))
+            )
+            assert run("render a.glb --size 64 -o a.png")[0] == 0
+            picture = pixels("a.png")
+            spreads[name, unlit] = picture[picture[..., 3] == 255][:, 0].std()
+    assert spreads["rough", True] == spreads["metal", True] == 0
+    assert spreads["metal", False] > spreads["rough", False] > 3
+
+
 def test_fit_then_render_from_the_cameras_gives_the_photos(run, tmp_path, device):
     write_capture(tmp_path / "photos", torus())
     code, out, err = run(f"fit mesh photos -o out --steps 60 --batch 2 --device {device} --seed 3")

@@ -16,6 +16,8 @@ from torch.testing import assert_close
 from backlit import ArgumentError
 from backlit.fit import fit, run
 from backlit.fit.checkpoint import read_checkpoint
+from backlit.fit.gaussians import GaussiansTrainer
+from backlit.fit.trainer import Effort
 from backlit.io import FileError, read_capture, read_mesh, read_scene, write_scene
 from sample_scenes import square, torus, write_capture
 
@@ -48,6 +50,31 @@ def test_a_sphere_becomes_a_torus(tmp_path, device):
     assert len({path.stat().st_mode for path in tmp_path.iterdir() if path.is_file()}) == 1
     for name in ("preview.png", "loss.png"):
         assert len(Image.open(tmp_path / name).getcolors(2**24)) > 10
+
+
+@pytest.mark.parametrize(
+    ("options", "steps", "trained"),
+    [({}, 3, {(16, 16), (18, 14)}), ({"steps": 2}, 2, None), ({"downscale": 1}, 3, None)],
+)
+def test_a_cpu_trains_briefly_on_small_photos_unless_told(
+    tmp_path, capture, monkeypatch, options, steps, trained
+):
+    monkeypatch.setattr(GaussiansTrainer, "cpu_effort", Effort(3, pixels=256))
+    loss, sizes, whole = GaussiansTrainer.loss, set(), {(32, 32), (40, 30)}
+
+    def noting_sizes(self, batch):
+        sizes.add((batch.camera.width, batch.camera.height))
+        return loss(self, batch)
+
+    def check_scored_size(fitting):
+        assert fitting.compare(1)[0].photo.shape == (32, 32, 3)
+
+    monkeypatch.setattr(GaussiansTrainer, "loss", noting_sizes)
+    options = {"device": "cpu", "batch": 8, "watch": check_scored_size, **options}
+    assert fit("gaussians", capture, tmp_path, **options)["steps"] == steps
+    assert sizes == (trained or whole)
+    fit("gaussians", capture, tmp_path, device="cpu", steps=5, resume=True)
+    assert sizes == (trained or whole)
 
 
 def test_a_flat_mesh_is_fitted_as_a_thin_one(tmp_path):

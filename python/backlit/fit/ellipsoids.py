@@ -35,7 +35,7 @@ _MASKED_RECIPE = replace(
 
 class EllipsoidsTrainer(DensifyingTrainer):
     effort = Effort(6000)
-    cpu_effort = Effort(1000, pixels=40_000)
+    cpu_effort = Effort(700, pixels=30_000)
     max_alpha = MAX_ALPHA
 
     @staticmethod

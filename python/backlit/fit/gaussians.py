@@ -46,7 +46,7 @@ _LEAST_DEVIATIONS = 5
 
 class GaussiansTrainer(DensifyingTrainer):
     effort = Effort(7000)
-    cpu_effort = Effort(2500, pixels=90_000)
+    cpu_effort = Effort(2000, pixels=90_000)
     max_alpha = 1
 
     @staticmethod

@@ -91,7 +91,7 @@ _NARROWEST_TEXTURE, _WIDEST_TEXTURE = 64, 4096
 class MeshTrainer(Trainer):
     # On a GPU, launching a step takes longer than running it; so few steps of many views.
     effort = Effort(1000, batch=16)
-    cpu_effort = Effort(400, batch=4, pixels=70_000)
+    cpu_effort = Effort(300, batch=4, pixels=60_000)
     needs_linear_cameras = True
     needs_outline = True
 
