@@ -37,7 +37,7 @@ _SMOOTHNESS = {"color": 1e-3, "density": 1e-4}
 
 class VolumesTrainer(Trainer):
     effort = Effort(1000, batch=2)
-    cpu_effort = Effort(300, batch=2, pixels=40_000)
+    cpu_effort = Effort(250, batch=2, pixels=20_000)
     needs_outline = True
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
