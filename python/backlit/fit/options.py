@@ -69,7 +69,7 @@ class Options:
         if earlier is None:
             is_brief = device.type == "cpu" and "steps" not in given
             effort = trainer.cpu_effort if is_brief else trainer.effort
-            usual = {
+            usual: dict[str, Any] = {
                 "steps": effort.steps,
                 "batch": math.ceil(effort.batch / ranks.count()) * ranks.count(),
                 "pixels": None if given.keys() & {"size", "downscale"} else effort.pixels,
