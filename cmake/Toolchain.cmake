@@ -28,6 +28,8 @@ add_library(backlit_options INTERFACE)
 target_compile_options(backlit_options INTERFACE
   "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:-Wall;-Wextra;-Wno-missing-field-initializers>"
   "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:-ffp-contract=off;-fno-math-errno;-fno-trapping-math>"
+  # Conditions are joined with `&` and `|` where a branch would keep a loop from being vectorised.
+  "$<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-Wno-bitwise-instead-of-logical;-Wno-bitwise-conditional-parentheses>"
   # GCC 12 reports an overlap in every `"text" + std::string`.
   "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-psabi;-Wno-restrict>"
   # By default GCC gives up vectorising a loop that chooses among more than four values.
