@@ -64,7 +64,7 @@ def test_no_splat_is_left_wide_enough_to_veil_a_camera_beside_it(device):
     trainer._adam["log_scales"].data[:] = -0.5
     trainer._adam["logits"].data[:] = 5
     assert render(trainer.scene(), camera).alpha.min() > 0.2
-    trainer.update(99, torch.Generator(device))
+    trainer.update(99)
     assert render(trainer.scene(), camera).alpha.max() == 0
 
 

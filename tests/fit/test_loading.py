@@ -134,13 +134,16 @@ def test_an_ignored_pixel_has_no_gradient(cut_outs, kind, device):
     settings = Settings(8, 1, 0, torch.device(device), 300)
     trainer = TRAINERS[kind](dataset, settings)
     trainer.start(None)
+    trainer.update = lambda step: None
     blind = [
         replace(view, mask=torch.zeros_like(view.image[..., 0]).bool()) for view in dataset.train
     ]
     losses = []
     for views in (blind, [replace(view, image=255 - view.image) for view in blind], dataset.train):
-        loop = Loop(trainer, replace(dataset, train=views), settings)
-        losses.append(float(trainer.loss(next(loop._batches())).detach()))
+        trainer.views = views
+        loop = Loop(trainer, dataset, settings)
+        loop.advance()
+        losses.append(float(loop.losses[0]))
     assert losses[0] == pytest.approx(losses[1], abs=1e-7)
     assert losses[2] > losses[0] + 1e-4
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from backlit._core import ArgumentError
 from backlit.fit.dataset import Dataset, View, resize
@@ -21,7 +22,7 @@ from backlit.fit.fusion import DepthMap, fuse
 from backlit.fit.remesh import LEVEL, Voxels
 from backlit.fit.subject import Errors, Subject
 from backlit.fit.surfels import colors, fit_surfels, opacity_until, surface_depths
-from backlit.fit.trainer import Batch, Settings, stacked
+from backlit.fit.trainer import Batch, Settings
 from backlit.io.images import to_bytes
 from backlit.io.stages import Stages
 from backlit.scene import Camera, Gaussians
@@ -43,12 +44,12 @@ class BoxedSubject(Subject):
 
     def __init__(self, views: list[View], box: Box, splats: Gaussians, gains: Tensor) -> None:
         """`gains` [N, 3] are the photos' exposure and white balance."""
-        self._views, self._box, self._gains = views, box, gains
+        self._box, self._gains = box, gains
         self.center, self.side = box.center, 2 * float(box.half_extents.max())
         inside = box.contains(splats.means)
         self._own = splats._map(lambda tensor: tensor[inside])
         self._rest = splats._map(lambda tensor: tensor[~inside])
-        self._backdrops = [self._backdrop(view) for view in views]
+        self.views = [self._with_backdrop(view) for view in views]
 
     @staticmethod
     def found(dataset: Dataset, settings: Settings, stages: Stages | None) -> BoxedSubject:
@@ -78,41 +79,33 @@ class BoxedSubject(Subject):
         return Voxels.empty(self._box, across).filled(vertices, triangles)
 
     def errors(self, batch: Batch, color: Tensor, opacity: Tensor) -> Errors:
-        behind = stacked([self._backdrops[index].pixels() for index in batch.indices]) / 255
-        if behind.shape[:3] != opacity.shape:
-            behind = resize(behind, batch.camera.width, batch.camera.height)
-        gains = stacked([self._gains[index] for index in batch.indices])[:, None, None]
-        picture = color.addcmul(1 - opacity[..., None], behind[..., :3])
-        return Errors((picture * gains - batch.color) * behind[..., 3:], None)
+        assert batch.backdrop is not None
+        gains = self._gains.index_select(0, batch.indices)[:, None, None]
+        picture = color.addcmul(1 - opacity[..., None], batch.backdrop)
+        return Errors(batch.masked(picture * gains - batch.color), None)
 
     def picture(self, index: int) -> Tensor:
-        color, weight = (
-            self._views[index].picture()[..., :3],
-            self._backdrops[index].pixels()[..., 3:],
-        )
-        return (
-            torch.cat([color / self._gains[index], torch.ones_like(color[..., :1])], -1)
-            * weight
-            / 255
-        )
+        view = self.views[index]
+        color = view.picture()[..., :3] / self._gains[index]
+        return pad(color, (0, 1), value=1.0) * view.weights()[..., None]
 
     @torch.no_grad()
-    def _backdrop(self, view: View) -> View:
-        """The rest of the world, with an alpha of 1 where a pixel has a clear way to the box."""
+    def _with_backdrop(self, view: View) -> View:
+        """The view with the rest of the world, using the pixels with a clear way to the box."""
         camera = view.camera
         entries = _entry_depths(self._box, camera)
         length = sum(self._depth_range(camera)) / 2
         clear = opacity_until(self._rest, camera, length, entries.nan_to_num(0)) < 0.3
-        weights = clear * ~entries.isnan() * view.weights()
-        image = torch.cat([colors(self._rest, camera, length), weights[..., None]], -1)[0]
-        return replace(view, image=to_bytes(image).to(view.image.device))
+        (mask,) = clear & ~entries.isnan() & view.used()
+        (backdrop,) = to_bytes(colors(self._rest, camera, length))
+        return replace(view, mask=view.beside(mask), backdrop=view.beside(backdrop))
 
     def _depth_maps(self, across: int) -> Iterator[DepthMap]:
-        for backdrop in self._backdrops:
-            camera = backdrop.camera_within(_PIXELS_PER_CELL * across)
+        for view in self.views:
+            camera = view.camera_within(_PIXELS_PER_CELL * across)
             near, far = self._depth_range(camera)
             depths = surface_depths(self._own, camera, near, far, self.side / across / 4)[0]
-            clear = resize(backdrop.pixels()[None, ..., 3:] / 255, camera.width, camera.height)
+            clear = resize(view.weights()[None, ..., None], camera.width, camera.height)
             yield DepthMap(camera, depths.where(clear[0, ..., 0] > 0.5, torch.nan))
 
     def _depth_range(self, camera: Camera) -> tuple[float, float]:

@@ -34,6 +34,8 @@ class View:
     mask: Tensor | None = None
     #: Where it was read from, if it is a photo.
     frame: Frame | None = None
+    #: [H, W, 3] bytes beside the image: what lies behind the part of the world that is fitted.
+    backdrop: Tensor | None = None
 
     @staticmethod
     def of(name: str, camera: Camera, picture: Tensor) -> View:
@@ -49,11 +51,19 @@ class View:
         """The image, on the camera's device."""
         return self.image.to(self.device, non_blocking=True)
 
+    def used(self) -> Tensor:
+        """The mask, on the camera's device."""
+        if self.mask is None:
+            return torch.ones(self.image.shape[:2], dtype=torch.bool, device=self.device)
+        return self.mask.to(self.device, non_blocking=True)
+
     def weights(self) -> Tensor:
         """[H, W] on the camera's device: 0 at the pixels to ignore, and otherwise 1."""
-        if self.mask is None:
-            return torch.ones(self.image.shape[:2], device=self.device)
-        return self.mask.to(self.device, non_blocking=True).float()
+        return self.used().float()
+
+    def beside(self, tensor: Tensor) -> Tensor:
+        """The tensor where the image is kept."""
+        return tensor if tensor.device == self.image.device else tensor.cpu().pin_memory()
 
     def silhouette(self) -> Tensor:
         """[H, W] on the camera's device: alpha, and 1 where an ignored pixel may hide anything."""
@@ -70,29 +80,36 @@ class View:
 
     def within(self, pixels: int) -> View:
         """Reduced, if need be, to about this many pixels."""
-        size = self.camera.width, self.camera.height
-        if (factor := math.sqrt(math.prod(size) / pixels)) <= 1:
+        return self.reduced(math.sqrt(self.camera.width * self.camera.height / pixels))
+
+    def reduced(self, factor: float) -> View:
+        """With each side so many times shorter, if that is more than once."""
+        if factor <= 1:
             return self
-        camera = self.camera.resized(*(size := reduced(size, factor)))
-        layers = resize(self._layers(), *size)[0]
-        return self._resampled(camera, layers[..., :4], unmixed(layers[..., 4]))
+        size = reduced((self.camera.width, self.camera.height), factor)
+
+        def smaller(picture: Tensor) -> Tensor:
+            return resize(picture.to(self.device, non_blocking=True).float()[None], *size)[0]
+
+        used = None if self.mask is None else unmixed(smaller(self.mask[..., None])[..., 0])
+        view = self._resampled(self.camera.resized(*size), smaller(self.picture()), used)
+        if self.backdrop is None:
+            return view
+        return replace(view, backdrop=self.beside(smaller(self.backdrop).round().byte()))
 
     def undistorted(self) -> View:
         """As a pinhole camera with the same intrinsics would have taken it."""
         if self.camera.is_linear:
             return self
-        (layers,), pinhole, (valid,) = undistort(self._layers(), self.camera)
+        layers = torch.cat([self.picture(), self.weights()[..., None]], -1)
+        (layers,), pinhole, (valid,) = undistort(layers[None], self.camera)
         # Beyond the photo nothing is known, unless its border is empty space.
         used = unmixed(layers[..., 4]) & (valid | (layers[..., 3] == 0))
         return self._resampled(pinhole, layers[..., :4], used)
 
-    def _layers(self) -> Tensor:
-        """[1, H, W, 5]: the picture and its weights."""
-        return torch.cat([self.picture(), self.weights()[..., None]], -1)[None]
-
-    def _resampled(self, camera: Camera, picture: Tensor, used: Tensor) -> View:
-        image = View.of(self.name, camera, picture).image.to(self.image.device)
-        mask = None if used.all() else used.to(image.device)
+    def _resampled(self, camera: Camera, picture: Tensor, used: Tensor | None) -> View:
+        image = self.beside(View.of(self.name, camera, picture).image)
+        mask = None if used is None or used.all() else self.beside(used)
         return replace(self, camera=camera, image=image, mask=mask)
 
 

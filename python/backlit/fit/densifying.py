@@ -7,7 +7,7 @@ primitives with the greatest screen-space gradients.
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import ClassVar
 
 import torch
@@ -20,7 +20,7 @@ from backlit.fit.adam import Adam
 from backlit.fit.dataset import Dataset
 from backlit.fit.recipe import Recipe
 from backlit.fit.starting_points import spacing, starting_points
-from backlit.fit.trainer import Batch, Settings, Trainer, stacked
+from backlit.fit.trainer import Batch, Settings, Trainer
 from backlit.io.splats import morton_order
 from backlit.torch import photometric_loss
 
@@ -45,7 +45,9 @@ class DensifyingTrainer(Trainer):
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         self._recipe = recipe = self.recipe(dataset, settings)
+        self.views = dataset.train
         cameras = [view.camera for view in dataset.train]
+        self._side = min(max(camera.width, camera.height) for camera in cameras)
         pixels = sum(camera.width * camera.height for camera in cameras)
         usual = round(recipe.primitives_per_root_pixel * math.sqrt(pixels))
         self._budget = settings.max_primitives or usual
@@ -86,16 +88,20 @@ class DensifyingTrainer(Trainer):
             shares[0], shares[1 : (degree + 1) ** 2] = 1, recipe.harmonics_share
 
         self._probe: Tensor | None = None
-        # [2, P] since the last round: the screen-space gradients' total length, and their number.
-        self._screen_grads = positions.new_zeros(2, count)
-        self._unshared: Tensor | None = None
+        self._count_from(positions.new_zeros(2, count))
 
     def parameters(self) -> Iterable[Tensor]:
         return [*self._adam.values(), *self._exposures.values()]
 
+    def reduction(self, step: int) -> int:
+        return self._recipe.reduction(step / self._steps, self._side)
+
+    def phase(self, step: int) -> Hashable:
+        progress = step / self._steps
+        return self._recipe.degree(progress), progress < self._recipe.prune_until
+
     def loss(self, batch: Batch) -> Tensor:
         recipe, progress = self._recipe, batch.step / self._steps
-        batch = batch.reduced(recipe.downscale(progress, batch.camera))
         means, self._probe = self._adam["means"], None
         if progress < recipe.prune_until:
             self._probe = means.new_empty(len(batch), len(means), 2).requires_grad_()
@@ -107,23 +113,21 @@ class DensifyingTrainer(Trainer):
             opacity=opacity,
             target_opacity=batch.alpha,
             # A background that keeps changing leaves the scene no way to use it.
-            background=batch.uniform(3),
+            background=batch.background,
             mask=batch.mask,
-            gains=stacked([gains[view] for view in batch.indices]) if recipe.gain_rate else None,
+            gains=gains.index_select(0, batch.indices) if recipe.gain_rate else None,
         )
 
-    def observe(self, batch: Batch) -> None:
+    def observe(self) -> None:
         if self._probe is None or self._probe.grad is None:
             return
-        if ranks.count() > 1 and self._unshared is None:
-            self._unshared = torch.zeros_like(self._screen_grads)
         total, views = self._screen_grads if self._unshared is None else self._unshared
         for lengths in torch.linalg.vector_norm(self._probe.grad, dim=-1):
             total += lengths
             views += lengths.sign()
 
     @torch.no_grad()
-    def update(self, step: int, generator: torch.Generator) -> None:
+    def update(self, step: int) -> None:
         recipe, progress = self._recipe, step / self._steps
         rates = recipe.rates(progress, self._steps)
         rates["means"] *= self._length
@@ -137,7 +141,7 @@ class DensifyingTrainer(Trainer):
 
         if self._unshared is not None:
             self._screen_grads += ranks.sum_(self._unshared)
-            self._unshared = None
+            self._unshared.zero_()
         if (step + 1) % self._round == 0:
             # The scene is to have the photos' mean exposure.
             self._exposures["gains"].div_(self._exposures["gains"].mean(0))
@@ -155,7 +159,7 @@ class DensifyingTrainer(Trainer):
         return state | {"adam.colors.steps": steps, "adam.harmonics.steps": steps.clone()}
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
-        self._screen_grads = state["pulls"].clone()
+        self._count_from(state["pulls"].clone())
         joined = {**self._exposures.state("exposures"), **state}
         joined["adam.features.steps"] = state["adam.colors.steps"]
         for part in ("value", "mean", "square"):
@@ -193,7 +197,13 @@ class DensifyingTrainer(Trainer):
         fresh = copies[rows] == 2
         self._adam.gather(kept[rows], fresh)
         self._split(fresh.nonzero().view(-1, 2).T)
-        self._screen_grads = self._screen_grads.new_zeros(2, len(rows))
+        self._count_from(self._screen_grads.new_zeros(2, len(rows)))
+
+    def _count_from(self, screen_grads: Tensor) -> None:
+        # [2, P] since the last round: the screen-space gradients' total length, and their number.
+        self._screen_grads = screen_grads
+        # The same of this rank's share of a step.
+        self._unshared = torch.zeros_like(screen_grads) if ranks.count() > 1 else None
 
     def _split(self, halves: Tensor) -> None:
         """Turns pairs [2, C] of copies into the two ends of what they copy, along its longest axis.

@@ -50,11 +50,9 @@ class EllipsoidsTrainer(DensifyingTrainer):
 
     def _draw(self, batch: Batch, degree: int, probe: Tensor | None) -> tuple[Tensor, Tensor]:
         # The harmonics above `degree` are still zero.
-        camera = batch.camera
         return traced(
             self.scene(),
-            camera,
-            jitter=(batch.uniform(camera.height, camera.width, 2) - 0.5) * self._recipe.jitter,
+            batch.jittered(self._recipe.jitter),
             min_transmittance=1 / 255,
             screen_probe=probe,
         )[:2]

@@ -57,8 +57,8 @@ class GaussiansTrainer(DensifyingTrainer):
         return Gaussians(*self._tensors())
 
     @torch.no_grad()
-    def update(self, step: int, generator: torch.Generator) -> None:
-        super().update(step, generator)
+    def update(self, step: int) -> None:
+        super().update(step)
         if (step + 1) % self._round == 0:
             widest = (self._camera_distances() / _LEAST_DEVIATIONS).clamp(min=self._pixel)
             self._adam["log_scales"].clamp_(max=widest.log()[:, None])

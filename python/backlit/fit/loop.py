@@ -1,12 +1,14 @@
 """The steps of a fit, whatever the kind of scene.
 
-All that is random in a step is seeded from the step's number, so neither stopping and resuming nor
+All that is random in a step follows from the step's number, so neither stopping and resuming nor
 the number of ranks changes the course of a fit.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache, partial
+from operator import is_
 
 import numpy as np
 import torch
@@ -14,14 +16,18 @@ from torch import Tensor
 
 from backlit.fit import ranks
 from backlit.fit.adam import Adam
-from backlit.fit.dataset import Dataset
-from backlit.fit.trainer import Batch, Settings, Trainer, stacked
+from backlit.fit.dataset import Dataset, View
+from backlit.fit.replay import Pieces, Replay, stack
+from backlit.fit.trainer import Batch, Settings, Trainer
 from backlit.scene import Camera
 
 # In radians and in radii of the scene, at the start and at the end.
 _POSE_RATES = 3e-4, 1e-5
 # Scene and cameras could drift together, away from the held-out views; this pulls them back.
 _POSE_DECAY = 1e-3
+
+#: A batch's loss, and the gradient of each parameter.
+_Gradients = tuple[Tensor, list[Tensor | None]]
 
 
 class Loop:
@@ -30,48 +36,56 @@ class Loop:
     def __init__(
         self, trainer: Trainer, dataset: Dataset, settings: Settings, refine_poses: bool = False
     ) -> None:
+        device = settings.device
         self.trainer = trainer
         self.step = 0
-        self.losses = torch.zeros(settings.steps, device=settings.device)
-        self._views = dataset.train
+        self.losses = torch.zeros(settings.steps, device=device)
         self._settings = settings
-        self._generators = [torch.Generator(settings.device) for _ in range(settings.batch + 1)]
-        motions = torch.zeros(len(self._views), 6, device=settings.device)
+        self._cameras = [view.camera for view in dataset.train]
+        self._indices = torch.arange(len(self._cameras), device=device).unbind()
+        draws = np.random.default_rng(settings.seed).random((settings.steps * settings.batch, 2, 3))
+        self._draws = torch.from_numpy(draws).float().to(device)
+        motions = torch.zeros(len(self._cameras), 6, device=device)
         self._poses = Adam({"motions": motions} if refine_poses else {}, eps=1e-8)
         self._scene_radius = dataset.focus()[1] if refine_poses else 1.0
 
-    def advance(self) -> None:
-        loss = self.losses[self.step]
-        for batch in self._batches():
-            weighted = self.trainer.loss(batch)
-            if batch.weight != 1:
-                weighted = weighted * batch.weight
-            # Handing the pass to autograd's thread for the device takes longer than the pass.
-            with torch.autograd.set_multithreading_enabled(False):
-                weighted.backward()
-            self.trainer.observe(batch)
-            loss += weighted.detach()
-        parameters = [*self.trainer.parameters(), *self._poses.values()]
-        ranks.sum_(loss)
-        ranks.sum_gradients(parameters)
+        # PyTorch's deterministic algorithms wait for the device, which no graph can.
+        replays = device.type == "cuda" and not torch.are_deterministic_algorithms_enabled()
+        self._replay: Replay[_Gradients] | None = Replay(device) if replays else None
+        self._phase: Hashable = None
+        self._parameters: list[Tensor] = []
+        self._reduction = 0
+        self._views: list[View] = []
 
-        self.trainer.update(self.step, self._seeded(self._settings.batch))
+    def advance(self) -> None:
+        self._follow_trainer()
+        batches = list(self._batches())
+        losses = []
+        for kind, camera, pieces in batches:
+            work = partial(self._differentiate, camera)
+            if self._replay is not None and len(batches) == 1:
+                loss, gradients = self._replay(kind, work, pieces)
+            else:
+                loss, gradients = work(stack(pieces, self._settings.device))
+            losses.append(loss)
+        self.losses[self.step] = ranks.sum_(sum(losses[1:], losses[0]))
+        for parameter, gradient in zip(self._parameters, gradients, strict=True):
+            parameter.grad = gradient
+        ranks.sum_gradients(self._parameters)
+
+        self.trainer.update(self.step)
         if self._poses:
             first, last = _POSE_RATES
             rate = first * (last / first) ** (self.step / self._settings.steps)
             self._poses.step({"motions": rate})
             self._poses["motions"].detach().mul_(1 - _POSE_DECAY * rate / first)
-        for parameter in parameters:
+        for parameter in self._parameters:
             parameter.grad = None
         self.step += 1
 
-    def camera(self, indices: list[int]) -> Camera:
-        """The cameras of some training views, as refined so far."""
-        camera = Camera.stack([self._views[index].camera for index in indices])
-        if not self._poses:
-            return camera
-        motions = torch.stack([self._poses["motions"][index] for index in indices])
-        return camera.moved(motions[:, :3], motions[:, 3:] * self._scene_radius)
+    def camera(self, index: int) -> Camera:
+        """That of a training view, as refined so far."""
+        return self._refined(self._cameras[index], self._indices[index][None])
 
     def state(self) -> dict[str, Tensor]:
         own = {"losses": self.losses[: self.step], **self._poses.state("poses")}
@@ -84,34 +98,72 @@ class Loop:
         names = [name for name in state if name.startswith("trainer.")]
         self.trainer.restore({name.removeprefix("trainer."): state[name] for name in names})
 
-    def _batches(self) -> Iterator[Batch]:
-        """This rank's share of the step's views, grouped so that each batch can be stacked."""
-        size = self._settings.batch
-        groups: dict[object, dict[int, int]] = defaultdict(dict)
-        for slot in range(ranks.rank(), size, ranks.count()):
-            epoch, place = divmod(self.step * size + slot, len(self._views))
-            index = _shuffled(len(self._views), self._settings.seed, epoch)[place]
-            groups[self._views[index].camera._kind][slot] = index
-        for group in groups.values():
-            indices = list(group.values())
-            views = [self._views[index] for index in indices]
-            pixels = stacked([view.pixels() for view in views])
-            alpha = pixels[..., 3] / 255
-            ignoring = any(view.mask is not None for view in views)
-            yield Batch(
-                self.step,
-                indices,
-                self.camera(indices),
-                (pixels[..., :3] / 255).mul_(alpha[..., None]),
-                alpha,
-                len(group) / size,
-                [self._seeded(slot) for slot in group],
-                stacked([view.weights() for view in views]) if ignoring else None,
-            )
+    def _follow_trainer(self) -> None:
+        """Takes up any change in what a step does."""
+        reduction = self.trainer.reduction(self.step)
+        if reduction != self._reduction:
+            self._reduction = reduction
+            self._views = [view.reduced(reduction) for view in self.trainer.views]
+        phase = reduction, self.trainer.phase(self.step)
+        parameters = [*self.trainer.parameters(), *self._poses.values()]
+        if phase != self._phase or not all(map(is_, parameters, self._parameters)):
+            self._phase, self._parameters = phase, parameters
+            if self._replay is not None:
+                self._replay.forget()
 
-    def _seeded(self, slot: int) -> torch.Generator:
-        entropy = np.random.SeedSequence([self._settings.seed, self.step, slot])
-        return self._generators[slot].manual_seed(int(entropy.generate_state(1)[0]))
+    def _batches(self) -> Iterator[tuple[Hashable, Camera, Pieces]]:
+        """This rank's share of the step's views, in groups that can be stacked."""
+        size = self._settings.batch
+        groups: dict[Hashable, dict[int, int]] = defaultdict(dict)
+        for turn in range(self.step * size + ranks.rank(), (self.step + 1) * size, ranks.count()):
+            epoch, place = divmod(turn, len(self._views))
+            index = _shuffled(len(self._views), self._settings.seed, epoch)[place]
+            groups[self._views[index].camera._kind][turn] = index
+        for kind, group in groups.items():
+            views = [self._views[index] for index in group.values()]
+            cameras = [view.camera for view in views]
+            pieces = {
+                "indices": [self._indices[index] for index in group.values()],
+                "draws": [self._draws[turn] for turn in group],
+                "image": [view.image for view in views],
+                "world_to_camera": [camera.world_to_camera for camera in cameras],
+                "intrinsics": [camera.intrinsics for camera in cameras],
+                "distortion": [c.distortion for c in cameras if c.distortion is not None],
+                "backdrop": [view.backdrop for view in views if view.backdrop is not None],
+            }
+            if ignores := any(view.mask is not None for view in views):
+                pieces["mask"] = [view.used() for view in views]
+            yield (kind, ignores), cameras[0], {name: p for name, p in pieces.items() if p}
+
+    def _differentiate(self, like: Camera, inputs: dict[str, Tensor]) -> _Gradients:
+        """Adds to the parameters' gradients. `like` tells the kind of camera."""
+        fields = {"world_to_camera", "intrinsics", "distortion"} & inputs.keys()
+        camera = replace(like, **{name: inputs[name][:, 0] for name in fields})  # type: ignore[arg-type]
+        alpha = inputs["image"][..., 3] / 255
+        batch = Batch(
+            self.step,
+            inputs["indices"],
+            self._refined(camera, inputs["indices"]),
+            (inputs["image"][..., :3] / 255).mul_(alpha[..., None]),
+            alpha,
+            *inputs["draws"].unbind(1),
+            inputs["mask"].float() if "mask" in inputs else None,
+            inputs["backdrop"] / 255 if "backdrop" in inputs else None,
+        )
+        loss = self.trainer.loss(batch)
+        if len(batch) != self._settings.batch:
+            loss = loss * (len(batch) / self._settings.batch)
+        # Handing the pass to autograd's thread for the device takes longer than the pass.
+        with torch.autograd.set_multithreading_enabled(False):
+            loss.backward()
+        self.trainer.observe()
+        return loss.detach(), [parameter.grad for parameter in self._parameters]
+
+    def _refined(self, camera: Camera, indices: Tensor) -> Camera:
+        if not self._poses:
+            return camera
+        motions = self._poses["motions"].index_select(0, indices)
+        return camera.moved(motions[:, :3], motions[:, 3:] * self._scene_radius)
 
 
 @lru_cache(maxsize=2)

@@ -117,8 +117,10 @@ class MeshTrainer(Trainer):
     def parameters(self) -> list[Tensor]:
         return [self._shape.vertices, self._colors["samples"]]
 
+    def reduction(self, step: int) -> int:
+        return self._stage.reduction
+
     def loss(self, batch: Batch) -> Tensor:
-        batch = batch.reduced(self._stage.reduction)
         texture = self._atlas.texture(self._colors["samples"])
         color, mask, _ = self._draw(self._shape.vertices, texture, batch.camera)
         errors = self._subject.errors(batch, color, mask)
@@ -127,7 +129,7 @@ class MeshTrainer(Trainer):
             loss = loss.add(_robust_mean(errors.opacity), alpha=0.25)
         return loss.add(self._atlas.variation(texture), alpha=_TEXTURE_SMOOTHNESS)
 
-    def update(self, step: int, generator: torch.Generator) -> None:
+    def update(self, step: int) -> None:
         stage, (_, progress) = self._stage, self._place(step)
 
         def scheduled(first: float, last: float) -> float:
@@ -181,7 +183,7 @@ class MeshTrainer(Trainer):
         return self._stage.texel * self._stage.reduction * self._pixel
 
     def _take(self, subject: Subject) -> None:
-        self._subject = subject
+        self._subject, self.views = subject, subject.views
         cameras = [view.camera for view in self._dataset.train]
         sizes = [each.pixel_size((each.positions - subject.center).norm()) for each in cameras]
         self._pixel = float(torch.cat(sizes).median())

@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass
 
-from backlit.scene import Camera
-
 #: Photos are never reduced to a longer side than this.
 _COARSEST_SIDE = 128
 
@@ -76,10 +74,10 @@ class Recipe:
     def degree(self, progress: float) -> int:
         return min(3, int(progress / self.degree_interval))
 
-    def downscale(self, progress: float, camera: Camera) -> int:
-        """How many times to shorten the sides of a photo."""
+    def reduction(self, progress: float, side: int) -> int:
+        """How many times to shorten the sides of photos whose longer one is this."""
         stage = 4 if progress < self.quartered_until else 2 if progress < self.halved_until else 1
-        return max(1, min(stage, max(camera.width, camera.height) // _COARSEST_SIDE))
+        return max(1, min(stage, side // _COARSEST_SIDE))
 
     def goal(self, progress: float, first: int, budget: int) -> int:
         """How many primitives there should be by now."""

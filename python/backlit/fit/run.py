@@ -267,7 +267,7 @@ class Run:
     def _training_cameras(self) -> dict[str, Camera]:
         """As refined so far, and with the lenses that took the photos."""
         return {
-            view.name: replace(view.camera, world_to_camera=self.loop.camera([i]).world_to_camera)
+            view.name: replace(view.camera, world_to_camera=self.loop.camera(i).world_to_camera)
             for i, view in enumerate(self.dataset.train)
         }
 

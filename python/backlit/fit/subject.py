@@ -26,6 +26,8 @@ class Errors(NamedTuple):
 
 
 class Subject(ABC):
+    #: The training views, which ignore the pixels that say nothing of it.
+    views: list[View]
     #: [3], its middle.
     center: Tensor
     #: The longest side of the space in which it lies. Grids have so many cells `across` this.
@@ -57,18 +59,18 @@ class OutlinedSubject(Subject):
     """What the photos' alpha cuts out."""
 
     def __init__(self, views: list[View]) -> None:
-        self._views, self._cube = views, bounding_cube(views)
+        self.views, self._cube = views, bounding_cube(views)
         self.center, self.side = self._cube.lower + self._cube.side / 2, self._cube.side
 
     def solid(self, across: int) -> Voxels:
-        return Voxels.of(visual_hull(self._views, across, self._cube))
+        return Voxels.of(visual_hull(self.views, across, self._cube))
 
     def revised(self, vertices: Tensor, triangles: Tensor, across: int) -> Voxels:
         """Adds what the surface misses of the outlines, and trims it to their hull."""
         hull = self.solid(across)
         solid = hull.filled(vertices, triangles).occupancy
         doubtful = hull.occupancy > solid
-        explained = [_explained(view, vertices, triangles) for view in self._views]
+        explained = [_explained(view, vertices, triangles) for view in self.views]
         solid[doubtful] += 1 - least_alpha(explained, hull.to_world(doubtful.nonzero() + 0.5))
         return hull._replace(occupancy=torch.minimum(solid, hull.occupancy))
 
@@ -77,7 +79,7 @@ class OutlinedSubject(Subject):
         return Errors(batch.masked(color - batch.color), batch.masked(outline))
 
     def picture(self, index: int) -> Tensor:
-        return self._views[index].picture() * self._views[index].weights()[..., None]
+        return self.views[index].picture() * self.views[index].weights()[..., None]
 
 
 def _explained(view: View, vertices: Tensor, triangles: Tensor) -> View:

@@ -7,6 +7,7 @@ splatting"). That surface is where each ray meets the blend of its discs' planes
 """
 
 import math
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -60,9 +61,12 @@ class SurfelTrainer(GaussiansTrainer):
             usual, primitives_per_root_pixel=density, degree_interval=1.01 / (_DEGREE + 1)
         )
 
+    def phase(self, step: int) -> Hashable:
+        return super().phase(step), self._is_flat(step)
+
     def loss(self, batch: Batch) -> Tensor:
         loss = super().loss(batch)
-        if batch.step < _FLATTENING * self._steps:
+        if not self._is_flat(batch.step):
             return loss
         camera = batch.camera.resized(*(max(3, side // 2) for side in _size(batch.camera)))
         points, normals, opacity, spread = geometry(self.scene(), camera, self._length)
@@ -73,8 +77,8 @@ class SurfelTrainer(GaussiansTrainer):
         return loss + _SPREAD_WEIGHT * spread.mean() + _NORMAL_WEIGHT * disagreement
 
     @torch.no_grad()
-    def update(self, step: int, generator: torch.Generator) -> None:
-        super().update(step, generator)
+    def update(self, step: int) -> None:
+        super().update(step)
         log_scales = self._adam["log_scales"]
         thickness = math.log(_THICKNESS) * min(1, (step + 1) / (_FLATTENING * self._steps))
         log_scales[:, 2] = log_scales[:, :2].amin(1) + thickness
@@ -84,6 +88,9 @@ class SurfelTrainer(GaussiansTrainer):
         scene = self.scene().detach()
         features = scene.features[:, : (_DEGREE + 1) ** 2].contiguous()
         return replace(scene, features=features), self._exposures["gains"].detach()
+
+    def _is_flat(self, step: int) -> bool:
+        return step >= _FLATTENING * self._steps
 
 
 def fit_surfels(

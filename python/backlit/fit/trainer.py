@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from backlit.fit.dataset import Dataset, resize, unmixed
+from backlit.fit.dataset import Dataset, View
 from backlit.io.stages import Stages
 from backlit.scene import Camera, Scene
 from backlit.scene.box import Box
@@ -43,42 +44,32 @@ class Batch:
     """Training views of one size."""
 
     step: int
-    #: The views' places among the dataset's training views.
-    indices: list[int]
+    #: [N]: the views' places among the dataset's training views.
+    indices: Tensor
     camera: Camera
     #: [N, H, W, 3], premultiplied.
     color: Tensor
     #: [N, H, W]; ones if the photos have no masks.
     alpha: Tensor
-    #: This batch's share of the step's views, by which the loop multiplies its loss.
-    weight: float
-    #: One for each view, seeded alike however the step is split between ranks or runs.
-    generators: list[torch.Generator]
+    #: [N, 3] each, at random from 0 to 1: a colour, and a shift of the rays across and along them.
+    background: Tensor
+    jitter: Tensor
     #: [N, H, W]: 0 at the pixels to ignore, and otherwise 1. None ignores none.
     mask: Tensor | None = None
+    #: [N, H, W, 3]: what lies behind the scene, if the views say.
+    backdrop: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.camera)
-
-    def uniform(self, *shape: int) -> Tensor:
-        """Random numbers [N, *shape] from 0 to 1."""
-        return stacked([torch.rand(shape, generator=g, device=g.device) for g in self.generators])
 
     def masked(self, picture: Tensor) -> Tensor:
         """Pictures or errors [N, H, W, C] with zeros at the pixels to ignore."""
         return picture if self.mask is None else picture * self.mask[..., None]
 
-    def reduced(self, factor: float) -> Batch:
-        """The same views with each side `factor` times shorter."""
-        if factor == 1:
-            return self
-        width, height = (max(1, round(s / factor)) for s in (self.camera.width, self.camera.height))
-        color, alpha = (resize(each, width, height) for each in (self.color, self.alpha[..., None]))
-        camera = self.camera.resized(width, height)
-        mask = self.mask
-        if mask is not None:
-            mask = unmixed(resize(mask[..., None], width, height))[..., 0].to(mask)
-        return replace(self, camera=camera, color=color, alpha=alpha[..., 0], mask=mask)
+    def jittered(self, side: float) -> Camera:
+        """The cameras, with their rays moved within a square of so many pixels."""
+        shifts = pad(side * (self.jitter[:, :2] - 0.5), (2, 0))
+        return replace(self.camera, intrinsics=self.camera.intrinsics + shifts)
 
 
 class Trainer(ABC):
@@ -87,6 +78,9 @@ class Trainer(ABC):
     In each step the loop calls `loss`, back-propagates it and calls `observe`, for one or more
     batches. It then sums the gradients over the ranks and calls `update`, after which the state
     must be the same on every rank. None of these should wait for the device in an ordinary step.
+
+    On a GPU, `loss` and `observe` are replayed from a graph for as long as `phase`, `reduction` and
+    the tensors of `parameters` stay the same. Until then, all that they read must change in place.
     """
 
     effort: ClassVar[Effort]
@@ -97,9 +91,12 @@ class Trainer(ABC):
     #: Whether the scene is one subject, which masks outline or else a box holds.
     needs_outline: ClassVar[bool] = False
 
+    #: What it learns from, once it has started: the dataset's training views, or stand-ins.
+    views: list[View]
+
     @abstractmethod
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
-        """PyTorch's global generators have just been seeded; later, use only those passed in."""
+        """PyTorch's global generators have just been seeded; later, nothing may draw on them."""
 
     def start(self, stages: Stages | None) -> None:  # noqa: B027
         """Slow work that finds the first scene. A fit that resumes calls `restore` instead."""
@@ -108,16 +105,24 @@ class Trainer(ABC):
     def parameters(self) -> Iterable[Tensor]:
         """The leaves whose gradients `update` reads. The loop clears those afterwards."""
 
+    def reduction(self, step: int) -> int:
+        """How many times shorter than the photos' the sides of this step's pictures are."""
+        return 1
+
+    def phase(self, step: int) -> Hashable:
+        """All that `loss` and `observe` make of the step's number."""
+        return None
+
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor:
         """The mean over the batch's views."""
 
-    def observe(self, batch: Batch) -> None:  # noqa: B027
+    def observe(self) -> None:  # noqa: B027
         """Gathers statistics from the backward pass that has just run."""
 
     @abstractmethod
-    def update(self, step: int, generator: torch.Generator) -> None:
-        """Ends a step. The generator, on the device, is seeded alike on every rank."""
+    def update(self, step: int) -> None:
+        """Ends a step."""
 
     @abstractmethod
     def scene(self) -> Scene: ...
@@ -129,8 +134,3 @@ class Trainer(ABC):
     @abstractmethod
     def restore(self, state: Mapping[str, Tensor]) -> None:
         """Takes over a `state`, whose tensors are on the device."""
-
-
-def stacked(tensors: list[Tensor]) -> Tensor:
-    """`torch.stack`, without a copy for the usual batch of one."""
-    return tensors[0][None] if len(tensors) == 1 else torch.stack(tensors)

@@ -32,6 +32,7 @@ _VOXELS = {0.0: 4, 0.15: 7, 0.4: 12}
 # Shifts are in spacings, turns in radians and stretches in logarithms.
 _RATES = {"color": 0.05, "density": 0.2, "shifts": 1e-3, "turns": 1e-3, "stretches": 1e-3}
 _FINAL_RATE = 0.05
+_JITTER = 1.0
 _SMOOTHNESS = {"color": 1e-3, "density": 1e-4}
 
 
@@ -52,6 +53,7 @@ class VolumesTrainer(Trainer):
         self._adopt(lattice.centers()[lattice.occupancy > 0], lattice.axes, lattice.cell)
 
     def _adopt(self, sites: Tensor, axes: Tensor, spacing: float) -> None:
+        self.views = self._subject.views
         self._sites, self._axes, self._spacing = sites, axes, spacing
         grid = (len(self._sites), *[_VOXELS[0.0]] * 3)
         zeros = torch.zeros_like(self._sites)
@@ -67,22 +69,20 @@ class VolumesTrainer(Trainer):
         return self._adam.values()
 
     def loss(self, batch: Batch) -> Tensor:
-        scene, camera = self.scene(), batch.camera
+        scene, camera = self.scene(), batch.jittered(_JITTER)
         # Jitter, across and along the rays, keeps the fit from leaning on where its samples fall.
-        jitter = batch.uniform(camera.height, camera.width, 3)
-        color, opacity, _ = scene.march(
-            *camera.rays(jitter[..., :2]), tmin=scene.step * jitter[..., 2]
-        )
+        tmin = (scene.step * batch.jitter[:, 2, None, None]).expand_as(batch.alpha)
+        color, opacity, _ = scene.march(*camera.rays(), tmin=tmin)
         error, outline_error = self._subject.errors(batch, color, opacity)
         if outline_error is not None:  # Both pictures stand before one random colour.
-            error = error - outline_error * batch.uniform(1, 1, 3)
+            error = error - outline_error * batch.background[:, None, None]
         loss: Tensor = error.square().mean()
         for name, weight in _SMOOTHNESS.items():
             for axis in (1, 2, 3):
                 loss = loss + weight * self._adam[name].diff(dim=axis).abs().mean()
         return loss
 
-    def update(self, step: int, generator: torch.Generator) -> None:
+    def update(self, step: int) -> None:
         done = step / self._steps
         # A short fit has as far to go, in fewer steps.
         pace = min(max(self.effort.steps / self._steps, 1) ** 0.5, 4) * _FINAL_RATE**done
