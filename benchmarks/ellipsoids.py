@@ -5,7 +5,8 @@
 
 Without arguments it draws a made-up scene. Times are wall times in milliseconds per picture, the
 median over several passes through the views, and include shading at degree 3. gsplat draws the
-Gaussians that have the ellipsoids' covariance and coverage.
+Gaussians that have the ellipsoids' covariance and coverage. Shuffled rays and the EVER drop-in are
+timed at a zoom of up to 1.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from torch import Tensor
 
 import backlit.torch as ops
 from backlit import io
+from backlit.compat.ever import trace_rays
 from backlit.scene import Camera, Ellipsoids
 from backlit.scene.ellipsoids import alphas_of, densities_of, traced
 
@@ -48,16 +50,19 @@ def held_out(capture: Path, device: torch.device) -> list[Camera]:
     return [frame.camera.to(device) for frame in io.read_capture(capture).frames if frame.held_out]
 
 
-def tiles(scene: Ellipsoids) -> Draw:
+def tiles(scene: Ellipsoids, depth: bool = True) -> Draw:
     def draw(camera: Camera) -> Tensor:
-        return traced(scene, camera, min_transmittance=MIN_TRANSMITTANCE).color
+        return traced(scene, camera, min_transmittance=MIN_TRANSMITTANCE, depth=depth).color
 
     return draw
 
 
-def tracing(scene: Ellipsoids, cameras: list[Camera]) -> Draw:
+def tracing(scene: Ellipsoids, cameras: list[Camera], shuffled: bool = False) -> Draw:
     """Builds its BVH in every call."""
     rays = {camera: [each.contiguous() for each in camera.rays()] for camera in cameras}
+    for _, directions in rays.values() if shuffled else ():
+        rows = directions.view(-1, 3)
+        rows[:] = rows[torch.randperm(len(rows), device=rows.device)]
     shapes = scene.means, scene.scales, scene.quats, scene.densities
 
     def draw(camera: Camera) -> Tensor:
@@ -66,6 +71,21 @@ def tracing(scene: Ellipsoids, cameras: list[Camera]) -> Draw:
             *shapes, features, *rays[camera], min_transmittance=MIN_TRANSMITTANCE
         ).color
         return color
+
+    return draw
+
+
+def as_ever(scene: Ellipsoids, cameras: list[Camera], probe: Tensor) -> Draw:
+    """As EVER's trainer calls its tracer: a list of rays, with a projection for each."""
+    rays = {camera: [each.reshape(-1, 3) for each in camera.rays()] for camera in cameras}
+    shapes = scene.means, scene.scales, scene.quats, scene.densities
+    most = max(camera.width * camera.height for camera in cameras)
+    projections = torch.eye(4, device=probe.device).repeat(most, 1, 1)
+
+    def draw(camera: Camera) -> Tensor:
+        features = ops.shade_ellipsoids(scene.means, scene.features, camera.positions)[0]
+        extras = {"dL_dmeans2D": probe, "wcts": projections, "return_extras": True}
+        return trace_rays(*shapes, features, *rays[camera], **extras)[0]
 
     return draw
 
@@ -105,7 +125,9 @@ def milliseconds(draw: Draw, cameras: list[Camera], leaves: list[Tensor], passes
     return round(1e3 * statistics.median(times[1:]), 2)
 
 
-def measure(scene: Ellipsoids, cameras: list[Camera], passes: int) -> dict[str, float | str]:
+def measure(
+    scene: Ellipsoids, cameras: list[Camera], passes: int, slow_paths: bool
+) -> dict[str, float | str]:
     events = [
         traced(scene, c, min_transmittance=MIN_TRANSMITTANCE, count_events=True).ray_events
         for c in cameras
@@ -118,7 +140,15 @@ def measure(scene: Ellipsoids, cameras: list[Camera], passes: int) -> dict[str, 
     leaves = [scene.means, scene.scales, scene.quats, scene.densities, scene.features]
     for leaf in leaves:
         leaf.requires_grad_()
-    renderers = {"render": (tiles(scene), leaves), "trace": (tracing(scene, cameras), leaves)}
+    renderers = {
+        "render": (tiles(scene), leaves),
+        "render without depth": (tiles(scene, depth=False), leaves),
+        "trace": (tracing(scene, cameras), leaves),
+    }
+    if slow_paths:
+        probe = scene.means.new_zeros(len(scene), 2, requires_grad=True)
+        renderers["shuffled"] = tracing(scene, cameras, shuffled=True), leaves
+        renderers["EVER"] = as_ever(scene, cameras, probe), [*leaves, probe]
     if scene.means.is_cuda and importlib.util.find_spec("gsplat"):
         renderers["gsplat"] = splatting(scene, cameras)
     for name, (draw, own) in renderers.items():
@@ -152,7 +182,7 @@ def main() -> None:
         scene, cameras = made_up(arguments.primitives, device)
     for zoom in arguments.zoom:
         resized = [c.resized(round(zoom * c.width), round(zoom * c.height)) for c in cameras]
-        print(json.dumps(measure(scene, resized, arguments.passes)), flush=True)
+        print(json.dumps(measure(scene, resized, arguments.passes, zoom <= 1)), flush=True)
 
 
 if __name__ == "__main__":

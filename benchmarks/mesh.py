@@ -13,13 +13,14 @@ import argparse
 import contextlib
 import importlib.util
 import json
+import statistics
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 from mesh_workloads import TORI, Scene, build, of_file
-from timing import measure
+from timing import measure, wall_time
 from torch import Tensor
 from torch.autograd import grad
 from torch.nn.functional import grid_sample
@@ -181,6 +182,12 @@ def replayed(run: Callable[[], object]) -> Callable[[], None]:
     return replay
 
 
+def in_turns(runs: dict[str, Callable[[], object]], cuda: bool) -> dict[str, float]:
+    """Median wall times. Taking turns gives all libraries the same share of the host's moods."""
+    rounds = [{name: wall_time(run, cuda, 9) for name, run in runs.items()} for _ in range(15)]
+    return {name: round(statistics.median(each[name] for each in rounds), 3) for name in runs}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -192,6 +199,7 @@ def main() -> None:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--repeats", type=int, default=15)
     parser.add_argument("--json", type=Path, help="write the figures here, each kernel's too")
+    parser.add_argument("--in-turns", action="store_true", help="only the steps' wall times")
     arguments = parser.parse_args()
 
     cuda = arguments.device == "cuda"
@@ -204,9 +212,12 @@ def main() -> None:
     rows = []
     for name, workload in workloads.items():
         scene = build(workload, arguments.device)
-        for library in arguments.libraries:
-            if importlib.util.find_spec(library) is None:
-                continue
+        present = [each for each in arguments.libraries if importlib.util.find_spec(each)]
+        if arguments.in_turns:
+            stages = {library: LIBRARIES[library](scene) for library in present}
+            print(name, in_turns({k: v["step"] for k, v in stages.items() if "step" in v}, cuda))
+            continue
+        for library in present:
             for stage, run in LIBRARIES[library](scene).items():
                 if arguments.stages and stage not in arguments.stages:
                     continue

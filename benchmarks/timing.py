@@ -12,15 +12,19 @@ from typing import Any
 import torch
 
 
-def measure(run: Callable[[], object], cuda: bool, repeats: int) -> dict[str, Any]:
-    def wall() -> float:
+def wall_time(run: Callable[[], object], cuda: bool, repeats: int) -> float:
+    def once() -> float:
         start = time.perf_counter()
         run()
         if cuda:
             torch.cuda.synchronize()
         return 1000 * (time.perf_counter() - start)
 
-    figures: dict[str, Any] = {"wall": statistics.median([wall() for _ in range(2 + repeats)][2:])}
+    return statistics.median([once() for _ in range(2 + repeats)][2:])
+
+
+def measure(run: Callable[[], object], cuda: bool, repeats: int) -> dict[str, Any]:
+    figures: dict[str, Any] = {"wall": wall_time(run, cuda, repeats)}
     if not cuda:
         return figures
 
@@ -28,8 +32,7 @@ def measure(run: Callable[[], object], cuda: bool, repeats: int) -> dict[str, An
     torch.cuda.reset_peak_memory_stats()
     inputs = torch.cuda.memory_allocated()
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        for _ in range(calls):
-            wall()
+        wall_time(run, cuda, calls - 2)
     kernels = {e.key: e.self_device_time_total / (1000 * calls) for e in profile.key_averages()}
     return figures | {
         "device": sum(kernels.values()),

@@ -1,20 +1,23 @@
 """Times `march_volumes` on shells of boxes, at the sizes that avatar and object models use.
 
-Each figure is the median time of a whole call, the tree's construction included.
+Each figure is the median time of a whole call, the tree's construction included. The heads
+and the object go through the drop-in for MVP.
 """
 
 import argparse
 import math
-import statistics
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
+from timing import wall_time
 from torch import Tensor
 from torch.nn.functional import normalize
+from volume_workloads import SUBJECTS, Subject, arguments_for, cube_points
 
+from backlit.compat.mvp import mvpraymarch
 from backlit.scene import Camera
 from backlit.torch import march_volumes
 
@@ -25,7 +28,6 @@ class Workload:
     voxels: int = 8
     side: int = 1024
     step: float = 0.01
-    warp_voxels: int = 0
     accumulation: str = "additive"
     stored: torch.dtype = torch.float32
     #: Takes the rays in random order.
@@ -34,22 +36,13 @@ class Workload:
 
 USUAL = Workload()
 WORKLOADS = {
-    "256 boxes of 32³": replace(USUAL, boxes=256, voxels=32),
-    "4,096 of 16³, warped": replace(USUAL, boxes=4096, voxels=16, warp_voxels=8),
-    "2,048 of 8³, step 0.0002, 512²": replace(USUAL, boxes=2048, side=512, step=2e-4),
-    "16,384 of 8³": USUAL,
+    "a shell of 16,384 × 8³": USUAL,
     "the same, float16": replace(USUAL, stored=torch.float16),
     "the same, multiplicative": replace(USUAL, accumulation="multiplicative"),
     "the same, 256² shuffled rays": replace(USUAL, side=256, shuffled=True),
     "262,144 of 8³": replace(USUAL, boxes=262_144),
     "262,144 of 8³, 4096², step 0.0025": replace(USUAL, boxes=262_144, side=4096, step=0.0025),
 }
-
-
-def cube_points(count: int) -> Tensor:
-    """[count, count, count, 3] over [-1, 1]³, with x changing fastest."""
-    ticks = torch.linspace(-1, 1, count)
-    return torch.cartesian_prod(ticks, ticks, ticks).flip(-1).view(count, count, count, 3)
 
 
 def make_boxes(workload: Workload) -> dict[str, Tensor]:
@@ -72,42 +65,38 @@ def make_boxes(workload: Workload) -> dict[str, Tensor]:
         "scales": torch.tensor([half, half, depth]).repeat(count, 1),
         "templates": templates.to(workload.stored),
     }
-    if workload.warp_voxels:
-        points = cube_points(workload.warp_voxels)
-        boxes["warps"] = points + 0.03 * torch.randn(count, *points.shape)
     return {name: tensor.requires_grad_() for name, tensor in boxes.items()}
 
 
-def milliseconds(function: Callable[[], Any], repeats: int, cuda: bool) -> float:
-    times = []
-    for _ in range(repeats + 1):
-        began = time.perf_counter()
-        function()
-        if cuda:
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - began)
-    return 1000 * statistics.median(times[1:])
+#: A function that draws a picture, and the leaves that it draws from.
+Drawing = tuple[Callable[[], Tensor], list[Tensor]]
 
 
-def measure(workload: Workload, shrink: int, repeats: int, device: torch.device) -> list[str]:
+def native(workload: Workload, shrink: int) -> Drawing:
     torch.manual_seed(0)
-    cuda, side = device.type == "cuda", max(workload.side // shrink, 1)
-    with device:
-        boxes = make_boxes(workload)
-    rays = Camera.orbit(20, 10, 3.5, width=side, height=side).to(device).rays()
+    side, boxes = max(workload.side // shrink, 1), make_boxes(workload)
+    rays = Camera.orbit(20, 10, 3.5, width=side, height=side).rays()
     origins, directions = (each.contiguous() for each in rays)
     if workload.shuffled:
         directions = directions.view(-1, 3)[torch.randperm(side * side)].view_as(origins)
     options: dict[str, Any] = {"step": workload.step, "accumulation": workload.accumulation}
-    upstream = torch.rand_like(origins)
+    return lambda: march_volumes(origins, directions, **boxes, **options).color, [*boxes.values()]
 
-    def color() -> Tensor:
-        return march_volumes(origins, directions, **boxes, **options).color
+
+def through_drop_in(subject: Subject, shrink: int) -> Drawing:
+    arguments = arguments_for(subject, shrink)
+    tensors = [*arguments["primtransf"], arguments["template"], arguments["warp"]]
+    return lambda: mvpraymarch(**arguments), [t.requires_grad_() for t in tensors if t is not None]
+
+
+def measure(draw: Callable[[], Tensor], leaves: list[Tensor], repeats: int) -> list[str]:
+    upstream = torch.rand_like(draw())
+    cuda = upstream.is_cuda
 
     def step() -> None:
-        torch.autograd.grad(color(), list(boxes.values()), upstream)
+        torch.autograd.grad(draw(), leaves, upstream)
 
-    cells = [f"{milliseconds(each, repeats, cuda):.2f}" for each in (torch.no_grad()(color), step)]
+    cells = [f"{wall_time(each, cuda, repeats):.2f}" for each in (torch.no_grad()(draw), step)]
     if cuda:
         held = torch.cuda.memory_allocated()
         torch.cuda.reset_peak_memory_stats()
@@ -120,7 +109,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--shrink", type=int, default=1, help="divides each image's sides")
-    parser.add_argument("--repeats", type=int, default=9)
+    parser.add_argument("--repeats", type=int, default=15)
     parser.add_argument("--only", default="", help="runs the workloads with this in their name")
     parser.add_argument("--deterministic", action="store_true")
     arguments = parser.parse_args()
@@ -130,10 +119,13 @@ def main() -> None:
 
     print(torch.cuda.get_device_name() if cuda else f"CPU, {torch.get_num_threads()} threads")
     print("| workload | forward, ms | with backward, ms |" + " peak MiB above the inputs |" * cuda)
-    for name, workload in WORKLOADS.items():
+    makers = {name: partial(through_drop_in, each) for name, each in SUBJECTS.items()}
+    makers |= {name: partial(native, each) for name, each in WORKLOADS.items()}
+    for name, make in makers.items():
         if arguments.only in name:
-            cells = measure(workload, arguments.shrink, arguments.repeats, device)
-            print("|", " | ".join([name, *cells]), "|", flush=True)
+            with device:
+                drawing = make(arguments.shrink)
+            print("|", " | ".join([name, *measure(*drawing, arguments.repeats)]), "|", flush=True)
 
 
 if __name__ == "__main__":

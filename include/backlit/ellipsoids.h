@@ -51,7 +51,8 @@ struct EllipsoidOptions {
 template <class A>
 struct EllipsoidIntegrals {
   A color;  ///< [..., 3]
-  A opacity, depth, distortion;
+  A opacity;
+  A depth, distortion;  ///< Optional. Leaving out both saves time.
 };
 
 struct EllipsoidOutputs {

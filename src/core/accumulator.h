@@ -8,6 +8,7 @@
 #pragma once
 
 #include "core/atomic_rows.h"
+#include "core/lazy_zeros.h"
 #include "core/thread_pool.h"
 
 namespace backlit {
@@ -65,6 +66,7 @@ struct Accumulator {
   Real* sums = nullptr;  ///< Until a deterministic sum is finished, its greatest magnitudes.
   SumMode mode = SumMode::Atomic;
   int64_t* limbs = nullptr;
+  LazyZeros* zeros = nullptr;           ///< One per CPU thread, where private sums are large.
   Real* const* private_sums = nullptr;  ///< One array per CPU thread, where that pays.
   int copy_mask = 0;  ///< With `Summation::into_copies`: the number of copies, less one.
   int copy_stride = 0;
@@ -76,7 +78,9 @@ struct Accumulator {
   /// must.
   [[nodiscard]] Accumulator for_this_thread() const {
     if (private_sums == nullptr) return *this;
-    return {private_sums[current_worker()], SumMode::Exclusive};
+    const int worker = current_worker();
+    return {private_sums[worker], SumMode::Exclusive, nullptr,
+            zeros != nullptr && worker > 0 ? zeros + worker : nullptr};
   }
 
   /// The copy of the sum that a CUDA block should add to.
@@ -87,9 +91,12 @@ struct Accumulator {
   /// The accumulator for the elements from `offset` on.
   [[nodiscard]] BACKLIT_HD Accumulator from(int64_t offset) const {
     if (sums == nullptr) return {};
-    if (mode == SumMode::Atomic || mode == SumMode::Exclusive) return {sums + offset, mode};
+    if (mode == SumMode::Atomic) return {sums + offset, mode};
+    if (mode == SumMode::Exclusive) return {sums + offset, mode, nullptr, zeros};
     return {sums + offset, mode, limbs + offset * FixedPoint<Real>::kLimbs};
   }
+
+  [[nodiscard]] BACKLIT_HD bool is_atomic() const { return mode == SumMode::Atomic; }
 
   /// In the first deterministic pass only the terms count, so an adjoint may skip its other work.
   [[nodiscard]] BACKLIT_HD bool measuring() const { return mode == SumMode::Measure; }
@@ -100,12 +107,24 @@ struct Accumulator {
   template <int N>
   BACKLIT_HD void add_row(int64_t row, const Vec<Real, N>& terms) const {
 #if !defined(__CUDA_ARCH__)
-    if (mode == SumMode::Exclusive) return store_row(sums, row, load_row<N>(sums, row) + terms);
+    if (mode == SumMode::Exclusive) {
+      if (zeros != nullptr) zeros->touch(sums + row * N, sums + row * N + (N - 1));
+      return store_row(sums, row, load_row<N>(sums, row) + terms);
+    }
 #else
     __builtin_assume(__isGlobal(sums));  // Or else an atomic waits to hear which memory it was in.
 #endif
     if (mode == SumMode::Atomic) return atomic_add_row(sums, row, terms);
     add_in_fixed_point(mode, sums, limbs, row, terms);
+  }
+
+  /// See `atomic_add_pair_of_rows`.
+  BACKLIT_HD void add_pair_of_rows(int64_t row, const Vec3<Real>& first,
+                                   const Vec3<Real>& second) const {
+#if defined(__CUDA_ARCH__)
+    __builtin_assume(__isGlobal(sums));
+#endif
+    atomic_add_pair_of_rows(sums, row, first, second);
   }
 
  private:

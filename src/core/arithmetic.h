@@ -58,6 +58,11 @@ template <class Real>
 struct CompensatedSum {
   Real high = 0, low = 0;
 
+  static BACKLIT_HD CompensatedSum of(double value) {
+    const auto high = static_cast<Real>(value);
+    return {high, is_finite(high) ? static_cast<Real>(value - high) : 0};
+  }
+
   /// `term` must be rounded already: a product would be fused into some of these sums only.
   BACKLIT_HD void add(Real term) {
     const Real sum = high + term;

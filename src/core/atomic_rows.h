@@ -87,4 +87,26 @@ BACKLIT_HD void atomic_add_row(T* array, int64_t row, const Vec<T, N>& value) {
   update_row(array, row, value, AtomicSum{});
 }
 
+template <class T, int N>
+inline constexpr bool kHasPairAtomics = kHasRowAtomics<T, N> && N == 3;
+
+/// Adds to two rows of three that follow each other, by the aligned quadruples that hold them: half
+/// as many atomics. It adds zeros to parts of the rows before and after; the latter must exist.
+BACKLIT_HD void atomic_add_pair_of_rows(float* array, int64_t row, const Vec3<float>& first,
+                                        const Vec3<float>& second) {
+  const int lead = static_cast<int>(3 * row) & 3;
+  float numbers[9]{first.x, first.y, first.z, second.x, second.y, second.z};
+  BACKLIT_UNROLL
+  for (int shift = 1; shift <= 2; ++shift) {
+    BACKLIT_UNROLL
+    for (int i = 8; i >= 0; --i) {
+      numbers[i] = (lead & shift) == 0 ? numbers[i] : i < shift ? 0 : numbers[i - shift];
+    }
+  }
+  float* start = array + (3 * row - lead);
+  atomic_add_row(start, 0, Vec4<float>{numbers[0], numbers[1], numbers[2], numbers[3]});
+  atomic_add_row(start, 1, Vec4<float>{numbers[4], numbers[5], numbers[6], numbers[7]});
+  if (lead == 3) atomic_add(start + 8, numbers[8]);
+}
+
 }  // namespace backlit

@@ -12,6 +12,7 @@
 #include "backlit/array.h"
 #include "backlit/build_info.h"
 #include "backlit/context.h"
+#include "core/host_blocks.h"
 #include "core/portable.h"
 
 namespace backlit {
@@ -62,7 +63,7 @@ class Cpu final : public Backend {
   void* allocate(std::size_t bytes) override;
 
   int threads_;
-  std::vector<void*> owned_;
+  std::vector<HostBlock> owned_;
 };
 
 /// Makes the context's device the current one for as long as it lives.

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cstring>
-#include <new>
 #include <thread>
 
 #include "core/pages.h"
@@ -8,8 +7,6 @@
 
 namespace backlit {
 namespace {
-
-constexpr std::align_val_t kCacheLine{64};
 
 // Below this, waking another thread takes longer than moving the bytes.
 constexpr int64_t kBytesPerTask = int64_t{1} << 19;
@@ -25,13 +22,12 @@ Cpu::Cpu(const Context& context)
     : Backend(context), threads_(context.threads > 0 ? context.threads : core_count()) {}
 
 Cpu::~Cpu() {
-  for (void* memory : owned_) ::operator delete(memory, kCacheLine);
+  for (HostBlock& block : owned_) HostBlock::give_back(std::move(block));
 }
 
 void* Cpu::allocate(std::size_t bytes) {
   if (context().allocate) return context().allocate(bytes);
-  owned_.push_back(nullptr);
-  return owned_.back() = ::operator new(bytes, kCacheLine);
+  return owned_.emplace_back(HostBlock::take(bytes)).memory.get();
 }
 
 void Cpu::fill_bytes(void* to, uint8_t byte, std::size_t bytes) {

@@ -1,3 +1,4 @@
+#include <cstdlib>
 #include <string>
 
 #include "core/cuda/architectures.h"
@@ -26,6 +27,22 @@ void check_cuda(cudaError_t status) {
     message += "; " + why_no_kernels(device);
   }
   throw Error(message);
+}
+
+std::size_t imitating(const void* kernel, std::size_t shared_bytes) {
+  static const char* const setting = std::getenv("BACKLIT_SHARED_KIB");
+  if (setting == nullptr) return shared_bytes;
+  int device = 0;
+  int whole = 0;
+  cudaFuncAttributes attributes{};
+  check_cuda(cudaGetDevice(&device));
+  check_cuda(cudaDeviceGetAttribute(&whole, cudaDevAttrMaxSharedMemoryPerMultiprocessor, device));
+  check_cuda(cudaFuncGetAttributes(&attributes, kernel));
+  // The driver keeps 1 KiB of each block's, and hands out multiples of 128 bytes.
+  const std::size_t fixed = attributes.sharedSizeBytes + 1024;
+  const std::size_t blocks = std::strtoul(setting, nullptr, 10) * 1024 / (fixed + shared_bytes);
+  if (blocks == 0 || blocks >= 32) return shared_bytes;
+  return max(whole / blocks / 128 * 128, fixed + shared_bytes) - fixed;
 }
 
 std::string why_no_cuda(int device_index) {

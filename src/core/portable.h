@@ -34,6 +34,13 @@
 #define BACKLIT_DO_NOT_UNROLL
 #endif
 
+// For a hot loop on a GPU, whose running values then alternate between registers without moves.
+#if defined(__CUDA_ARCH__)
+#define BACKLIT_UNROLL_TWICE _Pragma("unroll 2")
+#else
+#define BACKLIT_UNROLL_TWICE
+#endif
+
 namespace backlit {
 
 using std::int32_t;

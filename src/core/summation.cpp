@@ -8,18 +8,28 @@ namespace {
 
 // An atomic float addition on a CPU costs about as much as clearing and merging this many numbers.
 constexpr int64_t kElementsPerAtomic = 8;
-constexpr int64_t kMaxPrivateBytes = int64_t{1} << 30;
+constexpr int64_t kMaxPrivateBytes = int64_t{1} << 32;
 
 // From this many terms per number on, copies save more than merging them costs: see the workload
 // `lowpoly` of benchmarks/mesh.py.
 constexpr int64_t kCrowdedTerms = 2048;
 constexpr int kCopies = 16;
 
+// Copies that together fit in the processor's cache are cleared at once, which spares each term a
+// test.
+constexpr int64_t kMostEagerBytes = int64_t{8} << 20;
+
+/// Adds the other threads' sums to the first's. Without `zeros`, all their blocks are set.
 template <class Real>
-void merge(const Cpu& cpu, const std::vector<Real*>& sums, int64_t count) {
-  parallel_for(cpu, count, 16384, [&](int64_t begin, int64_t end) {
+void merge(const Cpu& cpu, const std::vector<Real*>& sums, const LazyZeros* zeros, int64_t count) {
+  constexpr int64_t kBlock = LazyZeros::kBlock / sizeof(Real);
+  parallel_for(cpu, divide_up(count, kBlock), 32, [&](int64_t begin, int64_t end) {
     for (std::size_t thread = 1; thread < sums.size(); ++thread) {
-      for (int64_t i = begin; i < end; ++i) sums[0][i] += sums[thread][i];
+      for (int64_t block = begin; block < end; ++block) {
+        if (zeros != nullptr && zeros[thread].is_set[block] == 0) continue;
+        const int64_t last = min(count, (block + 1) * kBlock);
+        for (int64_t i = block * kBlock; i < last; ++i) sums[0][i] += sums[thread][i];
+      }
     }
   });
 }
@@ -73,15 +83,29 @@ template <class Real>
 void Summation<Real>::give_threads_private_sums(Destination& destination) {
   const int threads = static_cast<Cpu&>(backend_).threads();
   const int64_t count = destination.count;
-  const int64_t extra = count * (threads - 1);
-  if (extra > terms_ * kElementsPerAtomic || extra > kMaxPrivateBytes / int64_t{sizeof(Real)})
+  const int64_t bytes = count * int64_t{sizeof(Real)};
+  if (count * (threads - 1) > terms_ * kElementsPerAtomic * threads / 2 ||
+      bytes * (threads - 1) > kMaxPrivateBytes) {
     return;
-
-  destination.private_sums.push_back(destination.accumulator->sums);
-  for (int thread = 1; thread < threads; ++thread) {
-    destination.private_sums.push_back(backend_.zeroed_scratch<Real>(count));
   }
-  destination.accumulator->private_sums = destination.private_sums.data();
+
+  Accumulator<Real>& accumulator = *destination.accumulator;
+  if (threads > 2 && bytes * (threads - 1) > kMostEagerBytes) {
+    accumulator.zeros = backend_.scratch<LazyZeros>(threads);
+  }
+  destination.private_sums.push_back(accumulator.sums);
+  for (int thread = 1; thread < threads; ++thread) {
+    if (accumulator.zeros == nullptr) {
+      destination.private_sums.push_back(backend_.zeroed_scratch<Real>(count));
+      continue;
+    }
+    const int64_t blocks = divide_up<int64_t>(bytes, LazyZeros::kBlock);
+    Real* sums = backend_.scratch<Real>(blocks * LazyZeros::kBlock / sizeof(Real));
+    accumulator.zeros[thread] = {reinterpret_cast<char*>(sums),
+                                 backend_.zeroed_scratch<uint8_t>(blocks)};
+    destination.private_sums.push_back(sums);
+  }
+  accumulator.private_sums = destination.private_sums.data();
 }
 
 template <class Real>
@@ -96,7 +120,9 @@ bool Summation<Real>::begin_second_pass() {
 template <class Real>
 void Summation<Real>::finish() {
   for (const auto& [array, accumulator, private_sums, count] : destinations_) {
-    if (private_sums.size() > 1) merge(static_cast<Cpu&>(backend_), private_sums, count);
+    if (private_sums.size() > 1) {
+      merge(static_cast<Cpu&>(backend_), private_sums, accumulator->zeros, count);
+    }
     if (accumulator->mode == SumMode::Fixed) {
       run_pass(backend_, divide_up(count, 4), TotalFixedPoint<Real>{*accumulator, count});
     }

@@ -102,8 +102,11 @@ struct Integrate {
     const EllipsoidIntegrals<Array>& incoming = adjoint.grad_integrals;
     t.output("color", color, kReal, vectors).saved().gradient(incoming.color);
     t.output("opacity", opacity, kReal, per_ray).saved().gradient(incoming.opacity);
-    t.output("depth", depth, kReal, per_ray).saved().gradient(incoming.depth);
-    t.output("distortion", distortion, kReal, per_ray).saved().gradient(incoming.distortion);
+    t.output("depth", depth, kReal, per_ray).optional().saved().gradient(incoming.depth);
+    t.output("distortion", distortion, kReal, per_ray)
+        .optional()
+        .saved()
+        .gradient(incoming.distortion);
     t.output("touch_counts", outputs.touch_counts, Dtype::Int32, kRenders ? "N P" : "P").optional();
     t.output("ray_events", outputs.ray_events, Dtype::Int32, per_ray).optional();
     t.residual("ends", outputs.ends, kReal, per_ray);
@@ -146,6 +149,10 @@ struct Integrate {
   void backward(const Context& context, const Checks& check) const {
     const auto& [color, opacity, depth, distortion] = outputs.integrals;
     const EllipsoidIntegrals<Array> integrals{color, opacity, depth, distortion};
+    const EllipsoidIntegrals<Array>& incoming = adjoint.grad_integrals;
+    if ((incoming.depth || incoming.distortion) && !(depth && distortion)) {
+      check.fail("a gradient of `depth` or of `distortion` needs both from the forward pass");
+    }
     with_real(check.real(), [&]<class Real>() {
       schedule(context, Backward<Real>{
                             typed_scene<Real>(), typed_rays<Real>(), options.moments,

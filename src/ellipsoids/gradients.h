@@ -10,9 +10,8 @@ template <class Real>
 BACKLIT_HD SurfaceTerms<Real> surface_terms(const Backward<Real>& problem, int64_t row) {
   SurfaceTerms<Real> terms;
   BACKLIT_UNROLL
-  for (int i = 0; i < kDensityColumn; ++i) {
-    terms[i] = static_cast<Real>(problem.sums.sums[row * problem.columns() + i]);
-  }
+  for (int i = 0; i < kDensityColumn; ++i)
+    terms[i] = problem.sums.sums[row * problem.columns() + i];
   return terms;
 }
 
@@ -30,7 +29,7 @@ struct FinishPrimitives {
   BACKLIT_HD void operator()(int64_t primitive) const {
     const Scene<Real>& scene = problem.scene;
     SurfaceTerms<Real> terms{};
-    double grad_density = 0;
+    Real grad_density = 0;
     for (int64_t view = 0; view < scene.views; ++view) {
       const int64_t row = view * scene.primitives + primitive;
       const SurfaceTerms<Real> own = surface_terms(problem, row);
@@ -45,12 +44,14 @@ struct FinishPrimitives {
     if (to.means != nullptr) store_row(to.means, primitive, grad.mean);
     if (to.scales != nullptr) store_row(to.scales, primitive, grad.scale);
     if (to.quats != nullptr) store_row(to.quats, primitive, grad.quat);
-    if (to.densities != nullptr) to.densities[primitive] = static_cast<Real>(grad_density);
+    if (to.densities != nullptr) to.densities[primitive] = grad_density;
   }
 
   [[nodiscard]] BACKLIT_HD Vec2<Real> screen_gradient(int64_t view, int64_t primitive,
                                                       const SurfaceTerms<Real>& terms) const {
-    if (problem.screen_sums) return cast<Real>(load_row<2>(problem.screen_sums.sums, primitive));
+    if (problem.rays_have_projections) {
+      return load_row<2>(problem.sums.sums + primitive * problem.columns() + kScreenColumn, 0);
+    }
     if (is_zero(terms)) return {};
     return problem.on_screen(view, primitive, shape_gradient(problem.scene, primitive, terms).mean);
   }
@@ -65,11 +66,11 @@ struct FinishFeatures {
     const Scene<Real>& scene = problem.scene;
     const int numbers = 3 * scene.coefficients;
     const int64_t stride = scene.features_per_view ? scene.rows() : scene.primitives;
-    double sum = 0;
+    Real sum = 0;
     for (int64_t row = i / numbers; row < scene.rows(); row += stride) {
       sum += problem.sums.sums[row * problem.columns() + kFeatureColumn + i % numbers];
     }
-    problem.grad_scene.features[i] = static_cast<Real>(sum);
+    problem.grad_scene.features[i] = i % numbers < 3 ? Real(sh::kConstantHarmonic) * sum : sum;
   }
 };
 
@@ -100,17 +101,13 @@ void integrate_and_reduce(Backend& backend, Backward<Real> problem,
   const auto& [means, scales, quats, densities, features] = problem.grad_scene;
   const bool wants_viewpoints = problem.rays.origin_per_view && problem.grad_rays.origins;
   const bool wants_primitives = means || scales || quats || densities || problem.grad_screen;
-  const auto scratch = [&](int64_t count) {
-    return MutableArray(backend.template scratch<double>(count), {count});
-  };
+  problem.rays_have_projections = problem.grad_screen && problem.projection_count > scene.views;
 
-  constexpr int64_t kUsualEventsPerRay = 32;
-  Summation<double> summation(backend, problem.rays.count * kUsualEventsPerRay * problem.columns());
+  constexpr int64_t kUsualHitsPerRay = 16;
+  Summation<Real> summation(backend, problem.rays.count * kUsualHitsPerRay * problem.columns());
   if (wants_primitives || wants_viewpoints || features) {
-    summation.into(scratch(scene.rows() * problem.columns()), problem.sums);
-  }
-  if (problem.grad_screen && problem.projection_count > scene.views) {
-    summation.into(scratch(scene.rows() * 2), problem.screen_sums);
+    const int64_t count = scene.rows() * problem.columns();
+    summation.into({backend.template scratch<Real>(count), {count}}, problem.sums);
   }
   summation.run([&] { integrate_rays(problem); });
 

@@ -57,7 +57,7 @@ struct Scene : EllipsoidArrays<const Real*> {
     constexpr Real kDensest = Real(0x1p100);
     const Real density = this->densities[primitive];
     bool valid = density >= 0 && is_finite(density);
-    material = {{Real(0.5), Real(0.5), Real(0.5)}, min(density, kDensest)};
+    material = {{Real(0.5), Real(0.5), Real(0.5)}, min(abs(density), kDensest)};
     features_of(row).template for_each<kDegree>([&](int k, const Vec3<Real>& value) {
       if (k == 0) material.color += Real(sh::kConstantHarmonic) * value;
       valid &= is_finite(value);
@@ -126,26 +126,40 @@ struct Forward {
   int32_t* ray_events;
   int32_t* touch_counts;
 
+  [[nodiscard]] bool has_moments() const { return integrals.depth || integrals.distortion; }
+
   /// Whether this is what training and viewing ask for, which is worth a kernel of its own.
   [[nodiscard]] bool is_fast_path() const {
-    return scene.coefficients == 1 && touch_counts == nullptr;
+    return scene.coefficients == 1 && moments == EllipsoidMoments::Exact &&
+           touch_counts == nullptr && ray_events == nullptr;
   }
 
   /// A copy in which the compiler can see that.
   [[nodiscard]] BACKLIT_HD Forward as_fast_path() const {
     Forward fast = *this;
     fast.scene.coefficients = 1;
-    fast.touch_counts = nullptr;
+    fast.touch_counts = fast.ray_events = nullptr;
     return fast;
   }
 
   [[nodiscard]] const Forward& for_this_thread() const { return *this; }
 };
 
-/// A row of `Backward::sums` holds the surface terms, then the density's gradient, then those of
-/// the features.
+/// A row of `Backward::sums` holds the surface terms, the density's gradient, that on the screen,
+/// and from `kFeatureColumn` on those of the colour and of the higher harmonics.
 inline constexpr int kDensityColumn = 9;
-inline constexpr int kFeatureColumn = 10;
+inline constexpr int kScreenColumn = 10;
+inline constexpr int kFeatureColumn = 13;
+inline constexpr int kHitColumns = kFeatureColumn + 3;
+
+/// A row without the higher harmonics.
+template <class Real>
+using HitTerms = Vec<Real, kHitColumns>;
+
+template <class Real>
+BACKLIT_HD Vec3<Real> grad_color_in(const HitTerms<Real>& terms) {
+  return {terms[kFeatureColumn], terms[kFeatureColumn + 1], terms[kFeatureColumn + 2]};
+}
 
 template <class Real>
 struct Backward {
@@ -163,11 +177,17 @@ struct Backward {
   EllipsoidRayArrays<Real*> grad_rays;
   Real* grad_screen;
 
-  /// In double precision, because a hit may accumulate its two ends apart, and those nearly cancel.
-  Accumulator<double> sums;
-  Accumulator<double> screen_sums;  ///< Only where rays have projections of their own.
+  bool rays_have_projections = false;  ///< Each its own, so that each hit needs projecting.
+  Accumulator<Real> sums;
 
-  [[nodiscard]] BACKLIT_HD int columns() const { return kFeatureColumn + 3 * scene.coefficients; }
+  /// A multiple of four, which one atomic instruction can add.
+  [[nodiscard]] BACKLIT_HD int columns() const {
+    return (kFeatureColumn + 3 * scene.coefficients + 3) / 4 * 4;
+  }
+
+  [[nodiscard]] bool has_moments() const {
+    return grad_integrals.depth || grad_integrals.distortion;
+  }
 
   [[nodiscard]] BACKLIT_HD bool wants_ray_gradients() const {
     return grad_rays.directions != nullptr || (grad_rays.origins && !rays.origin_per_view);
@@ -185,7 +205,8 @@ struct Backward {
 
   // As for `Forward`.
   [[nodiscard]] bool is_fast_path() const {
-    return scene.coefficients == 1 && sums.mode == SumMode::Atomic && !wants_ray_gradients() &&
+    return scene.coefficients == 1 && moments == EllipsoidMoments::Exact && sums &&
+           sums.mode == SumMode::Atomic && !rays_have_projections && !wants_ray_gradients() &&
            grad_rays.tmin == nullptr && grad_rays.tmax == nullptr;
   }
 
@@ -194,13 +215,13 @@ struct Backward {
     fast.scene.coefficients = 1;
     fast.sums.mode = SumMode::Atomic;
     fast.grad_rays = {};
+    fast.rays_have_projections = false;
     return fast;
   }
 
   [[nodiscard]] Backward for_this_thread() const {
     Backward own = *this;
     own.sums = sums.for_this_thread();
-    own.screen_sums = screen_sums.for_this_thread();
     return own;
   }
 };

@@ -99,6 +99,7 @@ struct alignas(16) UnitSphereTransform {
 template <class Real>
 class Chord {
  public:
+  Chord() = default;
   BACKLIT_HD Chord(const UnitSphereFrame<Real>& frame, const Vec3<Real>& direction)
       : step_(frame.to_sphere * direction) {
     const Vec3<Real>& origin = frame.origin;
@@ -116,16 +117,22 @@ class Chord {
   [[nodiscard]] BACKLIT_HD Real entry() const { return middle_ - half_; }
   [[nodiscard]] BACKLIT_HD Real exit() const { return middle_ + half_; }
 
-  /// The terms of one end, given the gradient of its distance.
-  [[nodiscard]] BACKLIT_HD SurfaceTerms<Real> backward(bool is_exit, Real grad_t) const {
+  /// Adds the `SurfaceTerms` of one end to the first numbers of `terms`, given the gradient of its
+  /// distance.
+  template <int N>
+  BACKLIT_HD void add_backward(bool is_exit, Real grad_t, Vec<Real, N>& terms) const {
     // A grazing ray's gradient is unbounded. Its integral is not, so little is lost by a floor.
     constexpr Real kLeastClearance = 8 * std::numeric_limits<Real>::epsilon();
     const Real sign = is_exit ? 1 : -1;
     const Real steepness = inverse_square_ * reciprocal(max(clearance_, kLeastClearance));
     const Vec3<Real> p = closest_ + (sign * half_) * step_;
     const Vec3<Real> push = (sign * grad_t * quick_sqrt(steepness)) * p;
-    return {push.x,       push.y,       push.z,       push.x * p.x, push.y * p.y,
-            push.z * p.z, push.y * p.z, push.z * p.x, push.x * p.y};
+    BACKLIT_UNROLL
+    for (int i = 0; i < 3; ++i) {
+      terms[i] += push[i];
+      terms[3 + i] += push[i] * p[i];
+      terms[6 + i] += push[(i + 1) % 3] * p[(i + 2) % 3];
+    }
   }
 
  private:

@@ -8,6 +8,10 @@
 // them must reach each call of `lanes.any` or `lanes.peers`, so those that hang over the image's
 // border run too, with `inside` false. A body's `kRegisters` is how many a CUDA thread may use;
 // about the fewest with which its usual path does not spill.
+//
+// On CUDA, a body may name a `Usual` twin with the same members, which has fewer cases to tell
+// apart and takes its place if it `is_usual()`. One with `kRunsBackwards` starts at the last pixel,
+// which the pass before it has left in the cache.
 #pragma once
 
 #include "core/accumulator.h"
@@ -44,7 +48,10 @@ struct Extent {
   [[nodiscard]] BACKLIT_HD int64_t count() const { return int64_t{images} * height * width; }
 
   [[nodiscard]] BACKLIT_HD Pixel pixel(int image, int x, int y) const {
-    return {(int64_t{image} * height + y) * width + x, image, x, y, x < width && y < height};
+    // `checked_extent` keeps the number of rows within 32 bits.
+    const uint32_t row = static_cast<uint32_t>(image) * height + y;
+    return {static_cast<int64_t>(uint64_t{row} * static_cast<uint32_t>(width)) + x, image, x, y,
+            x < width && y < height};
   }
 };
 

@@ -27,6 +27,12 @@ struct SingleLane {
   static Peers peers(Key /*key*/, bool active) {
     return {active};
   }
+
+  template <class Value, class Body>
+  static BACKLIT_HD void share_out(const Vec2<bool>& wanted, const Value& value, const Body& body) {
+    if (wanted.x) body(value, 0);
+    if (wanted.y) body(value, 1);
+  }
 };
 
 /// A body that sums has a method `use_private_sums`, which this calls on the thread's own copy.

@@ -17,6 +17,28 @@ struct WarpLanes {
   static BACKLIT_DEVICE warp::Peers peers(Key key, bool active) {
     return {key, active};
   }
+
+  /// Calls `body(value, which)` for each of a lane's two `wanted` tasks, on whichever lane is free.
+  template <class Value, class Body>
+  static BACKLIT_DEVICE void share_out(const Vec2<bool>& wanted, const Value& value,
+                                       const Body& body) {
+    __shared__ uint8_t all_tasks[4][2 * warp::kSize];
+    uint8_t* tasks = all_tasks[threadIdx.x / warp::kSize];
+    if (!any(wanted.x | wanted.y)) return;
+    uint32_t count = 0;
+    BACKLIT_UNROLL
+    for (int which = 0; which < 2; ++which) {
+      const uint32_t slot = warp::take_slot(count, wanted[which]);
+      if (wanted[which]) tasks[slot] = which * warp::kSize + warp::lane();
+    }
+    warp::sync();
+    BACKLIT_DO_NOT_UNROLL
+    for (uint32_t i = warp::lane(); i - warp::lane() < count; i += warp::kSize) {
+      const int task = i < count ? tasks[i] : 0;
+      const Value owners = warp::read(value, task % warp::kSize);
+      if (i < count) body(owners, task / warp::kSize);
+    }
+  }
 };
 
 /// Divides numbers below 2^31 by a multiplication and a shift (Granlund and Montgomery 1994).
@@ -49,8 +71,8 @@ struct TileGrid {
         rows(divide_up(extent.height, tile_height)) {}
 
   /// The calling block's column, row and image.
-  [[nodiscard]] BACKLIT_DEVICE Vec3<int> tile() const {
-    auto rest = static_cast<int>(blockIdx.x);
+  [[nodiscard]] BACKLIT_DEVICE Vec3<int> tile(bool backwards = false) const {
+    auto rest = static_cast<int>(backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
     const int column = columns.split(rest);
     const int row = rows.split(rest);
     return {column, row, rest};
@@ -88,14 +110,19 @@ constexpr int blocks_for(int registers, int threads) {
 }
 
 template <class Body>
+concept HasUsualTwin = !std::is_same_v<typename Body::Usual, Body>;
+template <class Body>
+concept RunsBackwards = Body::kRunsBackwards;
+
+template <class Body>
 __global__ void __launch_bounds__(1 << kPixelBlockBits,
                                   blocks_for(Body::kRegisters, 1 << kPixelBlockBits))
     pixel_kernel(const Extent extent, const PixelTiles tiles, const TileGrid grid,
                  const Body body) {
   const auto [warp_bits, block_bits] = tiles;
-  const int warp_index = static_cast<int>(threadIdx.x) / warp::kSize;
+  const auto warp_index = static_cast<int>(threadIdx.x / warp::kSize);
   const int across_bits = block_bits - warp_bits;
-  const Vec3<int> tile = grid.tile();
+  const Vec3<int> tile = grid.tile(RunsBackwards<Body>);
   const int x = (tile.x << block_bits) + ((warp_index & ((1 << across_bits) - 1)) << warp_bits) +
                 (warp::lane() & ((1 << warp_bits) - 1));
   const int y = (tile.y << (kPixelBlockBits - block_bits)) +
@@ -108,7 +135,15 @@ void for_each_pixel(Cuda& cuda, const Extent& extent, const Body& body) {
   if (extent.count() == 0) return;
   const PixelTiles tiles(extent);
   const TileGrid grid(extent, 1 << tiles.block_bits, 1 << (kPixelBlockBits - tiles.block_bits));
-  launch(cuda, pixel_kernel<Body>, {grid.blocks, 1 << kPixelBlockBits}, extent, tiles, grid, body);
+  const Grid blocks{grid.blocks, 1 << kPixelBlockBits};
+  if constexpr (HasUsualTwin<Body>) {
+    using Usual = typename Body::Usual;
+    if (body.is_usual()) {
+      return launch(cuda, pixel_kernel<Usual>, blocks, extent, tiles, grid,
+                    std::bit_cast<Usual>(body));
+    }
+  }
+  launch(cuda, pixel_kernel<Body>, blocks, extent, tiles, grid, body);
 }
 
 }  // namespace backlit::mesh

@@ -4,6 +4,7 @@
 
 #include "core/atomic.h"
 #include "core/cuda/launch.cuh"
+#include "core/cuda/warp_sort.cuh"
 #include "tiles/tiling.h"
 
 namespace backlit::tiles {
@@ -14,7 +15,6 @@ class TileLists {
   struct alignas(16) Span {
     int64_t first, count;
   };
-  static constexpr int64_t kNoList = int64_t{1} << 62;
 
   /// Only the part of the pool that is used is touched.
   TileLists(Cuda& cuda, int64_t tile_count, int64_t capacity)
@@ -39,6 +39,36 @@ class TileLists {
   BACKLIT_DEVICE void store(const Candidate* list, uint32_t count) const {
     Candidate* room = claim(count);
     for (uint32_t i = threadIdx.x; room != nullptr && i < count; i += blockDim.x) room[i] = list[i];
+  }
+
+  /// The same for a block of one warp, and up to `Most` candidates in no order. They are sorted as
+  /// 32-bit keys, for which their distances are rounded down a little.
+  template <uint32_t Most, uint32_t kPlaces = 2 * warp::kSize>
+  BACKLIT_DEVICE void sort_and_store(const Candidate* list, uint32_t count) const {
+    if constexpr (kPlaces < Most) {
+      if (count > kPlaces) return sort_and_store<Most, 2 * kPlaces>(list, count);
+    }
+    constexpr int kEach = kPlaces / warp::kSize;
+    uint32_t keys[kEach];
+    BACKLIT_UNROLL
+    for (int j = 0; j < kEach; ++j) {
+      const uint32_t i = j * warp::kSize + warp::lane();
+      keys[j] = i < count ? (2 * bit_cast<uint32_t>(list[i].nearest()) & ~(kPlaces - 1)) | i : ~0U;
+    }
+    warp::sort(keys);
+    Candidate* room = claim(count);
+    BACKLIT_UNROLL
+    for (int j = 0; j < kEach; ++j) {
+      const uint32_t i = warp::lane() * kEach + j;
+      if (room == nullptr || i >= count) return;
+      const auto nearest = bit_cast<float>((keys[j] & ~(kPlaces - 1)) / 2);
+      room[i] = Candidate::of(list[keys[j] % kPlaces].row(), nearest);
+    }
+  }
+
+  /// Leaves the block's tile without a list.
+  BACKLIT_DEVICE void refuse() const {
+    if (threadIdx.x == 0) spans_[blockIdx.x] = {capacity_ + 1, 0};
   }
 
   [[nodiscard]] BACKLIT_DEVICE Span& span(int64_t tile) const { return spans_[tile]; }

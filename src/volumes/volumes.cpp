@@ -30,7 +30,7 @@ Rays<Real> rays_of(const MarchInputs& inputs, const MarchOptions& options) {
           inputs.ranges.as<Real>(),
           cast<Real>(Vec2<double>{options.tmin, options.tmax}),
           options.step,
-          1 / options.step,
+          Lattice<Real>::of(0, options.step),
           options.whole_steps,
           shape[0],
           shape[1],

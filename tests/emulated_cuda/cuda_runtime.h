@@ -42,6 +42,7 @@ enum cudaDeviceAttr {
   cudaDevAttrComputeCapabilityMajor,
   cudaDevAttrComputeCapabilityMinor,
   cudaDevAttrMaxSharedMemoryPerBlockOptin,
+  cudaDevAttrMaxSharedMemoryPerMultiprocessor,
   cudaDevAttrMultiProcessorCount,
 };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
@@ -78,6 +79,15 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const std::function<void()>
 template <class Kernel>
 cudaError_t cudaFuncSetAttribute(Kernel* /*kernel*/, cudaFuncAttribute /*attribute*/,
                                  int /*value*/) {
+  return cudaSuccess;
+}
+
+struct cudaFuncAttributes {
+  std::size_t sharedSizeBytes;
+};
+
+inline cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* /*attributes*/,
+                                         const void* /*kernel*/) {
   return cudaSuccess;
 }
 

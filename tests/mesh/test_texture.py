@@ -145,3 +145,19 @@ def test_errors_name_the_argument(change, message):
     good = {"texels": torch.zeros(1, 4, 4, 1), "uv": torch.zeros(2, 3, 3, 2)}
     with pytest.raises(ArgumentError, match=message):
         bt.texture(**{**good, "level_bias": torch.zeros(2, 3, 3), **change})
+
+
+@pytest.mark.unemulated
+def test_many_threads_sum_a_large_gradient_as_one_does():
+    """Each thread clears its copy only where it adds, in memory that the call before has used."""
+    texels = torch.rand(1, 700, 701, 3, requires_grad=True)
+    rows = torch.linspace(0, 1, 400)[:, None, None] + 0.02 * torch.rand(1, 400, 400, 2)
+    arriving, threads = torch.randn(1, 400, 400, 3), torch.get_num_threads()
+    gradients = []
+    try:
+        for count, uv in ((6, 1 - rows), (6, rows), (1, rows)):
+            torch.set_num_threads(count)
+            gradients += torch.autograd.grad(bt.texture(texels, uv), texels, arriving)
+    finally:
+        torch.set_num_threads(threads)
+    torch.testing.assert_close(gradients[1], gradients[2], rtol=0, atol=1e-4)

@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, get_args
 from typing_extensions import NamedTuple
 
 from backlit._core import ArgumentError
-from backlit._operators import A, choice
+from backlit._operators import A, Names, choice
 from backlit._operators.bvh import Bvh
 from backlit._operators.cameras import CameraFunctions, Lens
 
@@ -27,7 +27,8 @@ class TracedEllipsoids(NamedTuple, Generic[A]):
     color: A
     #: [...]
     opacity: A
-    #: [...], premultiplied: the mean distance along the ray is `depth / opacity`.
+    #: [...], premultiplied: the mean distance along the ray is `depth / opacity`. This and the
+    #: next are None with `depth=False`.
     depth: A
     #: [...], the distortion loss of Mip-NeRF 360, in unwarped distance.
     distortion: A
@@ -35,6 +36,14 @@ class TracedEllipsoids(NamedTuple, Generic[A]):
     touch_counts: A | None = None
     #: With `count_events`, int32 [...]: how many surfaces each ray crossed.
     ray_events: A | None = None
+
+
+_FIELDS = TracedEllipsoids._fields
+
+
+def extras(depth: bool, count_events: bool) -> Names:
+    """The optional outputs that these arguments ask for."""
+    return (_FIELDS[2:4] if depth else ()) + (_FIELDS[4:] if count_events else ())
 
 
 class EllipsoidFunctions(CameraFunctions[A]):
@@ -52,6 +61,7 @@ class EllipsoidFunctions(CameraFunctions[A]):
         tmax: float | A = math.inf,
         min_transmittance: float = 1e-4,
         bvh: Bvh[A] | None = None,
+        depth: bool = True,
         count_events: bool = False,
         screen_probe: A | None = None,
         projections: A | None = None,
@@ -75,6 +85,7 @@ class EllipsoidFunctions(CameraFunctions[A]):
             tmax: Likewise where they end, such as at a mesh.
             min_transmittance: A ray ends at the first surface that no more light than this reaches.
             bvh: A tree around `ellipsoid_bounds`, to save building one.
+            depth: Whether to find `depth` and `distortion`, which take an eighth of the time.
             count_events: Whether to return `touch_counts` and `ray_events`.
             screen_probe: [P, 2]. Its values are not read. Its gradient is that of moving each mean
                 by one pixel at constant depth.
@@ -88,9 +99,9 @@ class EllipsoidFunctions(CameraFunctions[A]):
             "screen_probe": screen_probe,
             "projections": None if screen_probe is None else projections,
         }
-        scene = (means, scales, quats, densities, features)
+        scene, wanted = (means, scales, quats, densities, features), extras(depth, count_events)
         return self._integrate(
-            "trace_ellipsoids", scene, inputs, tmin, tmax, min_transmittance, count_events
+            "trace_ellipsoids", scene, inputs, tmin, tmax, min_transmittance, wanted
         )
 
     def render_ellipsoids(
@@ -111,6 +122,7 @@ class EllipsoidFunctions(CameraFunctions[A]):
         tmin: float | A = 0.0,
         tmax: float | A = math.inf,
         min_transmittance: float = 1e-4,
+        depth: bool = True,
         count_events: bool = False,
         screen_probe: A | None = None,
     ) -> TracedEllipsoids[A]:
@@ -127,22 +139,22 @@ class EllipsoidFunctions(CameraFunctions[A]):
                 zero.
             screen_probe: [N, P, 2]. It does not allow for distortion.
         """
-        wanted = () if screen_probe is None else ("projections",)
+        more = () if screen_probe is None else ("projections",)
         rays = self._rays(
-            world_to_camera, intrinsics, resolution, lens, lens_coefficients, jitter, wanted
+            world_to_camera, intrinsics, resolution, lens, lens_coefficients, jitter, more
         )
         if choice("render_ellipsoids", "shading", shading, get_args(Shading)):
             points, viewpoints = means, rays["origins"]
             if lens == "orthographic":  # It sees every primitive from the same side.
                 points, viewpoints = self.library.zeros_like(means), -world_to_camera[:, 2, :3]
             features = self._shade(points, features, viewpoints, {"degree": 3})
-        scene = (means, scales, quats, densities, features)
+        scene, wanted = (means, scales, quats, densities, features), extras(depth, count_events)
         if lens == "orthographic":
             arrays = {**rays, "screen_probe": screen_probe}
-            return self._trace_views(scene, arrays, tmin, tmax, min_transmittance, count_events)
+            return self._trace_views(scene, arrays, tmin, tmax, min_transmittance, wanted)
         inputs = {**rays, "world_to_camera": world_to_camera, "screen_probe": screen_probe}
         return self._integrate(
-            "render_ellipsoids", scene, inputs, tmin, tmax, min_transmittance, count_events
+            "render_ellipsoids", scene, inputs, tmin, tmax, min_transmittance, wanted
         )
 
     def shade_ellipsoids(self, means: A, features: A, viewpoints: A, *, degree: int = 3) -> A:
@@ -167,7 +179,7 @@ class EllipsoidFunctions(CameraFunctions[A]):
         tmin: float | A,
         tmax: float | A,
         min_transmittance: float,
-        count_events: bool,
+        wanted: Names,
         moments: str = "exact",
     ) -> TracedEllipsoids[A]:
         """Calls either operator that integrates along rays."""
@@ -178,10 +190,8 @@ class EllipsoidFunctions(CameraFunctions[A]):
                 options[name] = float(bound)
             else:
                 arrays[name] = bound
-        counts = ("touch_counts", "ray_events") if count_events else ()
-        outputs = self.apply(operator, arrays, options, counts)
-        fields = ("color", "opacity", "depth", "distortion", *counts)
-        return TracedEllipsoids(*[outputs[name] for name in fields])
+        outputs: dict[str, Any] = self.apply(operator, arrays, options, wanted)
+        return TracedEllipsoids(*[outputs.get(name) for name in _FIELDS])  # type: ignore[arg-type]
 
     def _trace_views(
         self,
@@ -190,7 +200,7 @@ class EllipsoidFunctions(CameraFunctions[A]):
         tmin: Any,
         tmax: Any,
         min_transmittance: float,
-        count_events: bool,
+        wanted: Names,
     ) -> TracedEllipsoids[A]:
         """Renders parallel rays, which share no origin to cull tiles from, by tracing each view."""
         *shapes, features = scene
@@ -217,11 +227,12 @@ class EllipsoidFunctions(CameraFunctions[A]):
             near, far = (float(t) if isinstance(t, Real) else t[i] for t in (tmin, tmax))
             views.append(
                 self._integrate(
-                    "trace_ellipsoids", own, inputs, near, far, min_transmittance, count_events
+                    "trace_ellipsoids", own, inputs, near, far, min_transmittance, wanted
                 )
             )
-        fields = [each for each in zip(*views, strict=True) if each[0] is not None]
-        return TracedEllipsoids(*[self.library.stack(each) for each in fields])
+        fields = zip(*views, strict=True)
+        stacks: list[Any] = [None if f[0] is None else self.library.stack(f) for f in fields]
+        return TracedEllipsoids(*stacks)
 
     def _shade(self, means: A, features: A, viewpoints: A, options: dict[str, Any]) -> A:
         for name, points in (("means", means), ("viewpoints", viewpoints)):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from backlit._operators.ellipsoids import CONSTANT_HARMONIC
+from backlit._operators.ellipsoids import CONSTANT_HARMONIC, extras
 from backlit.compat._errors import PeerFunctions
 from backlit.torch._front_end import FUNCTIONS
 
@@ -57,7 +57,8 @@ def trace_rays(
     if wcts is not None and dL_dmeans2D is not None:
         inputs |= {"screen_probe": dL_dmeans2D, "projections": wcts}
     limits = (float(tmin), float(tmax), math.exp(-_LAST_OPTICAL_DEPTH))
-    traced = _TRACING._integrate("trace_ellipsoids", scene, inputs, *limits, return_extras, "ever")
+    wanted = extras(depth=True, count_events=return_extras)
+    traced = _TRACING._integrate("trace_ellipsoids", scene, inputs, *limits, wanted, "ever")
     result = torch.cat([traced.color, traced.opacity[..., None], traced.distortion[..., None]], -1)
     if not return_extras:
         return result

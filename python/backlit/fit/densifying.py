@@ -53,7 +53,9 @@ class DensifyingTrainer(Trainer):
         self._budget = settings.max_primitives or usual
         self._steps = settings.steps
         # A round lasts until every view has been seen, unless the fit is too short for that.
-        self._round = max(5, min(max(100, len(cameras) // settings.batch), settings.steps // 20))
+        self._round = max(
+            5, min(max(recipe.round, len(cameras) // settings.batch), settings.steps // 20)
+        )
 
         positions, colors = starting_points(dataset, max(1, self._budget // 2))
         order = morton_order(positions).to(settings.device)
@@ -61,11 +63,13 @@ class DensifyingTrainer(Trainer):
         self._first_count = count = len(positions)
 
         self._viewpoints = torch.cat([camera.positions for camera in cameras])
-        distances = _distances(self._viewpoints, positions[:: 1 + count // 10_000])
+        distances = _distances(self._viewpoints, positions[:: 1 + count // 2000]).cpu()
         self._length = float(distances.median())
-        self._pixel = float(torch.cat([each.pixel_size(self._length) for each in cameras]).median())
+        self._pixel = float(
+            torch.cat([each.pixel_size(self._length) for each in cameras]).cpu().median()
+        )
         # Matter next to a camera would explain its photo, and ruin the views nearby.
-        self._clearances = 0.3 * distances.quantile(0.02, dim=1)
+        self._clearances = recipe.clearance * distances.quantile(0.02, dim=1).to(positions)
 
         remoteness = ((positions - self._viewpoints.mean(0)).norm(dim=-1) / self._length).clamp(1)
         radii = recipe.first_scale * spacing(positions)
@@ -115,6 +119,7 @@ class DensifyingTrainer(Trainer):
             # A background that keeps changing leaves the scene no way to use it.
             background=batch.background,
             mask=batch.mask,
+            ssim_weight=recipe.ssim_weight,
             gains=gains.index_select(0, batch.indices) if recipe.gain_rate else None,
         )
 
@@ -181,6 +186,7 @@ class DensifyingTrainer(Trainer):
         alphas = self._alphas() - recipe.opacity_decay * (1 - progress)
         self._adam["logits"].copy_(self._logits(alphas))
         useful = (alphas > recipe.least_alpha) & (self._camera_distances(self._clearances) >= 0)
+        useful &= self._screen_grads[1] >= recipe.least_views * self._round / len(self.views)
         kept = (useful if useful.any() else ~useful).nonzero()[:, 0]
 
         total, views = self._screen_grads[:, kept]

@@ -54,6 +54,7 @@ class EllipsoidsTrainer(DensifyingTrainer):
             self.scene(),
             batch.jittered(self._recipe.jitter),
             min_transmittance=1 / 255,
+            depth=False,
             screen_probe=probe,
         )[:2]
 

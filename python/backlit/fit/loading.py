@@ -5,7 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from backlit.fit.dataset import Dataset, View, resize, unmixed
@@ -82,13 +84,16 @@ def _load(path: Path, frame: Frame, plan: Plan) -> _Loaded:
             raise FileError(path, f"has masks for some photos, but none for {frame.name}")
         alpha = planes[3] / 255 if outline is None else _resized(outline, planes[0].shape[::-1])
     elif plan.alpha == "object":
-        alpha = planes[3] / 255 if len(planes) == 4 else None
+        alpha = torch.from_numpy(pixels[..., 3] / np.float32(255)) if len(planes) == 4 else None
     elif cut_out:
         kept.append(planes[3] > 127)
     if plan.files == "ignore" and (mask := frame.read_mask()) is not None:
         kept.append(mask > 0.5)
 
-    image = _reduced(planes[:3], alpha, size)
+    if pixels.shape[:2] == (height, width) and plan.files != "object":
+        image = _as_it_is(pixels, keeps_alpha=alpha is not None)
+    else:
+        image = _reduced(planes[:3], alpha, size)
     used = None
     for each in kept:
         part = unmixed(_resized(each.float(), size))
@@ -102,6 +107,13 @@ def _load(path: Path, frame: Frame, plan: Plan) -> _Loaded:
     camera = frame.camera.resized(width, height).to(plan.request.device)
     mask = None if used is None or used.all() else place(used)
     return _Loaded(View(frame.name, camera, place(image), mask, frame), cut_out)
+
+
+def _as_it_is(pixels: NDArray[np.uint8], keeps_alpha: bool) -> Tensor:
+    image = np.full((*pixels.shape[:2], 4), 255, np.uint8)
+    channels = 4 if keeps_alpha else 3
+    image[..., :channels] = pixels[..., :channels]
+    return torch.from_numpy(image)
 
 
 def _reduced(colors: Sequence[Tensor], alpha: Tensor | None, size: tuple[int, int]) -> Tensor:

@@ -45,6 +45,10 @@ class Recipe:
     #: The side of the square, in pixels, over which a pixel's ray moves from step to step.
     jitter: float = 0.7
 
+    clearance: float = 0.3
+    least_views: float = 0
+    round: int = 100
+    ssim_weight: float = 0.2
     densify_from: float = 0.03
     densify_until: float = 0.5
     prune_until: float = 0.8

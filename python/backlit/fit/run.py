@@ -6,6 +6,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
@@ -38,6 +39,7 @@ from backlit.io.capture import counted
 from backlit.io.errors import FileError, blaming, warn
 from backlit.io.formats import SCENE_FILES
 from backlit.io.framing import FRAMING_SUFFIX, write_crop, write_framing
+from backlit.io.images import QUICK_PNG
 from backlit.io.origin import ZERO, Origin
 from backlit.io.stages import Stages
 from backlit.io.transforms import write_cameras
@@ -52,6 +54,8 @@ Progress = Callable[[int, int, float], None]
 _PROGRESS_SECONDS = 0.25
 # Checkpoints come this often, or more rarely if writing them would take more than this share.
 _CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 5.0, 0.02
+# Until one has been written, it is taken to need a second for so many bytes.
+_CHECKPOINT_RATE = 2e8
 
 
 def fit(
@@ -189,7 +193,7 @@ class Run:
     def train(self, progress: Progress | None, watch: Callable[[Run], None] | None) -> None:
         loop, steps = self.loop, self.options.steps
         shown, next_report = loop.step, 0.0
-        next_save = time.monotonic() + _CHECKPOINT_SECONDS
+        saved, saving = time.monotonic(), None
         stopping = False
         with deferred_signals() as signals:
             while loop.step < steps and not stopping:
@@ -197,17 +201,20 @@ class Run:
                 now = time.monotonic()
                 stopping = ranks.any_(bool(signals), loop.losses.device)
                 ending = stopping or loop.step == steps
-                if ending or now >= min(next_report, next_save):
+                is_due = now >= saved + _CHECKPOINT_SECONDS
+                if is_due:
+                    seconds = saving or 3 * self._parameter_bytes() / _CHECKPOINT_RATE
+                    is_due = now >= saved + seconds / _CHECKPOINT_SHARE
+                if ending or is_due or now >= next_report:
                     loss = float(loop.losses[shown : loop.step].mean())
                     if not math.isfinite(loss):
                         raise FloatingPointError(f"fit: the loss became {loss} by step {loop.step}")
                     shown, next_report = loop.step, now + _PROGRESS_SECONDS
                     if progress is not None:
                         progress(loop.step, steps, loss)
-                if now >= next_save and not ending:
+                if is_due and not ending:
                     self._save()
-                    pause = max(_CHECKPOINT_SECONDS, (time.monotonic() - now) / _CHECKPOINT_SHARE)
-                    next_save = now + pause
+                    saved, saving = now, time.monotonic() - now
                 if watch is not None:
                     watch(self)
             self._save()
@@ -236,7 +243,7 @@ class Run:
         if isinstance(scene, Mesh) and dataset.reference is not None:
             metrics["surface_distance"] = surface_distance(scene, dataset.reference)
         with self.folder.writing() as pending:
-            report.contact_sheet(comparisons).save(pending / PREVIEW)
+            report.contact_sheet(comparisons).save(pending / PREVIEW, **QUICK_PNG)
             report.loss_plot(self.loop.losses).save(pending / LOSS_PLOT)
             if self.options.refine_poses:
                 frames = dataset.frames(self._training_cameras(), self.folder.destination)
@@ -253,16 +260,21 @@ class Run:
         tensors, seconds = self._fingerprint | self.loop.state(), time.monotonic() - self.began
         tensors["origin"] = torch.tensor(scene.origin, dtype=torch.float64)
         checkpoint = Checkpoint(asdict(self.options), self.loop.step, seconds, tensors)
-        with folder.writing(obsolete=[METRICS, *self._replaced]) as pending:
-            write_checkpoint(pending / CHECKPOINT, checkpoint)
+        obsolete = [METRICS, *self._replaced]
+        with folder.writing(obsolete) as pending, ThreadPoolExecutor(1) as aside:
+            written = aside.submit(write_checkpoint, pending / CHECKPOINT, checkpoint)
             framing = self.framing(scene)
             placement = framing.placement if framing.cameras else None
             io.write_scene(pending / name, scene, placement=placement)
             inputs = [folder.destination(each) for each in folder.inputs if each.exists()]
             write_framing(pending / name, framing, scene.origin, folder.path, inputs)
+            written.result()
         for old in {*self._replaced} & {*SCENE_FILES.values()}:
             write_crop(folder.path / old, None, scene.origin)
         self._replaced = []
+
+    def _parameter_bytes(self) -> int:
+        return sum(each.nbytes for each in self.loop.trainer.parameters())
 
     def _training_cameras(self) -> dict[str, Camera]:
         """As refined so far, and with the lenses that took the photos."""

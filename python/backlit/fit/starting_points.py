@@ -65,7 +65,7 @@ def _swept(dataset: Dataset, count: int) -> Points:
     positions = torch.cat([view.camera.positions for view in views])
     forward = torch.cat([view.camera.world_to_camera[:, 2, :3] for view in views])
     distances = (positions - focus).norm(dim=-1)
-    poses = torch.cat([positions / distances.median(), forward], -1)
+    poses = torch.cat([positions / distances.median(), forward], -1).cpu()
     neighbours = torch.cdist(poses, poses).argsort(-1)[:, 1 : 1 + _NEIGHBOURS].tolist()
     patches = [_patches(view) for view in views]
     steps = torch.linspace(1 / _NEAREST, 1 / _FARTHEST, _DEPTHS, device=focus.device)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from backlit.io.errors import warn
 from backlit.io.files import find
-from backlit.io.images import decode_image, encode, read_image
+from backlit.io.images import QUICK_PNG, decode_image, encode, read_image
 
 
 def find_moved(folder: Path, name: str) -> Path | None:
@@ -47,5 +47,5 @@ class Textures:
 
 
 def encode_png(texels: Tensor) -> bytes:
-    encode(texels.float()).save(file := BytesIO(), "PNG")
+    encode(texels.float()).save(file := BytesIO(), "PNG", **QUICK_PNG)
     return file.getvalue()

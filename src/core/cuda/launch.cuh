@@ -28,6 +28,15 @@ struct Grid {
   std::size_t shared_bytes = 0;
 };
 
+/// The dynamic shared memory to launch a kernel with. For benchmarks, `BACKLIT_SHARED_KIB` in the
+/// environment pads it until no more blocks fit in a multiprocessor than would in so many KiB.
+std::size_t imitating(const void* kernel, std::size_t shared_bytes);
+
+template <class... Parameters>
+std::size_t imitating(void (*kernel)(Parameters...), std::size_t shared_bytes) {
+  return imitating(reinterpret_cast<const void*>(kernel), shared_bytes);
+}
+
 /// An empty grid is valid, and does nothing.
 template <class... Parameters, class... Arguments>
 void launch(const Cuda& cuda, void (*kernel)(Parameters...), const Grid& grid,
@@ -36,13 +45,32 @@ void launch(const Cuda& cuda, void (*kernel)(Parameters...), const Grid& grid,
   if (grid.blocks > std::numeric_limits<int32_t>::max()) {
     throw Error("the work needs more than 2^31 thread blocks; split the batch");
   }
-  if (grid.shared_bytes > 48 * 1024) {
+  const std::size_t shared_bytes = imitating(kernel, grid.shared_bytes);
+  if (shared_bytes > 48 * 1024 || shared_bytes > grid.shared_bytes) {
     check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                    static_cast<int>(grid.shared_bytes)));
+                                    static_cast<int>(shared_bytes)));
   }
-  const cudaLaunchConfig_t config{dim3(grid.blocks), dim3(grid.threads), grid.shared_bytes,
+  const cudaLaunchConfig_t config{dim3(grid.blocks), dim3(grid.threads), shared_bytes,
                                   stream_of(cuda)};
   check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
+/// How many blocks of a kernel the device runs at once.
+template <class... Parameters>
+int64_t resident_blocks(const Cuda& cuda, void (*kernel)(Parameters...), int threads) {
+  int blocks = 0;
+  check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads,
+                                                           imitating(kernel, 0)));
+  return int64_t{blocks} * cuda.multiprocessors();
+}
+
+/// For `__launch_bounds__`. Only the cards of data centres hold more than 16 blocks in each
+/// multiprocessor, and have the shared memory for them.
+constexpr int blocks_at_most(int wanted) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ != 800 && __CUDA_ARCH__ != 900
+  if (wanted > 12) return 12;
+#endif
+  return wanted;
 }
 
 /// The block's `Grid::shared_bytes` of shared memory.
@@ -50,6 +78,16 @@ template <class T>
 BACKLIT_DEVICE T* dynamic_shared() {
   extern __shared__ __align__(16) unsigned char block_memory[];
   return reinterpret_cast<T*>(block_memory);
+}
+
+/// A pointer to global memory, which the compiler would otherwise work out again at every use.
+template <class T>
+BACKLIT_DEVICE T* in_register(T* pointer) {
+#if defined(__CUDA_ARCH__)
+  asm volatile("" : "+l"(pointer));
+  __builtin_assume(__isGlobal(pointer));
+#endif
+  return pointer;
 }
 
 BACKLIT_DEVICE int64_t global_thread() {

@@ -20,6 +20,14 @@ BACKLIT_DEVICE uint32_t ballot(bool vote) { return __ballot_sync(kAllLanes, vote
 BACKLIT_DEVICE bool any(bool vote) { return __any_sync(kAllLanes, vote) != 0; }
 BACKLIT_DEVICE bool all(bool vote) { return __all_sync(kAllLanes, vote) != 0; }
 
+/// Gives each lane that `wants` one the next slot of a list, whose `count` all lanes keep.
+BACKLIT_DEVICE uint32_t take_slot(uint32_t& count, bool wants) {
+  const uint32_t takers = ballot(wants);
+  const uint32_t slot = count + count_bits(takers & lanes_below());
+  count += count_bits(takers);
+  return slot;
+}
+
 /// The lanes whose `key` is the caller's.
 template <class Key>
 BACKLIT_DEVICE uint32_t match(Key key) {
@@ -78,6 +86,27 @@ BACKLIT_DEVICE Real sum_each(const Vec<Real, N>& terms) {
   static_assert(N <= kSize);
   return sum_in_groups<kSize>(terms)[0];
 }
+
+/// Shared memory through which a warp sums 16 terms, in half the instructions that shuffles take.
+template <class Real, int N>
+struct Columns {
+  static_assert(2 * N == kSize);
+
+  /// As `warp::sum_each`. Each half of the warp adds up half of the lanes' terms.
+  BACKLIT_DEVICE Real sum_each(const Vec<Real, N>& terms) {
+    sync();
+    BACKLIT_UNROLL
+    for (int i = 0; i < N; ++i) numbers[i][lane()] = terms[i];
+    sync();
+    const Real* own = numbers[lane() % N] + lane() / N * N;
+    const Vec4<Real> sums =
+        (load_row<4>(own, 0) + load_row<4>(own, 1)) + (load_row<4>(own, 2) + load_row<4>(own, 3));
+    const Real half = (sums.x + sums.y) + (sums.z + sums.w);
+    return half + __shfl_xor_sync(kAllLanes, half, N);
+  }
+
+  alignas(16) Real numbers[N][kSize + 4];  // The padding spreads the reads over the banks.
+};
 
 /// Transposes the matrix of 32 x 32 bits of which each lane holds a row.
 BACKLIT_DEVICE uint32_t transposed_bits(uint32_t row) {

@@ -1,5 +1,5 @@
 // The surfaces that a ray has found but not yet crossed. They are appended as they come and sorted
-// in batches, the nearest last.
+// in batches, the nearest last. Of those that tie, the one that came last is crossed first.
 #pragma once
 
 #include "core/scalar.h"
@@ -14,40 +14,51 @@ struct Crossing {
   static BACKLIT_HD Crossing exit(uint32_t id) { return {2 * id + 1}; }
   [[nodiscard]] BACKLIT_HD uint32_t id() const { return bits / 2; }
   [[nodiscard]] BACKLIT_HD bool is_exit() const { return bits % 2 != 0; }
+
+  /// What the medium gains here, of a quantity that the hit has.
+  template <class Real>
+  [[nodiscard]] BACKLIT_HD Real gain(Real amount) const {
+    using Bits = BitsOf<Real>;
+    return bit_cast<Real>(bit_cast<Bits>(amount) ^ Bits{bits} << (8 * sizeof(Bits) - 1));
+  }
 };
 
-/// Room for the queues of `Lanes` rays, interleaved so that a warp never has a bank conflict.
-template <class Real, int Capacity, int Lanes>
+/// Room for the queues of `Lanes` rays, interleaved against bank conflicts.
+template <class Real, int Capacity, int Lanes, class Bits>
 struct EventStorage {
   Real distances[Capacity * Lanes];
-  Crossing crossings[Capacity * Lanes];
+  Bits crossings[Capacity * Lanes];
 };
 
-template <class Real, int Capacity, int Lanes = 1>
+template <class Real, int Capacity, int Lanes = 1, class Bits = uint32_t>
 class EventQueue {
  public:
-  using Storage = EventStorage<Real, Capacity, Lanes>;
+  using Storage = EventStorage<Real, Capacity, Lanes, Bits>;
+  static constexpr int kCapacity = Capacity;
 
-  BACKLIT_HD explicit EventQueue(Storage& storage, int lane = 0) : storage_(storage), lane_(lane) {}
+  BACKLIT_HD explicit EventQueue(Storage& storage, int lane = 0)
+      : storage_(storage), lane_(lane), top_(lane) {}
 
-  [[nodiscard]] BACKLIT_HD int size() const { return size_; }
+  [[nodiscard]] BACKLIT_HD int size() const { return static_cast<uint32_t>(top_) / Lanes; }
 
-  /// Whether to sort before taking another hit. Small batches let a ray end early.
-  [[nodiscard]] BACKLIT_HD bool needs_sort() const {
-    return size_ > Capacity - 2 || size_ >= sorted_ + 16;
+  /// How many more hits to take before sorting. Small batches let a ray end early.
+  [[nodiscard]] BACKLIT_HD int room() const { return (min(Capacity, sorted_ + 17) - size()) / 2; }
+
+  BACKLIT_HD void clear() {
+    top_ = lane_;
+    sorted_ = 0;
   }
 
-  BACKLIT_HD void clear() { size_ = sorted_ = 0; }
-
   BACKLIT_HD void push(Real t, Crossing which) {
-    distance(size_) = t;
-    crossing(size_++) = which;
+    storage_.distances[top_] = t;
+    storage_.crossings[top_] = static_cast<Bits>(which.bits);
+    top_ += Lanes;
   }
 
   BACKLIT_HD void sort() {
-    for (int next = sorted_; next < size_; ++next) {
+    for (int next = sorted_; next < size(); ++next) {
       const Real t = distance(next);
-      const Crossing which = crossing(next);
+      const Bits which = crossing(next);
       int slot = next;
       for (; slot > 0 && distance(slot - 1) < t; --slot) move(slot - 1, slot);
       distance(slot) = t;
@@ -58,22 +69,22 @@ class EventQueue {
   // The rest need a sorted queue, and `trim` must come before the next `push`.
 
   [[nodiscard]] BACKLIT_HD Real nearest() const {
-    return size_ > 0 ? distance(size_ - 1) : kInfinity<Real>;
+    return top_ >= Lanes ? storage_.distances[top_ - Lanes] : kInfinity<Real>;
   }
 
-  BACKLIT_HD Crossing pop() { return crossing(--size_); }
+  BACKLIT_HD Crossing pop() { return {storage_.crossings[top_ -= Lanes]}; }
 
   /// Frees a quarter of the queue by dropping the farthest events, if it must. Returns the distance
   /// before which none was lost.
   BACKLIT_HD Real trim() {
     constexpr int kKept = Capacity * 3 / 4;
     Real intact = kInfinity<Real>;
-    if (const int dropped = size_ - kKept; dropped > 0) {
+    if (const int dropped = size() - kKept; dropped > 0) {
       intact = distance(dropped - 1);
       for (int slot = 0; slot < kKept; ++slot) move(slot + dropped, slot);
-      size_ = kKept;
+      top_ -= dropped * Lanes;
     }
-    sorted_ = size_;
+    sorted_ = size();
     return intact;
   }
 
@@ -81,7 +92,7 @@ class EventQueue {
   [[nodiscard]] BACKLIT_HD Real& distance(int slot) const {
     return storage_.distances[slot * Lanes + lane_];
   }
-  [[nodiscard]] BACKLIT_HD Crossing& crossing(int slot) const {
+  [[nodiscard]] BACKLIT_HD Bits& crossing(int slot) const {
     return storage_.crossings[slot * Lanes + lane_];
   }
 
@@ -93,7 +104,7 @@ class EventQueue {
 
   Storage& storage_;
   int lane_;
-  int size_ = 0;
+  int top_;  // Where in the storage the next event goes.
   int sorted_ = 0;
 };
 

@@ -75,14 +75,29 @@ class ExactMoments {
   Real lead_ = 0;  // ∫(1 - T) dt: how far ahead of the weight so far we are.
 };
 
+/// For when nobody asks for either.
+template <class Real>
+struct NoMoments {
+  static constexpr bool kDependOnCuts = false;
+
+  BACKLIT_HD explicit NoMoments(Real /*tmin*/) {}
+  BACKLIT_HD void add(const Segment<Real>& /*segment*/, Integrals<Real>& /*sums*/) {}
+
+  struct Adjoint {
+    BACKLIT_HD Adjoint(const Integrals<Real>& /*totals*/, const Integrals<Real>& /*grad*/,
+                       Real /*tmin*/) {}
+  };
+};
+
 template <class Real, class Moments>
 class Integral {
  public:
   BACKLIT_HD explicit Integral(Real tmin) : moments_(tmin) {}
 
-  BACKLIT_HD void advance(Real from, Real to, const Medium<Real>& medium) {
+  BACKLIT_HD void advance(Real from, Real to, const Medium<Real, 3>& medium) {
     const Segment<Real> segment(from, to, medium.density(), visibility_);
-    sums_.color += segment.exposure() * medium.emission();
+    BACKLIT_UNROLL
+    for (int i = 0; i < 3; ++i) sums_.color[i] += segment.exposure() * medium.emission(i);
     moments_.add(segment, sums_);
     visibility_ = segment.after();
   }
@@ -105,37 +120,55 @@ class Integral {
 /// two states. U is compensated because a huge density multiplies its difference.
 template <class Real>
 struct alignas(16) AdjointState {
-  CompensatedSum<Real> u;
-  Real v = 0, psi = 0;
+  Real u_high, u_low, v;
+  Real grad_t;  ///< Of the surface's distance.
+
+  [[nodiscard]] BACKLIT_HD CompensatedSum<Real> u() const { return {u_high, u_low}; }
 };
 
 template <class Real, class Moments>
 class IntegralAdjoint {
+  static constexpr bool kHasMoments = !std::is_same_v<Moments, NoMoments<Real>>;
+
  public:
   BACKLIT_HD IntegralAdjoint(const Integrals<Real>& totals, const Integrals<Real>& grad, Real tmin)
       : totals_(totals), grad_(grad), moments_(totals, grad, tmin) {}
 
   BACKLIT_HD void begin(Real t) {
-    g_ = grad_.opacity * (1 - totals_.opacity) - dot(grad_.color, totals_.color) +
-         Moments::Adjoint::first(t, totals_, grad_);
+    g_ = grad_.opacity * (1 - totals_.opacity) - contracted(totals_.color);
+    if constexpr (kHasMoments) g_ += Moments::Adjoint::first(t, totals_, grad_);
   }
 
-  /// Returns `MomentSlope::grad_start`.
-  BACKLIT_HD Real advance(Real from, Real to, const Medium<Real>& medium) {
+  /// The medium's colours are `contracted`. Returns `MomentSlope::grad_start`.
+  BACKLIT_HD Real advance(Real from, Real to, const Medium<Real, 1>& medium) {
     const Segment<Real> segment(from, to, medium.density(), visibility_);
     const Attenuation<Real>& a = segment.attenuation;
-    const MomentSlope<Real> slope = moments_.over(segment);
-    const Real beta = slope.beta + visibility_.transmittance * dot(grad_.color, medium.emission());
-    if constexpr (Moments::kDependOnCuts) g_ += slope.jump;
+    const Real beta = visibility_.transmittance * medium.emission(0);
+    // G's mean slope over the segment, and the mean of its rise over the length.
+    Vec2<Real> slopes = beta * Vec2<Real>{a.e1, a.e2};
+    MomentSlope<Real> more;
+    if constexpr (kHasMoments) {
+      more = moments_.over(segment);
+      slopes = (beta + more.beta) * Vec2<Real>{a.e1, a.e2} +
+               more.gamma * Vec2<Real>{a.doubled_e1(), a.doubled_e2()};
+    }
+    if constexpr (Moments::kDependOnCuts) g_ += more.jump;
     u_.add(segment.exposure());
-    v_ += segment.length * (g_ + segment.length * (beta * a.e2 + slope.gamma * a.doubled_e2()));
-    g_ += segment.length * (beta * a.e1 + slope.gamma * a.doubled_e1());
+    v_ += segment.length * (g_ + segment.length * slopes.y);
+    g_ += segment.length * slopes.x;
     visibility_ = segment.after();
-    return slope.grad_start;
+    return more.grad_start;
   }
 
-  [[nodiscard]] BACKLIT_HD AdjointState<Real> state(const Vec3<Real>& color) const {
-    return {u_, v_, visibility_.transmittance * dot(grad_.color, color) + g_};
+  [[nodiscard]] BACKLIT_HD Real contracted(const Vec3<Real>& color) const {
+    return repeatable_dot(grad_.color, color);
+  }
+
+  /// The state where a hit is cut off, and where it ends at a surface.
+  [[nodiscard]] BACKLIT_HD AdjointState<Real> at_cut() const { return {u_.high, u_.low, v_, 0}; }
+  [[nodiscard]] BACKLIT_HD AdjointState<Real> at_exit(const Material<Real>& material) const {
+    const Real psi = visibility_.transmittance * contracted(material.color) + g_;
+    return {u_.high, u_.low, v_, material.density * psi};
   }
 
   [[nodiscard]] BACKLIT_HD const Vec3<Real>& grad_color() const { return grad_.color; }

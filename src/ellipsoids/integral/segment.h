@@ -11,28 +11,24 @@ struct alignas(16) Material {
   Real density;
 };
 
-/// The sums over the primitives that hold a point.
-template <class Real>
+/// The sums over the primitives that hold a point, with colours of so many channels.
+template <class Real, int Channels>
 class Medium {
  public:
-  /// `sign` is 1 on entering a primitive and -1 on leaving it.
-  BACKLIT_HD void add(const Material<Real>& material, int sign) {
-    const Real density = sign > 0 ? material.density : -material.density;
-    count_ += sign;
+  /// The density is negative on leaving a primitive.
+  BACKLIT_HD void add(Real density, const Vec<Real, Channels>& color) {
+    count_ += bit_cast<std::make_signed_t<BitsOf<Real>>>(density) < 0 ? -1 : 1;
     density_.add(density);
-    red_.add(rounded_product(density, material.color.x));
-    green_.add(rounded_product(density, material.color.y));
-    blue_.add(rounded_product(density, material.color.z));
+    BACKLIT_UNROLL
+    for (int i = 0; i < Channels; ++i) emission_[i].add(rounded_product(density, color[i]));
   }
 
   [[nodiscard]] BACKLIT_HD bool is_empty() const { return count_ == 0; }
   [[nodiscard]] BACKLIT_HD Real density() const { return max(density_.value(), Real(0)); }
-  [[nodiscard]] BACKLIT_HD Vec3<Real> emission() const {
-    return {red_.value(), green_.value(), blue_.value()};
-  }
+  [[nodiscard]] BACKLIT_HD Real emission(int channel) const { return emission_[channel].value(); }
 
  private:
-  CompensatedSum<Real> density_, red_, green_, blue_;
+  CompensatedSum<Real> density_, emission_[Channels];
   int count_ = 0;
 };
 
@@ -59,7 +55,7 @@ struct Attenuation {
 
   BACKLIT_HD explicit Attenuation(Real x) {
     constexpr int kTerms = sizeof(Real) == 4 ? 6 : 14;
-    if (x < Real(0.5)) {
+    if (x < Real(0.5)) [[likely]] {
       e2 = factorial_series<2, 1, kTerms>(-x);
       mean_opacity = x * e2;
       e1 = 1 - mean_opacity;

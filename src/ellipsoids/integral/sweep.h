@@ -8,16 +8,21 @@
 // primitives that hold its starting point, so any number of events may tie, there or elsewhere.
 //
 // A source has
-//     Team                    whose `any(bool)` keeps a group of rays in step
+//     Team                    whose `any(bool)` and `count(bool)` keep a group of rays in step
 //     restart()
-//     feed(visitor)           calls `visitor.visit(hit)` until `visitor.needs_sort()` or nothing is
+//     feed(visitor)           calls `visitor.visit(hit)` while it has `room()` and anything is
 //                             left that reaches [start, horizon); returns the frontier
 //     row(id), frame(id), material(id)      about a hit that it has reported
+//     with_materials(body)    calls `body` with a function that does what `material` does
 // and a sink has
+//     kChannels, channels(color)             what it wants the medium to sum
 //     begin(t)                at the first point where there is matter
 //     advance(from, to, medium)              returns whether the ray goes on
 //     start_inside(material)  for an entry that tmin clips
-//     cross(crossing, material)              for any other surface
+//     cross_at_start(crossing, material)     for a surface just where a later pass starts
+//     cross(crossing, material)              for any other
+//     is_full()               whether the pass should end as soon as it can
+//     end_pass(pass, ends_inside)            which the team calls together
 #pragma once
 
 #include "ellipsoids/integral/event_queue.h"
@@ -33,22 +38,39 @@ struct Hit {
   uint32_t id;
   const UnitSphereFrame<Real>& frame;
   const Chord<Real>& chord;
+  bool exists;  ///< The ends mean nothing unless it does.
   Real entry, exit;
 
   /// For a source that knows that no ray enters between its origin and `nearest`.
   static BACKLIT_HD Hit beyond(Real nearest, uint32_t id, const UnitSphereFrame<Real>& frame,
                                const Chord<Real>& chord) {
-    const Real entry = chord.exit() > 0 ? max(chord.entry(), nearest) : kInfinity<Real>;
-    return {id, frame, chord, entry, max(chord.exit(), nearest)};
-  }
-
-  [[nodiscard]] BACKLIT_HD bool overlaps(Real tmin, Real tmax) const {
-    return chord && entry < tmax && exit > tmin;
+    const bool exists = bool(chord) & (chord.exit() > 0);
+    return {id, frame, chord, exists, max(chord.entry(), nearest), max(chord.exit(), nearest)};
   }
 };
 
+/// The stretch [start, stop) of a ray that begins at `tmin`.
+template <class Real>
+struct Pass {
+  Real tmin, start, stop;
+
+  [[nodiscard]] BACKLIT_HD bool meets(const Hit<Real>& hit) const {
+    return hit.exists & (hit.entry < stop) & (hit.exit >= start) & (hit.exit > tmin);
+  }
+
+  /// Whether the ray crossed that end of a hit that it meets.
+  [[nodiscard]] BACKLIT_HD bool has_entry(const Hit<Real>& hit) const {
+    return (hit.entry >= start) & (hit.entry > tmin);
+  }
+  [[nodiscard]] BACKLIT_HD bool has_exit(const Hit<Real>& hit) const { return hit.exit < stop; }
+};
+
+/// The room of a visitor that keeps no queue.
+inline constexpr int kEndlessRoom = 1 << 30;
+
 struct SingleRay {
   static BACKLIT_HD bool any(bool vote) { return vote; }
+  static BACKLIT_HD int count(bool vote) { return vote ? 1 : 0; }
 };
 
 template <class Real, class Source, class Queue, class Sink>
@@ -60,29 +82,37 @@ class Sweep {
   BACKLIT_HD void run() {
     using Team = typename Source::Team;
     while (Team::any(start_ < end_)) {
+      const Real start = start_;
       begin_pass();
       do {
         const Real frontier = source_.feed(*this);
         queue_.sort();
         cross_before(frontier);
       } while (Team::any(horizon_ != kIdle));
+      const bool took_part = start_ > start;
+      sink_.end_pass({tmin_, start, took_part ? start_ : kIdle}, took_part && !medium_.is_empty());
     }
   }
 
-  /// Where the ray ended, and whether any primitive holds that point.
+  /// Where the ray ended.
   [[nodiscard]] BACKLIT_HD Real end() const { return end_; }
-  [[nodiscard]] BACKLIT_HD bool ended_inside() const { return !medium_.is_empty(); }
 
   // What the source sees of us.
   [[nodiscard]] BACKLIT_HD Real start() const { return start_; }
   [[nodiscard]] BACKLIT_HD Real horizon() const { return horizon_; }
-  [[nodiscard]] BACKLIT_HD bool needs_sort() const { return queue_.needs_sort(); }
+  [[nodiscard]] BACKLIT_HD int room() const { return queue_.room(); }
 
+  /// The exit goes in first, so that it is crossed last even if the two tie.
   BACKLIT_HD void visit(const Hit<Real>& hit) {
-    if (!hit.chord || !(hit.entry < horizon_)) return;
-    if (hit.entry > start_) queue_.push(hit.entry, Crossing::entry(hit.id));
-    else if (hit.exit >= start_ && hit.exit > tmin_) start_within(hit);
-    if (hit.exit > start_ && hit.exit < horizon_) queue_.push(hit.exit, Crossing::exit(hit.id));
+    const bool near = hit.exists & (hit.entry < horizon_);
+    const bool enters = hit.entry > start_;
+    if (near & (hit.exit > start_) & (hit.exit < horizon_)) {
+      queue_.push(hit.exit, Crossing::exit(hit.id));
+    }
+    if (near & enters) queue_.push(hit.entry, Crossing::entry(hit.id));
+    if (near & !enters) [[unlikely]] {
+      if (hit.exit >= start_ && hit.exit > tmin_) start_within(hit);
+    }
   }
 
  private:
@@ -100,11 +130,11 @@ class Sweep {
   BACKLIT_HD void start_within(const Hit<Real>& hit) {
     const Material<Real> material = source_.material(hit.id);
     begin_at(start_);
-    if (hit.exit > start_) medium_.add(material, 1);
+    if (hit.exit > start_) medium_.add(material.density, sink_.channels(material.color));
     if (start_ == tmin_) return sink_.start_inside(material);
     const uint32_t first = Crossing::entry(hit.id).bits + (hit.entry == start_ ? 0 : 1);
     const uint32_t last = Crossing::exit(hit.id).bits - (hit.exit == start_ ? 0 : 1);
-    for (uint32_t bits = first; bits <= last; ++bits) sink_.cross({bits}, material);
+    for (uint32_t bits = first; bits <= last; ++bits) sink_.cross_at_start({bits}, material);
   }
 
   BACKLIT_HD void begin_at(Real t) {
@@ -117,34 +147,36 @@ class Sweep {
   /// all of them.
   BACKLIT_HD void cross_before(Real frontier) {
     if (horizon_ == kIdle) return;
-    const bool is_last = frontier >= horizon_;
     const Real limit = min(frontier, horizon_);
     Real t = queue_.nearest();
     if (t < limit) begin_at(t);
-    for (; t < limit; t = queue_.nearest()) {
-      const Crossing crossing = queue_.pop();
-      const Material<Real> material = source_.material(crossing.id());
-      if (!advance_to(t)) return end_pass(t);
-      medium_.add(material, crossing.is_exit() ? -1 : 1);
-      sink_.cross(crossing, material);
-    }
-    if (!is_last) {
+    bool goes_on = true;
+    source_.with_materials([&](const auto& material_of) {
+      BACKLIT_UNROLL_TWICE
+      for (; (t < limit) & goes_on; t = queue_.nearest()) {
+        if (sink_.is_full() && t > now_) [[unlikely]]
+          break;
+        const Crossing crossing = queue_.pop();
+        const Material<Real> material = material_of(crossing.id());
+        goes_on = sink_.advance(now_, t, medium_);
+        now_ = t;
+        medium_.add(crossing.gain(material.density), sink_.channels(material.color));
+        if (goes_on) sink_.cross(crossing, material);
+      }
+    });
+    if (!goes_on) return end_pass(end_ = now_);
+    if (t < limit) horizon_ = t;  // The sink is full.
+    if (frontier < horizon_) {
       horizon_ = min(queue_.trim(), horizon_);
       return;
     }
     // The empty space after the last surface may be endless.
     if (horizon_ < end_ || !medium_.is_empty()) {
       begin_at(horizon_);
-      advance_to(horizon_);
+      if (!sink_.advance(now_, horizon_, medium_)) end_ = horizon_;
+      now_ = horizon_;
     }
     end_pass(horizon_);
-  }
-
-  BACKLIT_HD bool advance_to(Real t) {
-    const bool goes_on = sink_.advance(now_, t, medium_);
-    now_ = t;
-    if (!goes_on) end_ = t;
-    return goes_on;
   }
 
   BACKLIT_HD void end_pass(Real t) {
@@ -156,7 +188,7 @@ class Sweep {
   Source& source_;
   Queue& queue_;
   Sink& sink_;
-  Medium<Real> medium_;
+  Medium<Real, Sink::kChannels> medium_;
   Real tmin_;
   Real start_, horizon_ = kIdle;  // This pass crosses the events in [start, horizon).
   Real now_ = kIdle;              // How far the sink has come.

@@ -1,7 +1,7 @@
 // The event queues of a warp, in shared memory. Each lane sorts its own in registers, with
 // Batcher's odd-even merge network: no branch, no divergence, and two instructions per comparison.
 //
-// A key is the distance's bits, counted from the nearest event's, above the number of its slot.
+// A key is the distance's bits, counted from the nearest event's, above its slot's, inverted.
 // That is exact while the farthest event is within 256 times the nearest; insertion handles the
 // rest.
 #pragma once
@@ -46,10 +46,11 @@ struct SortingNetwork {
   }
 };
 
-template <class Real, int Capacity>
-class WarpEventQueue : public EventQueue<Real, Capacity, warp::kSize> {
-  using Base = EventQueue<Real, Capacity, warp::kSize>;
+template <class Real, int Capacity, class Bits>
+class WarpEventQueue : public EventQueue<Real, Capacity, warp::kSize, Bits> {
+  using Base = EventQueue<Real, Capacity, warp::kSize, Bits>;
   static constexpr int kSlotBits = 6;
+  static constexpr uint32_t kLastSlot = (1 << kSlotBits) - 1;
   static_assert(Capacity <= 1 << kSlotBits);
 
  public:
@@ -57,7 +58,7 @@ class WarpEventQueue : public EventQueue<Real, Capacity, warp::kSize> {
       : Base(storage, warp::lane()) {}
 
   /// The network costs the same however few events are new.
-  [[nodiscard]] BACKLIT_DEVICE bool needs_sort() const { return this->size() > Capacity - 2; }
+  [[nodiscard]] BACKLIT_DEVICE int room() const { return (Capacity - this->size()) / 2; }
 
   BACKLIT_DEVICE void clear() {
     Base::clear();
@@ -100,16 +101,16 @@ class WarpEventQueue : public EventQueue<Real, Capacity, warp::kSize> {
     BACKLIT_UNROLL
     for (int slot = 0; slot < Size; ++slot) {
       const uint32_t offset = bit_cast<uint32_t>(this->distance(slot)) - base;
-      keys[slot] = slot < this->size() ? (offset << kSlotBits) + slot : 0;
+      keys[slot] = slot < this->size() ? (offset << kSlotBits) + (kLastSlot - slot) : kLastSlot;
     }
     SortingNetwork<Size>::template sort<0, 1 << kSlotBits>(keys);
     BACKLIT_UNROLL
     for (int slot = 0; slot < Size; ++slot) {
       this->distance(slot) = bit_cast<float>((keys[slot] >> kSlotBits) + base);
-      keys[slot] = this->crossing(keys[slot] % (1 << kSlotBits)).bits;
+      keys[slot] = this->crossing(~keys[slot] & kLastSlot);
     }
     BACKLIT_UNROLL
-    for (int slot = 0; slot < Size; ++slot) this->crossing(slot) = {keys[slot]};
+    for (int slot = 0; slot < Size; ++slot) this->crossing(slot) = static_cast<Bits>(keys[slot]);
   }
 
   Real nearest_ = kInfinity<Real>, farthest_ = 0;
@@ -118,6 +119,7 @@ class WarpEventQueue : public EventQueue<Real, Capacity, warp::kSize> {
 /// The rays of a warp go round a sweep's loops together.
 struct WarpTeam {
   static BACKLIT_DEVICE bool any(bool vote) { return warp::any(vote); }
+  static BACKLIT_DEVICE int count(bool vote) { return count_bits(warp::ballot(vote)); }
 };
 
 }  // namespace backlit::ellipsoids

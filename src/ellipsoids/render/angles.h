@@ -12,9 +12,6 @@ namespace backlit::ellipsoids {
 
 inline constexpr float kPi = std::numbers::pi_v<float>;
 
-/// Covers the rounding of a direction in single precision, in radians.
-inline constexpr float kAngleSlack = 4e-6F;
-
 struct AngleRange {
   float low = kPi, high = -kPi;  ///< Empty to begin with.
 
@@ -71,7 +68,7 @@ struct Extent {
 
   [[nodiscard]] BACKLIT_HD bool is_empty() const { return low > high; }
   [[nodiscard]] BACKLIT_HD bool overlaps(Extent other) const {
-    return low <= other.high && other.low <= high;
+    return (low <= other.high) & (other.low <= high);
   }
 };
 
@@ -80,7 +77,7 @@ struct alignas(8) ScreenBox {
 
   [[nodiscard]] BACKLIT_HD bool is_empty() const { return x.is_empty() || y.is_empty(); }
   [[nodiscard]] BACKLIT_HD bool overlaps(const ScreenBox& other) const {
-    return x.overlaps(other.x) && y.overlaps(other.y);
+    return x.overlaps(other.x) & y.overlaps(other.y);
   }
 };
 

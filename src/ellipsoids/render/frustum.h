@@ -9,6 +9,9 @@
 
 namespace backlit::ellipsoids {
 
+/// Covers the rounding of a direction in single precision, in radians.
+inline constexpr float kAngleSlack = 4e-6F;
+
 /// Holds the directions axis + x right + y down, for x and y in [-1, 1]. With no axis, it holds
 /// all.
 template <class Real>
@@ -61,6 +64,39 @@ struct TileFrustum {
     constexpr Real kGreatest = std::numeric_limits<float>::max();
     if (!is_finite(nearest)) return kInfinity<float>;
     return static_cast<float>(min(nearest * Real(1 - 1e-5), kGreatest));
+  }
+};
+
+/// Bounds directions by their slopes, in a frame about the first of them.
+template <class Real>
+struct FrustumFit {
+  Mat3<Real> frame;
+  Vec2<Real> low{}, high{};
+
+  /// The frustum's `down` is about along the vector of that name. `first` is of unit length.
+  BACKLIT_HD FrustumFit(const Vec3<Real>& first, const Vec3<Real>& down) {
+    const Vec3<Real> right = Normalized<Real, 3>(cross(down, first)).unit;
+    frame = {right, cross(first, right), first};
+  }
+
+  BACKLIT_HD void include(const Vec3<Real>& direction) {
+    if (is_zero(direction) || !is_finite(direction)) return;
+    const Vec3<Real> own = frame * direction;
+    const Vec2<Real> slope = reciprocal(own.z) * Vec2<Real>{own.x, own.y};
+    low = min(slope, low);
+    high = max(slope, high);
+    const bool is_near = own.z > Real(1e-30) && own.z < Real(1e30) && dot(slope, slope) < 3;
+    if (!is_near) high.x = kInfinity<Real>;
+  }
+
+  /// It holds all directions if these are far apart, or if there is no frame.
+  [[nodiscard]] BACKLIT_HD TileFrustum<Real> frustum() const {
+    if (!is_finite(high.x) || is_zero(frame.x)) return {};
+    const Vec2<Real> middle = Real(0.5) * (low + high);
+    const Vec2<Real> half = Real(0.5) * (high - low);
+    constexpr Real kSlack = 2 * kAngleSlack;
+    return {frame.z + middle.x * frame.x + middle.y * frame.y, (half.x + kSlack) * frame.x,
+            (half.y + kSlack) * frame.y};
   }
 };
 

@@ -148,14 +148,9 @@ struct BoundTiles {
     for (int pixel = 0; pixel < kTilePixels && is_zero(first); ++pixel) {
       first = rays.direction_of(ray_of(pixel)).unit;
     }
-    const Vec3<Real> up = abs(dot(axes.y, first)) < Real(0.9) ? axes.y : axes.z;
-    const Vec3<Real> right = Normalized<Real, 3>(cross(up, first)).unit;
-    const Mat3<Real> frame{right, cross(first, right), first};
+    FrustumFit<Real> fit(first, abs(dot(axes.y, first)) < Real(0.9) ? axes.y : axes.z);
 
-    // The slopes of the others in it. Reading a row at a time keeps several loads in flight.
-    Vec2<Real> low{};
-    Vec2<Real> high{};
-    bool narrow = true;
+    // Reading a row at a time keeps several loads in flight.
     for (int row = 0; row < kTilePixels; row += kTileSize) {
       Vec3<Real> directions[kTileSize];
       BACKLIT_UNROLL
@@ -164,25 +159,13 @@ struct BoundTiles {
         directions[x] = ray < 0 ? first : load_row<3>(rays.arrays.directions, ray);
       }
       BACKLIT_UNROLL
-      for (const Vec3<Real>& direction : directions) {
-        if (is_zero(direction) || !is_finite(direction)) continue;
-        const Vec3<Real> own = frame * direction;
-        const Vec2<Real> slope = reciprocal(own.z) * Vec2<Real>{own.x, own.y};
-        narrow &= own.z > Real(1e-30) && own.z < Real(1e30) && dot(slope, slope) < 3;
-        low = min(slope, low);
-        high = max(slope, high);
-      }
+      for (const Vec3<Real>& direction : directions) fit.include(direction);
     }
 
-    Tile<Real> tile{};
-    if (!narrow) {
-      tile.x = tile.y = {-kPi, kPi};
-    } else if (!is_zero(first)) {
-      const Vec2<Real> middle = Real(0.5) * (low + high);
-      const Vec2<Real> half = Real(0.5) * (high - low);
-      constexpr Real kSlack = 2 * kAngleSlack;
-      tile.frustum = {frame.z + middle.x * frame.x + middle.y * frame.y,
-                      (half.x + kSlack) * frame.x, (half.y + kSlack) * frame.y};
+    Tile<Real> tile{fit.frustum()};
+    if (is_zero(tile.frustum.axis)) {
+      if (!is_zero(first)) tile.x = tile.y = {-kPi, kPi};
+    } else {
       tile.x = angles_of(tile.frustum, axes.x, axes.z);
       tile.y = angles_of(tile.frustum, axes.y, axes.z);
     }

@@ -7,74 +7,87 @@
 namespace backlit::ellipsoids {
 namespace {
 
-constexpr int kMostThreads = 128;
+/// Counts what a block's threads append to a list. One warp needs no atomics, and keeps the order.
+template <int Threads>
+struct Counter {
+  uint32_t& shared;
+  uint32_t own = 0;
 
-/// Counts the binned primitives whose boxes overlap the tile's, and stores the first `room` of
-/// them.
-template <class Real>
-BACKLIT_DEVICE void gather(const TileGrid<Real>& grid, Candidate* list, uint32_t room,
-                           uint32_t& count) {
+  BACKLIT_DEVICE uint32_t take_slot(bool wants) {
+    return Threads == warp::kSize ? warp::take_slot(own, wants) : block::take_slot(shared, wants);
+  }
+
+  /// It is a barrier.
+  BACKLIT_DEVICE uint32_t total() const {
+    __syncthreads();
+    return Threads == warp::kSize ? own : shared;
+  }
+};
+
+/// Counts the binned primitives whose boxes overlap the tile's, and stores the places of the first
+/// `room` of them.
+template <class Real, int Threads>
+BACKLIT_DEVICE uint32_t gather(const TileGrid<Real>& grid, Candidate* list, uint32_t room,
+                               Counter<Threads> counter) {
   const int64_t view = grid.tiling.place(blockIdx.x).view;
   const ScreenBox box = grid.box_of(blockIdx.x);
   for (int index = warp::lane();; index += warp::kSize) {
-    // Each lane looks up one run, and the block reads them as if they lay end to end.
-    Run run;
-    const bool exists = grid.binned_near(view, box, index, run);
-    const uint32_t reached = warp::prefix_sum(run.end - run.begin);
-    const uint32_t total = warp::read(reached, warp::kSize - 1);
-    for (uint32_t i = threadIdx.x; i - warp::lane() < total; i += blockDim.x) {
-      int owner = 0;
-      BACKLIT_UNROLL
-      for (int step = warp::kSize / 2; step > 0; step /= 2) {
-        if (warp::read(reached, owner + step - 1) <= i) owner += step;
+    // Each lane looks up one run.
+    Run own;
+    const bool exists = grid.binned_near(view, box, index, own);
+    for (uint32_t lanes = warp::ballot(own.begin < own.end); lanes != 0; lanes &= lanes - 1) {
+      const Run run = warp::read(own, lowest_bit(lanes));
+      constexpr int kAtOnce = 2;
+      for (uint32_t i = run.begin + threadIdx.x; i - warp::lane() < run.end;) {
+        ScreenBox others[kAtOnce];
+        BACKLIT_UNROLL
+        for (int j = 0; j < kAtOnce; ++j) others[j] = grid.boxes[min(i + j * Threads, run.end - 1)];
+        BACKLIT_UNROLL
+        for (int j = 0; j < kAtOnce; ++j, i += Threads) {
+          const bool overlaps = (i < run.end) & others[j].overlaps(box);
+          const uint32_t slot = counter.take_slot(overlaps);
+          if (overlaps && slot < room) list[slot] = Candidate::of(i, 0);
+        }
       }
-      const uint32_t place = i + warp::read(run.end - reached, owner);
-      ScreenBox other;
-      Candidate candidate{};
-      if (i < total) {
-        other = grid.boxes[place];
-        candidate = grid.binned[place];
-      }
-      const bool overlaps = i < total && other.overlaps(box);
-      const uint32_t slot = block::take_slot(count, overlaps);
-      if (overlaps && slot < room) list[slot] = candidate;
     }
-    if (!warp::all(exists)) break;
+    if (!warp::all(exists)) return counter.total();
   }
-  __syncthreads();
 }
 
-/// Bounds the gathered primitives, culls those outside the frustum, and sorts the rest.
-template <class Real>
-BACKLIT_DEVICE void refine(const TileGrid<Real>& grid, Candidate* list, uint32_t gathered,
-                           uint32_t& kept) {
+/// Bounds the gathered primitives, and counts those that are left inside the frustum.
+template <class Real, int Threads>
+BACKLIT_DEVICE uint32_t refine(const TileGrid<Real>& grid, Candidate* list, uint32_t gathered,
+                               Counter<Threads> counter) {
   const TileFrustum<Real> frustum = grid.tiles[blockIdx.x].frustum;
-  for (uint32_t i = threadIdx.x; i - threadIdx.x < gathered; i += blockDim.x) {
-    const Candidate candidate =
-        i < gathered ? grid.candidate(frustum, list[i].row()) : Candidate::of(0, kInfinity<float>);
+  for (uint32_t i = threadIdx.x; i - threadIdx.x < gathered; i += Threads) {
+    const Candidate candidate = i < gathered
+                                    ? grid.candidate(frustum, grid.binned[list[i].row()].row())
+                                    : Candidate::of(0, kInfinity<float>);
     __syncthreads();
-    const uint32_t slot = block::take_slot(kept, is_finite(candidate.nearest()));
+    const uint32_t slot = counter.take_slot(is_finite(candidate.nearest()));
     if (is_finite(candidate.nearest())) list[slot] = candidate;
   }
-  __syncthreads();
-  block::sort(list, kept);
+  return counter.total();
 }
 
-template <class Real>
-__global__ __launch_bounds__(kMostThreads) void list_tile(const TileGrid<Real> grid,
-                                                          const TileLists lists, uint32_t room) {
-  __shared__ uint32_t gathered, regathered, kept;
-  auto* nearby = dynamic_shared<Candidate>();
-  if (threadIdx.x == 0) gathered = regathered = kept = 0;
+template <class Real, int Threads, uint32_t Room>
+__global__ __launch_bounds__(Threads) void list_tile(const TileGrid<Real> grid,
+                                                     const TileLists lists) {
+  __shared__ uint32_t counts[3];
+  __shared__ Candidate nearby[Room];
+  if (threadIdx.x < 3) counts[threadIdx.x] = 0;
   __syncthreads();
-  gather(grid, nearby, room, gathered);
+  const uint32_t gathered = gather(grid, nearby, Room, Counter<Threads>{counts[0]});
 
-  if (gathered <= room) {
-    refine(grid, nearby, gathered, kept);
+  if (gathered <= Room) {
+    const uint32_t kept = refine(grid, nearby, gathered, Counter<Threads>{counts[1]});
+    if constexpr (Threads == warp::kSize) return lists.sort_and_store<Room>(nearby, kept);
+    block::sort(nearby, kept);
     lists.store(nearby, kept);
   } else if (Candidate* list = lists.claim(gathered)) {
-    gather(grid, list, gathered, regathered);
-    refine(grid, list, gathered, kept);
+    gather(grid, list, gathered, Counter<Threads>{counts[1]});
+    const uint32_t kept = refine(grid, list, gathered, Counter<Threads>{counts[2]});
+    block::sort(list, kept);
     if (threadIdx.x == 0) lists.span(blockIdx.x).count = kept;
   }
 }
@@ -84,11 +97,15 @@ __global__ __launch_bounds__(kMostThreads) void list_tile(const TileGrid<Real> g
 template <class Real>
 void list_tiles(Cuda& cuda, const Scene<Real>& scene, const TileGrid<Real>& grid,
                 const TileLists& lists) {
-  // Where lists will be short, small blocks waste fewer lanes and more of them fit at a time.
-  const int threads = scene.rows() > 16 * grid.tiling.count ? kMostThreads : warp::kSize;
-  const uint32_t room = threads == kMostThreads ? 2048 : 768;
-  launch(cuda, list_tile<Real>, {grid.tiling.count, threads, room * sizeof(Candidate)}, grid, lists,
-         room);
+  // Where lists will be short, a warp wastes fewer lanes, and sorts in its registers.
+  const int64_t tiles = grid.tiling.count;
+  const char* LV = getenv("LV");
+  const int lv = LV ? atoi(LV) : 0;
+  if (lv == 2)
+    return launch(cuda, list_tile<Real, warp::kSize, 1024>, {tiles, warp::kSize}, grid, lists);
+  if (scene.rows() > 16 * tiles && lv != 1)
+    launch(cuda, list_tile<Real, 128, 2048>, {tiles, 128}, grid, lists);
+  else launch(cuda, list_tile<Real, warp::kSize, 768>, {tiles, warp::kSize}, grid, lists);
 }
 
 template void list_tiles(Cuda&, const Scene<float>&, const TileGrid<float>&, const TileLists&);

@@ -4,7 +4,7 @@
 
 #include "core/parallel.h"
 #include "ellipsoids/gradients.h"
-#include "ellipsoids/ray.h"
+#include "ellipsoids/ray_adjoint.h"
 #include "ellipsoids/render/grid.h"
 #include "ellipsoids/schedules.h"
 
@@ -69,7 +69,6 @@ template <class Real>
 class ListSource : public CachesNothing<Real, ListSource<Real>> {
  public:
   using Team = SingleRay;
-  static constexpr bool kRaysMayHaveProjections = false;
 
   ListSource(const Scene<Real>& scene, const TileGrid<Real>& grid, const TileList<Real>& list,
              const Vec3<Real>& direction)
@@ -90,7 +89,7 @@ class ListSource : public CachesNothing<Real, ListSource<Real>> {
       }
       const Candidate next = list_[(batches_ - 1) * kBatch + lowest_bit(crossed_)];
       const Real nearest = next.nearest();
-      if (nearest >= visitor.horizon() || visitor.needs_sort()) return nearest;
+      if (nearest >= visitor.horizon() || visitor.room() <= 0) return nearest;
       const UnitSphereFrame<Real>& candidate = frame(next.row());
       const Chord<Real> chord(candidate, direction_);
       visitor.visit(Hit<Real>::beyond(nearest, next.row(), candidate, chord));
@@ -115,12 +114,11 @@ class ListSource : public CachesNothing<Real, ListSource<Real>> {
 template <class Real, class Problem>
 void render_tile(const Problem& problem, const TileGrid<Real>& grid, const TileList<Real>& list,
                  const TilePlace& place) {
-  typename CpuEventQueue<Real>::Storage events;
   for (int pixel = 0; pixel < kTilePixels; ++pixel) {
     const Ray<Real> ray = tile_ray(problem.rays, place, pixel);
     ListSource<Real> source(problem.scene, grid, list, ray.direction.unit);
-    CpuEventQueue<Real> queue(events);
-    integrate<ExactMoments<Real>>(problem, ray, source, queue);
+    if (problem.has_moments()) integrate<ExactMoments<Real>>(problem, ray, source);
+    else integrate<NoMoments<Real>>(problem, ray, source);
   }
 }
 

@@ -1,4 +1,7 @@
 // Rendering on CUDA: bin the primitives, cull and sort each tile's, and integrate along the rays.
+#ifndef BACKLIT_EMULATED_CUDA
+#define TUNING
+#endif
 #include "ellipsoids/render/grid.h"
 #include "ellipsoids/schedules.h"
 #include "ellipsoids/warp/launch.cuh"
@@ -10,14 +13,9 @@ void render(Cuda& cuda, const Problem<Real>& problem, const Real* world_to_camer
   const TileGrid<Real> grid = build_grid(cuda, problem.scene, problem.rays, world_to_camera);
   const TileLists lists(cuda, grid.tiling.count, pool_capacity(problem.scene, grid.tiling));
   list_tiles(cuda, problem.scene, grid, lists);
-  const WarpTileLauncher<Real, Problem<Real>, TileGrid<Real>> launcher(cuda, grid, grid.tiling,
-                                                                       lists);
+  WarpTileLauncher<Real, Problem<Real>, TileGrid<Real>> launcher(cuda, grid, grid.tiling, lists);
   integrate_and_reduce(cuda, problem, [&](const Problem<Real>& summing) {
-    if constexpr (std::is_same_v<Real, float>) {
-      if (summing.is_fast_path())
-        return launcher.template integrate<ExactMoments<Real>, true>(summing);
-    }
-    launcher.template integrate<ExactMoments<Real>>(summing);
+    launcher.template take_lists<ExactMoments<Real>>(summing, launcher.try_fast_path(summing));
   });
 }
 

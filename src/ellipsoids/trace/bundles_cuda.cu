@@ -1,13 +1,17 @@
-// Packet traversal, for tiles of coherent rays, as those of any camera are. The BVH is
-// traversed once for the whole tile, a level at a time and a thread per node, which takes a small
-// part of the time that each ray would need by itself. Rays that scatter soon overflow the
-// traversal's memory, and get no list.
-#include "core/cuda/block.cuh"
+// Packet traversal, for tiles of coherent rays, as those of any camera are. A warp traverses the
+// BVH once for the whole tile, a lane to a node, which takes a small part of the time that each ray
+// would need by itself. Rays that scatter soon overflow the traversal's memory, and get no list.
+#include "ellipsoids/render/frustum.h"
 #include "ellipsoids/trace/tree.h"
 #include "tiles/lists.cuh"
 
 namespace backlit::ellipsoids {
 namespace {
+
+constexpr int kRaysPerLane = kTilePixels / warp::kSize;
+using LaneRays = Ray<float>[kRaysPerLane];
+
+BACKLIT_DEVICE bool exists(const Ray<float>& ray) { return ray.tmin < ray.tmax; }
 
 /// Boxes round the origins and the directions of some rays.
 struct Bundle {
@@ -15,9 +19,9 @@ struct Bundle {
   float tmin, tmax;
 
   static BACKLIT_DEVICE Bundle of(const Ray<float>& ray) {
-    if (!(ray.tmin < ray.tmax)) return {Aabb::empty(), Aabb::empty(), 0, 0};
+    if (!exists(ray)) return {Aabb::empty(), Aabb::empty(), 0, 0};
     // The slack covers the rounding in the rays' own tests.
-    constexpr Vec3<float> kSlack{4e-6F, 4e-6F, 4e-6F};
+    constexpr Vec3<float> kSlack{kAngleSlack, kAngleSlack, kAngleSlack};
     const Vec3<float>& direction = ray.direction.unit;
     return {{ray.origin, ray.origin}, {direction - kSlack, direction + kSlack}, ray.tmin, ray.tmax};
   }
@@ -45,62 +49,117 @@ struct Bundle {
   }
 };
 
-constexpr uint32_t kMostLeaves = 1536;
-constexpr uint32_t kWidestLevel = 512;
+/// That of rays from one point. It lies along the tile's first row, so that it is thin where all 64
+/// rays come from one row of a picture.
+BACKLIT_DEVICE TileFrustum<float> frustum_of(const Bundle& bundle, const LaneRays& rays) {
+  if (!is_zero(bundle.origins.high - bundle.origins.low)) return {};
+  const Vec3<float> first = warp::read(rays[0].direction.unit, 0);
+  const Vec3<float> along = warp::read(rays[0].direction.unit, kTileSize - 1) - first;
+  FrustumFit<float> fit(first, cross(first, along));
+  BACKLIT_UNROLL
+  for (const Ray<float>& ray : rays) fit.include(ray.direction.unit);
+  fit.low = warp::minimum(fit.low);
+  fit.high = warp::maximum(fit.high);
+  return fit.frustum();
+}
 
-/// A block per tile, and at first a thread per ray.
-__global__ __launch_bounds__(kTilePixels) void list_bundle(const Rays<float> rays,
-                                                           const BvhNode* nodes,
+/// The planes round a frustum. Those of one that holds all directions reject nothing.
+struct Sides {
+  Vec3<float> apex;
+  Vec3<float> inwards[4];
+
+  BACKLIT_DEVICE Sides(const Vec3<float>& apex, const TileFrustum<float>& f)
+      : apex(apex),
+        inwards{cross(f.down, f.axis - f.right), cross(f.axis + f.right, f.down),
+                cross(f.axis - f.down, f.right), cross(f.right, f.axis + f.down)} {}
+
+  [[nodiscard]] BACKLIT_DEVICE bool reject(const Aabb& box) const {
+    const Vec3<float> low = box.low - apex;
+    const Vec3<float> high = box.high - apex;
+    bool outside = false;
+    BACKLIT_UNROLL
+    for (const Vec3<float>& n : inwards) {
+      outside |= dot(n, {n.x > 0 ? high.x : low.x, n.y > 0 ? high.y : low.y,
+                         n.z > 0 ? high.z : low.z}) < 0;
+    }
+    return outside;
+  }
+};
+
+constexpr uint32_t kMostCandidates = 1536;
+constexpr uint32_t kMostBranches = 512;
+/// Leaves wait until there is one for each lane.
+constexpr uint32_t kMostLeaves = 3 * warp::kSize;
+
+__global__ __launch_bounds__(warp::kSize) void list_bundle(const Rays<float> all_rays,
+                                                           const Tree<float> tree,
                                                            const Tiling tiling,
                                                            const TileLists lists) {
+  __shared__ Candidate candidates[kMostCandidates];
   __shared__ Candidate leaves[kMostLeaves];
-  __shared__ int32_t levels[2][kWidestLevel];
-  __shared__ uint32_t leaf_count, widths[kBvhMaxDepth + 2];
-  __shared__ Bundle halves[2];
+  __shared__ int32_t branches[kMostBranches];
 
-  const Bundle own = Bundle::of(tile_ray(rays, tiling.place(blockIdx.x), threadIdx.x));
-  const Bundle half =
-      warp::reduce(own, [](const Bundle& a, const Bundle& b) { return Bundle::join(a, b); });
-  if (warp::lane() == 0) halves[threadIdx.x / warp::kSize] = half;
-  for (uint32_t i = threadIdx.x; i < kBvhMaxDepth + 2; i += kTilePixels) widths[i] = 0;
-  if (threadIdx.x == 0) leaf_count = levels[0][0] = 0;
-  __syncthreads();
-  const Bundle bundle = Bundle::join(halves[0], halves[1]);
+  const TilePlace place = tiling.place(blockIdx.x);
+  const LaneRays rays{tile_ray(all_rays, place, warp::lane()),
+                      tile_ray(all_rays, place, warp::kSize + warp::lane())};
+  const Bundle bundle =
+      warp::reduce(Bundle::join(Bundle::of(rays[0]), Bundle::of(rays[1])),
+                   [](const Bundle& a, const Bundle& b) { return Bundle::join(a, b); });
+  const TileFrustum<float> frustum = frustum_of(bundle, rays);
+  const Sides sides(bundle.origins.low, frustum);
 
-  bool fits = bundle.tmin >= 0;
-  uint32_t width = nodes != nullptr && bundle.tmax > 0 ? 1 : 0;
-  for (int depth = 0; fits && width > 0; width = widths[depth++]) {
-    for (uint32_t i = threadIdx.x; i - warp::lane() < width; i += kTilePixels) {
-      const BvhNode node = load_node(nodes, i < width ? levels[depth % 2][i] : 0);
-      BACKLIT_UNROLL
-      for (int side = 0; side < 2; ++side) {
-        const float nearest = bundle.nearest_entry(node.bounds[side]);
-        const int32_t child = node.children[side];
-        const bool met = i < width && is_finite(nearest);
-        const uint32_t leaf = block::take_slot(leaf_count, met && child < 0);
-        const uint32_t branch = block::take_slot(widths[depth], met && child >= 0);
-        if (!met) continue;
-        fits &= child < 0 ? leaf < kMostLeaves : branch < kWidestLevel;
-        if (fits && child < 0) leaves[leaf] = Candidate::of(~child, nearest);
-        if (fits && child >= 0) levels[1 - depth % 2][branch] = child;
-      }
+  if (warp::lane() == 0) branches[0] = 0;
+  uint32_t pending = tree.nodes != nullptr && bundle.tmax > 0 ? 1 : 0;
+  uint32_t waiting = 0;
+  uint32_t count = 0;
+  // Takes the last of some items for each lane, if there are that many.
+  const auto take = [](uint32_t& items, uint32_t& place) {
+    const uint32_t before = items;
+    items -= min<uint32_t>(items, warp::kSize);
+    place = items + warp::lane();
+    return place < before;
+  };
+  while (pending + waiting > 0) {
+    if (bundle.tmin < 0 || count + warp::kSize > kMostCandidates ||
+        pending + warp::kSize > kMostBranches) {
+      return lists.refuse();
     }
-    fits = __syncthreads_and(fits) != 0;
+    warp::sync();
+    uint32_t i = 0;
+    if (pending == 0 || waiting >= warp::kSize) {
+      Candidate leaf = take(waiting, i) ? leaves[i] : Candidate::of(0, kInfinity<float>);
+      if (is_finite(leaf.nearest()) && !is_zero(frustum.axis)) {
+        const UnitSphereTransform<float> entry = tree.entries[leaf.row()];
+        const float nearest = frustum.nearest_entry(entry.from(sides.apex));
+        leaf = Candidate::of(leaf.row(), max(nearest, leaf.nearest()));
+      }
+      const uint32_t slot = warp::take_slot(count, is_finite(leaf.nearest()));
+      if (is_finite(leaf.nearest())) candidates[slot] = leaf;
+      continue;
+    }
+    const bool works = take(pending, i);
+    const BvhNode node = load_node(tree.nodes, works ? branches[i] : 0);
+    warp::sync();
+    BACKLIT_UNROLL
+    for (int side = 0; side < 2; ++side) {
+      const float nearest = bundle.nearest_entry(node.bounds[side]);
+      const int32_t child = node.children[side];
+      const bool met = works & is_finite(nearest) & !sides.reject(node.bounds[side]);
+      const uint32_t leaf = warp::take_slot(waiting, met && child < 0);
+      const uint32_t branch = warp::take_slot(pending, met && child >= 0);
+      if (met && child < 0) leaves[leaf] = Candidate::of(~child, nearest);
+      if (met && child >= 0) branches[branch] = child;
+    }
   }
-
-  if (fits) {
-    block::sort(leaves, leaf_count);
-    lists.store(leaves, leaf_count);
-  } else if (threadIdx.x == 0) {
-    lists.span(blockIdx.x) = {TileLists::kNoList, 0};
-  }
+  warp::sync();
+  lists.sort_and_store<2048>(candidates, count);
 }
 
 }  // namespace
 
-void list_bundles(Cuda& cuda, const Rays<float>& rays, const BvhNode* nodes, const Tiling& tiling,
-                  const TileLists& lists) {
-  launch(cuda, list_bundle, {tiling.count, kTilePixels}, rays, nodes, tiling, lists);
+void list_bundles(Cuda& cuda, const Rays<float>& rays, const Tree<float>& tree,
+                  const Tiling& tiling, const TileLists& lists) {
+  launch(cuda, list_bundle, {tiling.count, warp::kSize}, rays, tree, tiling, lists);
 }
 
 }  // namespace backlit::ellipsoids

@@ -10,13 +10,11 @@ namespace {
 
 template <class Moments, class Real, template <class> class Problem>
 void trace_rays(const Problem<Real>& problem, const Tree<Real>& tree, int64_t begin, int64_t end) {
-  typename CpuEventQueue<Real>::Storage events;
   typename TreeSource<Real, SingleRay>::Stack stack;
   for (int64_t i = begin; i < end; ++i) {
     const Ray<Real> ray = problem.rays.at(0, i / problem.rays.width, i % problem.rays.width);
     TreeSource<Real, SingleRay> source(problem.scene, tree, ray, stack);
-    CpuEventQueue<Real> queue(events);
-    integrate<Moments>(problem, ray, source, queue);
+    integrate<Moments>(problem, ray, source);
   }
 }
 

@@ -13,33 +13,48 @@ namespace {
 template <class Real>
 constexpr bool kHasLists = std::is_same_v<Real, float>;
 
-template <class Moments, class Real, class Problem>
-__global__ __launch_bounds__(warp::kSize) void trace_incoherent(const Problem problem,
-                                                                const Tree<Real> tree,
-                                                                const Tiling tiling,
-                                                                const TileLists lists) {
-  using Queue = WarpEventQueue<Real, 32>;
-  __shared__ typename Queue::Storage events;
-  const int64_t tile = blockIdx.x / kWarpsPerTile;
-  if (kHasLists<Real> && lists.list(tile) != nullptr) return;
+/// The tiles that have no lists. A deep queue saves a ray passes through the tree.
+template <class Real, int kCapacity = kLongestQueue>
+struct TreeRoute {
+  static constexpr int kWarps = 12;
+  using Queue = WarpEventQueue<Real, sizeof(Real) == 4 ? kCapacity : 32, uint32_t>;
+  struct Stage {};
 
-  const Ray<Real> ray = tile_ray(problem.rays, tiling.place(tile), global_thread() % kTilePixels);
-  typename TreeSource<Real, WarpTeam>::Stack stack;
-  TreeSource<Real, WarpTeam> source(problem.scene, tree, ray, stack);
-  Queue queue(events);
-  integrate<Moments>(problem, ray, source, queue);
-}
+  Tree<Real> tree;
+  TileLists lists;
+
+  template <class Problem>
+  static BACKLIT_DEVICE Problem specialised(const Problem& problem) {
+    return problem;
+  }
+
+  [[nodiscard]] BACKLIT_DEVICE bool takes(int64_t tile) const {
+    return !kHasLists<Real> || lists.list(tile) == nullptr;
+  }
+
+  template <class Problem, class Memory, class Body>
+  BACKLIT_DEVICE void with_source(const Problem& problem, int64_t /*tile*/, const Ray<Real>& ray,
+                                  Memory& /*memory*/, HitCache<Real>* /*cache*/,
+                                  const Body& body) const {
+    typename TreeSource<Real, WarpTeam>::Stack stack;
+    TreeSource<Real, WarpTeam> source(problem.scene, tree, ray, stack);
+    body(source);
+  }
+};
 
 template <class Moments, class Real, template <class> class Problem>
 void trace_with(Cuda& cuda, const Problem<Real>& problem, const Tree<Real>& tree) {
   const Tiling tiling(1, problem.rays.height, problem.rays.width);
   const TileLists lists(cuda, tiling.count, pool_capacity(problem.scene, tiling));
-  if constexpr (kHasLists<Real>) list_bundles(cuda, problem.rays, tree.nodes, tiling, lists);
-  const WarpTileLauncher<Real, Problem<Real>, Tree<Real>> launcher(cuda, tree, tiling, lists);
+  if constexpr (kHasLists<Real>) list_bundles(cuda, problem.rays, tree, tiling, lists);
+  WarpTileLauncher<Real, Problem<Real>, Tree<Real>> launcher(cuda, tree, tiling, lists);
   integrate_and_reduce(cuda, problem, [&](const Problem<Real>& summing) {
-    if constexpr (kHasLists<Real>) launcher.template integrate<Moments>(summing);
-    launch(cuda, trace_incoherent<Moments, Real, Problem<Real>>,
-           {tiling.count * kWarpsPerTile, warp::kSize}, summing, tree, tiling, lists);
+    const Dispatch* listed = nullptr;
+    if constexpr (kHasLists<Real>) {
+      listed = launcher.try_fast_path(summing);
+      if (listed == nullptr) listed = launcher.template take_lists<Moments>(summing, nullptr);
+    }
+    launcher.template run<Moments>(summing, TreeRoute<Real>{tree, lists}, listed);
   });
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bvh/traverse.h"
-#include "ellipsoids/ray.h"
+#include "ellipsoids/ray_adjoint.h"
 #include "ellipsoids/tiling.h"
 
 namespace backlit::ellipsoids {
@@ -59,15 +59,14 @@ Tree<Real> build_tree(Backend& backend, const Scene<Real>& scene, const BvhNode*
 }
 
 /// Lists the candidates of each tile whose rays are coherent.
-void list_bundles(Cuda& cuda, const Rays<float>& rays, const BvhNode* nodes, const Tiling& tiling,
-                  const TileLists& lists);
+void list_bundles(Cuda& cuda, const Rays<float>& rays, const Tree<float>& tree,
+                  const Tiling& tiling, const TileLists& lists);
 
 /// A hit's id is its primitive.
 template <class Real, class RayTeam>
 class TreeSource : public CachesNothing<Real, TreeSource<Real, RayTeam>> {
  public:
   using Team = RayTeam;
-  static constexpr bool kRaysMayHaveProjections = true;
 
   struct Branch {
     int32_t child;
@@ -89,17 +88,30 @@ class TreeSource : public CachesNothing<Real, TreeSource<Real, RayTeam>> {
     depth_ = tree_.nodes != nullptr ? 1 : 0;
   }
 
+  /// The rays of a team take each step together, until a third of them wait for their queues.
   template <class Visitor>
   BACKLIT_HD Real feed(Visitor& visitor) {
-    for (Branch leaf{};
-         !visitor.needs_sort() && next_leaf(visitor.start(), visitor.horizon(), leaf);) {
-      const auto id = static_cast<uint32_t>(~leaf.child);
-      const UnitSphereFrame<Real> candidate = frame(id);
-      const Chord<Real> chord(candidate, ray_.direction.unit);
-      const auto [enter, exit] = leaf.span;
-      visitor.visit({id, candidate, chord, clamp(chord.entry(), enter, exit),
-                     clamp(chord.exit(), enter, exit)});
+    Branch next{};
+    bool found = false;
+    for (;;) {
+      const bool waits = visitor.room() <= 0;
+      while (!found && depth_ > 0) {
+        next = stack_[--depth_];
+        found = next.span.enter < visitor.horizon();
+      }
+      if (Team::count(found && !waits) <= 2 * Team::count(waits)) break;
+      if (found && next.child >= 0) found = descend(visitor.start(), visitor.horizon(), next);
+      if (found && next.child < 0 && !waits) {
+        const auto id = static_cast<uint32_t>(~next.child);
+        const UnitSphereFrame<Real> candidate = frame(id);
+        const Chord<Real> chord(candidate, ray_.direction.unit);
+        const auto [enter, exit] = next.span;
+        visitor.visit({id, candidate, chord, bool(chord), clamp(chord.entry(), enter, exit),
+                       clamp(chord.exit(), enter, exit)});
+        found = false;
+      }
     }
+    if (found) stack_[depth_++] = next;
     Real frontier = kInfinity<Real>;
     for (int i = 0; i < depth_; ++i) frontier = min(stack_[i].span.enter, frontier);
     return frontier;
@@ -118,30 +130,23 @@ class TreeSource : public CachesNothing<Real, TreeSource<Real, RayTeam>> {
   }
 
  private:
-  /// Finds the next primitive whose box reaches into [start, horizon), the nearer child first.
-  BACKLIT_HD bool next_leaf(Real start, Real horizon, Branch& next) {
-    const auto branch = [&](const BvhNode& node, int side) {
+  /// Goes on to the nearer child whose box reaches into [start, horizon), if there is one.
+  BACKLIT_HD bool descend(Real start, Real horizon, Branch& next) {
+    const BvhNode node = load_node(tree_.nodes, next.child);
+    const auto branch = [&](int side) {
       return Branch{node.children[side],
                     slabs_.clip(node.bounds[side], -kInfinity<Real>, kInfinity<Real>)};
     };
     const auto reaches = [&](const Interval<Real>& span) {
-      return span.hit() && span.enter < horizon && span.exit >= start;
+      return span.hit() & (span.enter < horizon) & (span.exit >= start);
     };
-    for (bool found = false;;) {
-      for (; !found; found = next.span.enter < horizon) {
-        if (depth_ == 0) return false;
-        next = stack_[--depth_];
-      }
-      if (next.child < 0) return true;
-      const BvhNode node = load_node(tree_.nodes, next.child);
-      next = branch(node, 0);
-      Branch other = branch(node, 1);
-      const bool first = reaches(next.span);
-      const bool second = reaches(other.span);
-      if (!first || (second && other.span.enter < next.span.enter)) swap(next, other);
-      if (first && second) stack_[depth_++] = other;
-      found = first || second;
-    }
+    next = branch(0);
+    Branch other = branch(1);
+    const bool first = reaches(next.span);
+    const bool second = reaches(other.span);
+    if (!first || (second && other.span.enter < next.span.enter)) swap(next, other);
+    if (first && second) stack_[depth_++] = other;
+    return first || second;
   }
 
   const Scene<Real>& scene_;

@@ -1,119 +1,190 @@
 // The backward pass of a warp tile.
 //
-// Lanes cross surfaces each in its own order, so accumulating gradients at once takes 26 atomic
-// adds per hit. Instead each lane caches its adjoint state at every surface. A second pass over the
-// list, with all lanes at the same candidate, then reduces across the warp and needs one atomic
-// instruction for all of that candidate's hits.
+// Lanes cross surfaces each in its own order, so summing a hit as it ends takes a row of atomic
+// additions from every lane. Instead each lane caches its adjoint state at every surface. A second
+// scan of the list then sums each candidate's hits within the warp, and adds that once.
 #pragma once
 
+#include "ellipsoids/ray_adjoint.h"
 #include "ellipsoids/warp/source.cuh"
 
 namespace backlit::ellipsoids {
 
-/// One warp's adjoint states, by candidate and lane.
+/// One warp's adjoint states, by crossing and lane.
 template <class Real>
 struct HitCache {
   static constexpr uint32_t kCandidates = 256;
-  struct Ends {
-    AdjointState<Real> entry, exit;
-  };
-  Ends states[kCandidates][warp::kSize];
+  AdjointState<Real> states[2 * kCandidates][warp::kSize];
 };
 
-template <class Real, class Primitives>
-class CachingSource : public WarpTileSource<Real, Primitives> {
- public:
-  BACKLIT_DEVICE CachingSource(const WarpTileSource<Real, Primitives>& warp_tile,
-                               const Backward<Real>& problem, HitCache<Real>& cache)
-      : WarpTileSource<Real, Primitives>(warp_tile), problem_(problem), cache_(cache) {}
+/// What another lane must know of a ray to find its hits' terms.
+template <class Real>
+struct alignas(16) SharedRay {
+  AdjointState<Real> at_start, at_stop;
+  Vec3<Real> direction;
+  Pass<Real> pass;
+  Vec3<Real> grad_color, origin;
+};
 
-  BACKLIT_DEVICE bool try_cache(Crossing crossing, const AdjointState<Real>& state) {
-    if (!is_cached(crossing.id())) return false;
-    auto& ends = cache_.states[crossing.id()][warp::lane()];
-    (crossing.is_exit() ? ends.exit : ends.entry) = state;
-    return true;
+/// A warp's shared memory for that scan.
+template <class Real>
+union ReductionMemory {
+  warp::Columns<Real, kHitColumns> columns;
+  SharedRay<Real> rays[warp::kSize];
+};
+
+/// With `kFastPath`, only the primitives get gradients, and they have no higher harmonics.
+template <class Real, class Listed, bool kFastPath>
+class CachingSource : public Listed {
+  using State = AdjointState<Real>;
+  static constexpr uint32_t kCached = HitCache<Real>::kCandidates;
+
+ public:
+  BACKLIT_DEVICE CachingSource(const Listed& listed, const Backward<Real>& problem,
+                               HitCache<Real>& cache, ReductionMemory<Real>& memory)
+      : Listed(listed),
+        problem_(problem),
+        states_(in_register(cache.states[0] + warp::lane())),
+        memory_(memory) {}
+
+  [[nodiscard]] BACKLIT_DEVICE bool is_cached(uint32_t id) const {
+    return this->is_listed() && id < kCached;
+  }
+
+  /// For this lane's ray, or that of a lane so many further on.
+  [[nodiscard]] BACKLIT_DEVICE State& cached(Crossing crossing, int lanes = 0) const {
+    return states_[static_cast<int>(crossing.bits) * warp::kSize + lanes];
   }
 
   template <class Adjoint>
-  BACKLIT_DEVICE void finish(Adjoint& adjoint, bool /*ended_inside*/) {
-    GradientReducer<Adjoint> reducer{*this, adjoint};
-    this->restart();
-    this->feed(reducer);
+  BACKLIT_DEVICE void settle(Adjoint& adjoint, const Pass<Real>& pass, bool /*ends_inside*/) {
+    const bool has_uncached = !kFastPath || reduce_by_quads(adjoint, pass);
+    if (!has_uncached) return;
+    Scan<Adjoint> scan{*this, adjoint, pass};
+    this->restart(kFastPath ? kCached : 0);
+    this->feed(scan);
   }
 
  private:
+  /// All lanes are at the same candidate, each with its own ray.
   template <class Adjoint>
-  struct GradientReducer {
+  struct Scan {
     CachingSource& source;
     Adjoint& adjoint;
+    Pass<Real> pass;
 
-    [[nodiscard]] BACKLIT_DEVICE Real horizon() const {
-      return adjoint.end() > adjoint.tmin() ? adjoint.end() : -kInfinity<Real>;
-    }
-    static BACKLIT_DEVICE bool needs_sort() { return false; }
+    [[nodiscard]] BACKLIT_DEVICE Real horizon() const { return pass.stop; }
+    static BACKLIT_DEVICE int room() { return kEndlessRoom; }
+
     BACKLIT_DEVICE void visit(const Hit<Real>& hit) {
-      source.reduce(adjoint, hit, hit.overlaps(adjoint.tmin(), horizon()));
+      const bool met = pass.meets(hit);
+      if (kFastPath || !source.is_cached(hit.id)) {
+        if (met && !pass.has_exit(hit)) adjoint.cut_off(hit.id);
+      } else if (warp::any(met)) {
+        const int64_t row = source.row(hit.id);
+        source.add(row, met ? terms_of(hit, row) : HitTerms<Real>{});
+      }
+    }
+
+    BACKLIT_DEVICE HitTerms<Real> terms_of(const Hit<Real>& hit, int64_t row) {
+      State entry = adjoint.at_start();
+      State exit;
+      if (pass.has_entry(hit)) entry = source.cached(Crossing::entry(hit.id));
+      if (pass.has_exit(hit)) exit = source.cached(Crossing::exit(hit.id));
+      const Material<Real> material = source.material(hit.id);
+      if (!pass.has_exit(hit)) exit = adjoint.at_stop(material);
+      return adjoint.terms_of(row, material, hit.frame, hit.chord, entry, exit);
     }
   };
 
-  [[nodiscard]] BACKLIT_DEVICE bool is_cached(uint32_t id) const {
-    const bool sums_suffice = !this->kRaysMayHaveProjections || !problem_.screen_sums;
-    return this->is_listed() && sums_suffice && id < HitCache<Real>::kCandidates;
-  }
-
-  template <class Adjoint>
-  BACKLIT_DEVICE void reduce(Adjoint& adjoint, const Hit<Real>& hit, bool met) {
-    // A surface that is clipped or already accumulated counts as a state of zeros.
-    const bool holds_end = met && hit.exit >= adjoint.end();
-    const bool cached = met && is_cached(hit.id);
-    if (!warp::any(cached || holds_end)) return;
-    AdjointState<Real> entry;
-    AdjointState<Real> exit;
-    if (cached && hit.entry > adjoint.tmin()) entry = cache_.states[hit.id][warp::lane()].entry;
-    if (cached && !holds_end) exit = cache_.states[hit.id][warp::lane()].exit;
-
-    const int64_t row = this->current_row();
-    SurfaceTerms<Real> surface{};
-    Material<Real> grad{};
-    if (cached || holds_end) {
-      const Material<Real> material = this->material(hit.id);
-      surface = adjoint.surface(hit.frame, hit.chord, false, -material.density * entry.psi) +
-                adjoint.surface(hit.frame, hit.chord, true, material.density * exit.psi);
-      if (holds_end) exit = adjoint.end_inside(material);
-      // Without its entry, the exit's term is too large to be summed in single precision.
-      if (cached) grad = adjoint.interior(row, material, exit.u.since(entry.u), exit.v - entry.v);
-      else adjoint.add_interior(row, material, exit, 1);
-    }
-    if (problem_.sums && is_cached(hit.id)) add(row, surface, grad);
-  }
-
-  BACKLIT_DEVICE void add(int64_t row, const SurfaceTerms<Real>& surface,
-                          const Material<Real>& grad) const {
+  BACKLIT_DEVICE void add(int64_t row, const HitTerms<Real>& terms) const {
+    if (!problem_.sums) return;
     const int64_t first = row * problem_.columns();
-    const int term = warp::lane();
-
-    Vec<Real, 16> terms{};
-    BACKLIT_UNROLL
-    for (int i = 0; i < kDensityColumn; ++i) terms[i] = surface[i];
-    terms[kDensityColumn] = grad.density;
-    BACKLIT_UNROLL
-    for (int i = 0; i < 3; ++i)
-      terms[kFeatureColumn + i] = Real(sh::kConstantHarmonic) * grad.color[i];
-    const Real sum = warp::sum_each(terms);
-    if (term < kFeatureColumn + 3) problem_.sums.add(first + term, sum);
+    const int column = warp::lane();
+    const Real sum = memory_.columns.sum_each(terms);
+    if (column < kHitColumns) problem_.sums.add(first + column, sum);
 
     if (problem_.scene.coefficients == 1) return;
+    BACKLIT_DO_NOT_UNROLL
     for (int channel = 0; channel < 3; ++channel) {
-      const Real higher =
-          warp::sum_each(grad.color[channel] * sh::basis<kDegree>(this->direction()));
-      if (term > 0 && term < problem_.scene.coefficients) {
-        problem_.sums.add(first + kFeatureColumn + 3 * term + channel, higher);
+      const Real higher = memory_.columns.sum_each(grad_color_in(terms)[channel] *
+                                                   sh::basis<kDegree>(this->direction()));
+      if (column > 0 && column < problem_.scene.coefficients) {
+        problem_.sums.add(first + kFeatureColumn + 3 * column + channel, higher);
       }
     }
   }
 
+  /// Four lanes take each candidate, and sum its hits in their registers: half the work of a sum
+  /// across the warp. Returns whether the rays reach beyond the cached candidates.
+  template <class Adjoint>
+  BACKLIT_DEVICE bool reduce_by_quads(const Adjoint& adjoint, const Pass<Real>& pass) const {
+    constexpr int kQuad = 4;
+    warp::sync();
+    memory_.rays[warp::lane()] = {adjoint.at_start(),
+                                  adjoint.integral().at_cut(),
+                                  this->direction(),
+                                  pass,
+                                  adjoint.integral().grad_color(),
+                                  this->origin()};
+    warp::sync();
+    const Real horizon = warp::maximum(pass.stop);
+    for (uint32_t id = warp::lane() / kQuad;; id += warp::kSize / kQuad) {
+      const Candidate candidate = this->listed(id);
+      const bool is_near = candidate.nearest() < horizon;
+      if (const bool goes_on = warp::any(is_near); !goes_on || id >= kCached) {
+        warp::sync();
+        return goes_on;
+      }
+      const HitTerms<Real> terms = is_near ? sum_of_hits<kQuad>(id, candidate) : HitTerms<Real>{};
+
+      // Each lane of the quad is to end up with four columns in a row.
+      HitTerms<Real> dealt;
+      BACKLIT_UNROLL
+      for (int i = 0; i < kHitColumns; ++i) dealt[i] = terms[i % kQuad * 4 + i / kQuad];
+      const Vec4<Real> sums = warp::sum_in_groups<kQuad>(dealt);
+      if (!is_zero(sums)) {
+        problem_.sums.add_row(int64_t{candidate.row()} * kQuad + warp::lane() % kQuad, sums);
+      }
+    }
+  }
+
+  /// Over every `Stride`th ray. Two at a time, so that their states are loaded together.
+  template <int Stride>
+  [[nodiscard]] BACKLIT_DEVICE HitTerms<Real> sum_of_hits(uint32_t id, Candidate candidate) const {
+    const auto entry = this->primitives().entries[candidate.row()];
+    const Material<Real> material = this->primitives().materials[candidate.row()];
+    HitTerms<Real> sum{};
+    BACKLIT_DO_NOT_UNROLL
+    for (int first = warp::lane() % Stride; first < warp::kSize; first += 2 * Stride) {
+      bool met[2];
+      Chord<Real> chords[2];
+      State entries[2], exits[2];
+      BACKLIT_UNROLL
+      for (int i = 0; i < 2; ++i) {
+        const SharedRay<Real>& ray = memory_.rays[first + i * Stride];
+        const int lanes = first + i * Stride - warp::lane();
+        const UnitSphereFrame<Real> frame = entry.from(ray.origin);
+        chords[i] = Chord<Real>(frame, ray.direction);
+        const auto hit = Hit<Real>::beyond(candidate.nearest(), id, frame, chords[i]);
+        met[i] = ray.pass.meets(hit);
+        entries[i] = ray.at_start;
+        exits[i] = ray.at_stop;
+        if (met[i] & ray.pass.has_entry(hit)) entries[i] = cached(Crossing::entry(id), lanes);
+        if (met[i] & ray.pass.has_exit(hit)) exits[i] = cached(Crossing::exit(id), lanes);
+      }
+      BACKLIT_UNROLL
+      for (int i = 0; i < 2; ++i) {
+        const Vec3<Real> grad_color = memory_.rays[first + i * Stride].grad_color;
+        if (met[i]) add_hit_terms(sum, material, chords[i], entries[i], exits[i], grad_color);
+      }
+    }
+    return sum;
+  }
+
   const Backward<Real>& problem_;
-  HitCache<Real>& cache_;
+  State* states_;
+  ReductionMemory<Real>& memory_;
 };
 
 }  // namespace backlit::ellipsoids

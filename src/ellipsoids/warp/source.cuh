@@ -15,59 +15,67 @@
 
 namespace backlit::ellipsoids {
 
-template <class Real>
-struct Stage {
+/// A hit's id is its place in the tile's list. With `kAnyTile` the tile may have none, and it is
+/// then the place among the binned primitives.
+template <class Real, class Primitives, bool kAnyTile>
+class WarpTileSource {
   /// Materials are needed again at each event, so those of the latest few batches stay.
   static constexpr uint32_t kMaterials = 128;
 
-  Candidate candidates[warp::kSize];
-  Material<Real> materials[kMaterials];
-};
-
-/// A hit's id is its place in the tile's list, or among the binned primitives if it has none.
-template <class Real, class Primitives>
-class WarpTileSource {
  public:
   using Team = WarpTeam;
-  static constexpr bool kRaysMayHaveProjections = !Primitives::kIsBinned;
 
-  struct Memory : Stage<Real> {
-    typename Primitives::Entry entries[warp::kSize];
+  struct Staged {
+    typename Primitives::Entry entry;
+    Candidate candidate;
+  };
+  struct Stage {
+    Staged batch[warp::kSize];
+    Material<Real> materials[kMaterials];
   };
 
   BACKLIT_DEVICE WarpTileSource(const Scene<Real>& scene, const Primitives& primitives,
                                 const TileLists& lists, int64_t tile, const Ray<Real>& ray,
-                                Memory& stage)
+                                Stage& stage)
       : scene_(scene),
         primitives_(primitives),
         ray_(ray),
         stage_(stage),
         tile_(static_cast<uint32_t>(tile)),
         candidates_(lists.list(tile)),
-        is_listed_(!Primitives::kIsBinned || candidates_ != nullptr) {
+        is_listed_(!kAnyTile || candidates_ != nullptr) {
     run_.end = static_cast<uint32_t>(lists.span(tile).count);
-    if constexpr (Primitives::kIsBinned) {
+    if constexpr (kAnyTile) {
       if (!is_listed_) candidates_ = primitives.binned;
     }
   }
 
-  BACKLIT_DEVICE void restart() {
+  BACKLIT_DEVICE void restart(uint32_t first = 0) {
     if (!is_listed_) run_.end = 0;
-    run_.begin = next_ = staged_ = 0;
+    run_.begin = next_ = staged_ = first;
     runs_ = 0;
   }
 
+  /// Votes are taken once for as many candidates as every lane has room for.
   template <class Visitor>
   BACKLIT_DEVICE Real feed(Visitor& visitor) {
-    for (;; ++next_) {
+    const Real horizon = warp::maximum(visitor.horizon());
+    for (;;) {
       if (next_ == staged_ && !stage_batch()) return kInfinity<Real>;
-      const Real nearest = stage_.candidates[next_ % warp::kSize].nearest();
-      const typename Primitives::Entry entry = stage_.entries[next_ % warp::kSize];
-      const UnitSphereFrame<Real> candidate = entry.from(ray_.origin);
-      const Chord<Real> chord(candidate, direction());
-      if (warp::any(visitor.needs_sort()) || warp::all(nearest >= visitor.horizon()))
-        return nearest;
-      visitor.visit(Hit<Real>::beyond(nearest, next_, candidate, chord));
+      const Staged* staged = stage_.batch + (next_ - first_staged_);
+      const bool is_near =
+          next_ + warp::lane() < staged_ && staged[warp::lane()].candidate.nearest() < horizon;
+      const int near = count_bits(warp::ballot(is_near));
+      const int room = warp::minimum(visitor.room());
+      if (near == 0 || room < 2) return staged->candidate.nearest();
+
+      BACKLIT_DO_NOT_UNROLL
+      for (const uint32_t end = next_ + min(near, room); next_ < end; ++next_, ++staged) {
+        const typename Primitives::Entry entry = staged->entry;
+        const UnitSphereFrame<Real> frame = entry.from(ray_.origin);
+        const Chord<Real> chord(frame, direction());
+        visitor.visit(Hit<Real>::beyond(staged->candidate.nearest(), next_, frame, chord));
+      }
     }
   }
 
@@ -78,34 +86,51 @@ class WarpTileSource {
     return entry.from(ray_.origin);
   }
 
+  /// Calls `body(material)` with the quickest way to look up those of the hits so far.
+  template <class Body>
+  BACKLIT_DEVICE void with_materials(const Body& body) const {
+    if (scene_.coefficients == 1 && oldest_ == 0) {
+      body([&](uint32_t id) { return stage_.materials[id]; });
+    } else {
+      body([&](uint32_t id) { return material(id); });
+    }
+  }
+
   [[nodiscard]] BACKLIT_DEVICE Material<Real> material(uint32_t id) const {
-    constexpr uint32_t kKept = Stage<Real>::kMaterials;
-    Material<Real> prepared = stage_.materials[id % kKept];
-    if (staged_ - 1 - id >= min(staged_ - run_.begin, kKept)) {
-      prepared = primitives_.materials[row(id)];
+    Material<Real> prepared = stage_.materials[id % kMaterials];
+    if (id < oldest_) [[unlikely]] {
+      prepared = material_of(candidates_, primitives_.materials, id);
     }
     return scene_.coefficients == 1 ? prepared : scene_.towards(prepared, row(id), direction());
   }
 
  protected:
   [[nodiscard]] BACKLIT_DEVICE bool is_listed() const { return is_listed_; }
+  [[nodiscard]] BACKLIT_DEVICE const Primitives& primitives() const { return primitives_; }
+  [[nodiscard]] BACKLIT_DEVICE const Vec3<Real>& origin() const { return ray_.origin; }
   [[nodiscard]] BACKLIT_DEVICE const Vec3<Real>& direction() const { return ray_.direction.unit; }
 
-  /// `row` for the candidate that is being visited.
-  [[nodiscard]] BACKLIT_DEVICE int64_t current_row() const {
-    return stage_.candidates[next_ % warp::kSize].row();
+  /// Past the end of the list, one that is out of reach.
+  [[nodiscard]] BACKLIT_DEVICE Candidate listed(uint32_t id) const {
+    return id < run_.end ? candidates_[id] : Candidate::of(0, kInfinity<float>);
   }
 
  private:
+  /// Out of line, or its addresses would be worked out at every event.
+  static BACKLIT_HD_COLD Material<Real> material_of(const Candidate* candidates,
+                                                    const Material<Real>* materials, uint32_t id) {
+    return materials[candidates[id].row()];
+  }
+
   BACKLIT_DEVICE bool next_run() {
-    if constexpr (Primitives::kIsBinned) {
+    if constexpr (kAnyTile) {
       if (is_listed_) return false;
       const int64_t view = primitives_.tiling.place(tile_).view;
       if (!primitives_.binned_near(view, primitives_.box_of(tile_), runs_, run_)) return false;
       ++runs_;
       next_ = staged_ = run_.begin;
     }
-    return Primitives::kIsBinned;
+    return kAnyTile;
   }
 
   BACKLIT_DEVICE bool stage_batch() {
@@ -116,25 +141,27 @@ class WarpTileSource {
     warp::sync();
     if (id < run_.end) {
       const Candidate candidate = candidates_[id];
-      stage_.candidates[id % warp::kSize] = candidate;
-      stage_.entries[id % warp::kSize] = primitives_.entries[candidate.row()];
-      stage_.materials[id % Stage<Real>::kMaterials] = primitives_.materials[candidate.row()];
+      stage_.batch[warp::lane()] = {primitives_.entries[candidate.row()], candidate};
+      stage_.materials[id % kMaterials] = primitives_.materials[candidate.row()];
     }
     warp::sync();
+    first_staged_ = staged_;
     staged_ = min(staged_ + warp::kSize, run_.end);
+    oldest_ = staged_ - min(staged_ - run_.begin, kMaterials);
     return true;
   }
 
   const Scene<Real>& scene_;
   const Primitives& primitives_;
   const Ray<Real>& ray_;
-  Memory& stage_;
+  Stage& stage_;
   uint32_t tile_;
   const Candidate* candidates_;
   bool is_listed_;
   Run run_;
   int runs_ = 0;
-  uint32_t next_ = 0, staged_ = 0;
+  uint32_t next_ = 0, first_staged_ = 0, staged_ = 0;
+  uint32_t oldest_ = 0;  // Of those whose materials are staged. Runs come in rising order.
 };
 
 }  // namespace backlit::ellipsoids

@@ -26,8 +26,8 @@ struct FindCreases {
   int64_t channels;
 
   template <class Lanes>
-  BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
-    for_each_change_of_triangle(boundaries.picture, pixel, *this);
+  BACKLIT_BODY void operator()(const Pixel& pixel, Lanes lanes) const {
+    for_each_change_of_triangle(boundaries.picture, pixel, lanes, *this);
   }
 
   BACKLIT_HD void examine(const Pixel& pixel, Direction direction, int triangle, int other) const {

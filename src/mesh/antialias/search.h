@@ -113,29 +113,39 @@ class BoundarySearch {
 
 /// Calls `pass.examine(pixel, direction, triangle, other)` if the pixel's neighbour in +x or +y
 /// shows another triangle than it does.
-template <class Real, class Pass>
-BACKLIT_HD void for_each_change_of_triangle(const Picture<Real>& picture, const Pixel& pixel,
-                                            const Pass& pass) {
-  if (!pixel.inside) return;
-  const Vec3<int> shown = picture.raster.triangles(
-      pixel.index, Vec3<int>{0, Direction::right().offset(pixel, picture.extent),
-                             Direction::up().offset(pixel, picture.extent)});
-  if (shown.y != shown.x) pass.examine(pixel, Direction::right(), shown.x, shown.y);
-  if (shown.z != shown.x) pass.examine(pixel, Direction::up(), shown.x, shown.z);
+template <class Real, class Lanes, class Pass>
+BACKLIT_BODY void for_each_change_of_triangle(const Picture<Real>& picture, const Pixel& pixel,
+                                              Lanes lanes, const Pass& pass) {
+  struct Place {
+    Vec3<int> shown;
+    int x, y;
+  };
+  Place own{{}, pixel.x, pixel.y};
+  if (pixel.inside) {
+    own.shown = picture.raster.triangles(
+        pixel.index, Vec3<int>{0, Direction::right().offset(pixel, picture.extent),
+                               Direction::up().offset(pixel, picture.extent)});
+  }
+  const Vec2<bool> changes{own.shown.y != own.shown.x, own.shown.z != own.shown.x};
+  lanes.share_out(changes, own, [&](const Place& at, int axis) {
+    pass.examine(picture.extent.pixel(pixel.image, at.x, at.y),
+                 axis == 0 ? Direction::right() : Direction::up(), at.shown.x,
+                 axis == 0 ? at.shown.y : at.shown.z);
+  });
 }
 
 /// The pass over the whole image, which is kept light: it flags each pair that one walk does not
 /// show to be on the same surface. Inside a triangle it reads no geometry.
 template <class Real>
 struct FindCandidates {
-  static constexpr int kRegisters = 40;
+  static constexpr int kRegisters = 48;
 
   Boundaries<Real> boundaries;
   const Link* links;
 
   template <class Lanes>
-  BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
-    for_each_change_of_triangle(boundaries.picture, pixel, *this);
+  BACKLIT_BODY void operator()(const Pixel& pixel, Lanes lanes) const {
+    for_each_change_of_triangle(boundaries.picture, pixel, lanes, *this);
   }
 
   BACKLIT_HD void examine(const Pixel& pixel, Direction direction, int triangle, int other) const {

@@ -128,6 +128,7 @@ struct ImageCopy {
 template <class Real>
 struct FindSilhouettes {
   static constexpr int kRegisters = 40;
+  static constexpr bool kRunsBackwards = true;
 
   Picture<Real> picture;
   const int32_t* opposite_vertices;

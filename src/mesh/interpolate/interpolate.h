@@ -220,6 +220,7 @@ struct BufferBackward {
 template <class Real>
 struct Interpolate {
   static constexpr int kRegisters = 40;
+  static constexpr bool kRunsBackwards = true;
 
   RasterLookup<Real> look_up;
   int buffer_count;
@@ -236,6 +237,7 @@ struct Interpolate {
 template <class Real>
 struct InterpolateBackward {
   static constexpr int kRegisters = 64;
+  static constexpr bool kRunsBackwards = true;
 
   RasterLookup<Real> look_up;
   Real* grad_packed;

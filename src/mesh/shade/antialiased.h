@@ -11,6 +11,7 @@ namespace backlit::mesh {
 template <class Shader>
 struct ShadePass {
   static constexpr int kRegisters = 56;
+  using Usual = ShadePass<typename Shader::Usual>;
   using Real = typename Shader::Real;
 
   Shader shader;
@@ -20,6 +21,8 @@ struct ShadePass {
   const Real* colors;
   Real* spare;
   Real* coverage;
+
+  [[nodiscard]] bool is_usual() const { return shader.is_usual(); }
 
   template <class Lanes>
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {

@@ -48,6 +48,14 @@ struct UnblendedGradient {
   }
 };
 
+/// A copy of the coordinates in which the compiler can see what is known of them.
+template <class Sampler, class Real>
+BACKLIT_HD Attributes<Real> coordinates_for(Attributes<Real> uv) {
+  uv.groups = 1;
+  if (Sampler::kIsUsual) uv.dtype = Dtype::Float32;
+  return uv;
+}
+
 /// What the pixel asks of the texture, given the vertices' coordinates.
 template <class Real>
 BACKLIT_HD TextureQuery<Real> query_of(const Attributes<Real>& uv, const Pixel& pixel,
@@ -61,6 +69,7 @@ BACKLIT_HD TextureQuery<Real> query_of(const Attributes<Real>& uv, const Pixel& 
 template <class R>
 struct ShadeColors {
   using Real = R;
+  using Usual = ShadeColors;
 
   MeshLookup<Real> look_up;
   Buffer<Real> colors;
@@ -101,6 +110,7 @@ struct ShadeColorsBackward {
 
 template <class Sampler>
 struct ShadeTexture {
+  using Usual = ShadeTexture<typename Sampler::Usual>;
   using Real = typename Sampler::Real;
 
   MeshLookup<Real> look_up;
@@ -108,18 +118,27 @@ struct ShadeTexture {
   Sampler sampler;
   Real* colors;
 
+  [[nodiscard]] BACKLIT_HD bool is_usual() const {
+    return uv.dtype == Dtype::Float32 && sampler.is_usual();
+  }
+
   /// Returns whether the pixel is covered.
   BACKLIT_BODY bool operator()(const Pixel& pixel) const {
     const Shown<Real> shown = look_up(pixel);
-    if (shown.triangle < 0) sampler.clear(pixel, colors);
-    else sampler.sample(sampler.addressing.locate(query_of(uv, pixel, shown)), pixel, colors);
-    return shown.triangle >= 0;
+    if (shown.triangle < 0) {
+      sampler.clear(pixel, colors);
+      return false;
+    }
+    const TextureQuery<Real> query = query_of(coordinates_for<Sampler>(uv), pixel, shown);
+    sampler.sample(sampler.addressing.locate(query), pixel, colors);
+    return true;
   }
 };
 
 template <class Sampler>
 struct ShadeTextureBackward {
   static constexpr int kRegisters = 72;
+  using Usual = ShadeTextureBackward<typename Sampler::Usual>;
   using Real = typename Sampler::Real;
 
   MeshLookup<Real> look_up;
@@ -128,6 +147,11 @@ struct ShadeTextureBackward {
   UnblendedGradient<Real> grad_unblended;
   TexelGradients<Real> grad_texels;
   Accumulator<Real> grad_positions;
+
+  [[nodiscard]] BACKLIT_HD bool is_usual() const {
+    return uv.attributes.dtype == Dtype::Float32 && uv.grad_attributes.is_atomic() &&
+           sampler.is_usual() && grad_texels.is_usual() && grad_positions.is_atomic();
+  }
 
   void use_private_sums() {
     uv.grad_attributes = uv.grad_attributes.for_this_thread();
@@ -141,7 +165,11 @@ struct ShadeTextureBackward {
     const Real* const grad_colors = grad_unblended.image(pixel);
     const bool active = shown.triangle >= 0 && sampler.has_gradient(pixel, grad_colors);
     if (!lanes.any(active)) return;
-    const TextureQuery<Real> query = query_of(uv.attributes, pixel, shown);
+    BufferBackward<Real> own_uv = uv;
+    Accumulator<Real> own_positions = grad_positions;
+    own_uv.attributes = coordinates_for<Sampler>(uv.attributes);
+    if (Sampler::kIsUsual) own_uv.grad_attributes.mode = own_positions.mode = SumMode::Atomic;
+    const TextureQuery<Real> query = query_of(own_uv.attributes, pixel, shown);
     const TextureLocation<Real> location = sampler.addressing.locate(query);
 
     if (grad_positions || uv.grad_attributes) {
@@ -151,8 +179,8 @@ struct ShadeTextureBackward {
       const Varying<Real, 2> grad_uv{{grad.coordinates.x, grad.coordinates.y},
                                      flat_derivatives(grad)};
       Weights<Real> grad_weights{};
-      uv.group_backward(pixel, shown, 0, grad_uv, lanes, grad_weights);
-      look_up.backward(pixel, shown.triangle, grad_weights, grad_positions, lanes);
+      own_uv.group_backward(pixel, shown, 0, grad_uv, lanes, grad_weights);
+      look_up.backward(pixel, shown.triangle, grad_weights, own_positions, lanes);
     }
     if (grad_texels.wanted())
       sampler.texels_backward(location, pixel, grad_colors, active, grad_texels, lanes);

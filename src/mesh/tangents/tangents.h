@@ -150,8 +150,8 @@ struct MovingTexture {
       shift[i] = dot(bit_cast<Flat>(values.addressing.locate_backward(query, {s, t}, level)),
                      bit_cast<Flat>(change));
     }
-    for (int c = 0; c < values.groups; ++c) {
-      colors[pixel.index * values.groups + c] += dot(values.slopes(location, pixel, c), shift);
+    for (int c = 0; c < values.groups(); ++c) {
+      colors[pixel.index * values.groups() + c] += dot(values.slopes(location, pixel, c), shift);
     }
   }
 };

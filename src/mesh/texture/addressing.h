@@ -46,6 +46,9 @@ struct Footprint {
   Vec2<Real> fraction;
   uint64_t cell;        ///< Within one texture, footprints of the same cell have the same texels.
   bool at_cube_corner;  ///< The missing texel is the mean of the others, rather than zero.
+  bool is_whole;        ///< Whether it is known that none is missing.
+
+  [[nodiscard]] BACKLIT_HD bool has(int k) const { return is_whole || texels[k] >= 0; }
 
   [[nodiscard]] BACKLIT_HD Vec4<Real> weights() const {
     const auto [x, y] = fraction;
@@ -108,8 +111,13 @@ struct LongAxis {
   BACKLIT_HD LongAxis(const Vec2<Real>& a, const Vec2<Real>& b)
       : rotation{a.x + b.y, a.y - b.x},
         reflection{a.x - b.y, a.y + b.x},
-        rotation_norm(sqrt(dot(rotation, rotation))),
-        reflection_norm(sqrt(dot(reflection, reflection))) {}
+        rotation_norm(norm(rotation)),
+        reflection_norm(norm(reflection)) {}
+
+  /// Good to two units in the last place, and exact along an axis, where whole levels come from.
+  static BACKLIT_HD Real norm(const Vec2<Real>& v) {
+    return v.x == 0 || v.y == 0 ? abs(v.x + v.y) : quick_sqrt(dot(v, v));
+  }
 
   [[nodiscard]] BACKLIT_HD Real length() const {
     return Real(0.5) * (rotation_norm + reflection_norm);
@@ -129,12 +137,17 @@ struct LongAxis {
   Real reflection_norm;
 };
 
-template <class Real, bool kCube>
+/// With `kWhole`, it is known that it `misses_no_texel`.
+template <class Real, bool kCube, bool kWhole = false>
 struct Addressing {
   MipLevels levels;
   Filter filter;
   Boundary boundary;
   bool has_derivatives;
+
+  [[nodiscard]] BACKLIT_HD bool misses_no_texel() const {
+    return kWhole || (!kCube && filter != Filter::Nearest && boundary != Boundary::Zero);
+  }
 
   [[nodiscard]] BACKLIT_HD TextureLocation<Real> locate(const TextureQuery<Real>& query) const {
     const Flat flat = flatten(query);
@@ -172,8 +185,9 @@ struct Addressing {
 
   /// The row, in its array, of a texture's first texel in a level.
   [[nodiscard]] BACKLIT_HD int64_t first_row(int texture, int level) const {
+    const uint32_t texels = (kCube ? 6 : 1) * levels.height(level) * levels.width(level);
     return levels.first_rows[level] +
-           int64_t{texture} * ((kCube ? 6 : 1) * levels.height(level) * levels.width(level));
+           static_cast<int64_t>(uint64_t{texels} * static_cast<uint32_t>(texture));
   }
 
   [[nodiscard]] BACKLIT_HD Footprint<Real> footprint(const TextureLocation<Real>& location,
@@ -184,13 +198,14 @@ struct Addressing {
     const Span y = span(location.st.y, height);
     const int face = kCube ? location.face : 0;
     Footprint<Real> result{.fraction = {x.fraction, y.fraction},
-                           .cell = uint64_t{y.cell << 5 | level} << 32 | (x.cell << 3 | face)};
+                           .cell = uint64_t{y.cell << 5 | level} << 32 | (x.cell << 3 | face),
+                           .is_whole = kWhole};
 
     const Vec4<int> xs{x.low, x.high, x.low, x.high};
     const Vec4<int> ys{y.low, y.low, y.high, y.high};
     BACKLIT_UNROLL
     for (int k = 0; k < 4; ++k) {
-      const bool exists = in_range(xs[k], width) && in_range(ys[k], height);
+      const bool exists = result.is_whole || (in_range(xs[k], width) && in_range(ys[k], height));
       result.texels[k] = exists ? (face * height + ys[k]) * width + xs[k] : -1;
     }
     if (kCube && filter != Filter::Nearest && (result.texels.x | result.texels.w) < 0) {
@@ -281,7 +296,7 @@ struct Addressing {
   /// Texels outside [0, count) are missing. So is the second one for the nearest filter.
   [[nodiscard]] BACKLIT_HD Span span(Real coordinate, int count) const {
     const auto size = static_cast<Real>(count);
-    if (filter == Filter::Nearest) {
+    if (!kWhole && filter == Filter::Nearest) {
       const auto texel = static_cast<int>(floor(clamp<Real>(coordinate * size, -1, size)));
       const int kept = boundary == Boundary::Zero ? texel : clamp(texel, 0, count - 1);
       return {kept, -1, 0, static_cast<uint32_t>(kept + 1)};
@@ -293,14 +308,11 @@ struct Addressing {
     const Real position =
         clamp<Real>(std::fma(coordinate, size, Real(-0.5)), wraps ? -1 : -2, size);
     // Clamping has no slope on the first centre, just as on the last.
-    const int low = clamps && position == 0 ? -1 : static_cast<int>(floor(position));
+    const int low = static_cast<int>(floor(position)) - (clamps & (position == 0));
     Span span{low, low + 1, position - floor(position), static_cast<uint32_t>(low + 2)};
-    if (in_range(low, count - 1)) return span;
-    if (wraps) {
-      span.low = count - 1;
-      span.high = 0;
-    } else if (clamps) {
-      span.low = span.high = low < 0 ? 0 : count - 1;
+    if (!in_range(low, count - 1) && (kWhole || wraps || clamps)) {
+      span.low = clamps && low < 0 ? 0 : count - 1;
+      span.high = clamps ? span.low : 0;
     }
     return span;
   }

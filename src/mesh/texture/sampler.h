@@ -17,55 +17,66 @@ struct TexelGradients {
   [[nodiscard]] BACKLIT_HD bool wanted() const { return base || mips; }
   [[nodiscard]] BACKLIT_HD bool measuring() const { return base.measuring() || mips.measuring(); }
 
+  [[nodiscard]] BACKLIT_HD bool is_usual() const { return base.is_atomic() && mips.is_atomic(); }
+
   [[nodiscard]] TexelGradients for_this_thread() const {
     return {base.for_this_thread(), mips.for_this_thread()};
   }
 };
 
-template <class T, int N, bool kCube>
+/// With `kUsual`, it is known that it `is_usual`, and that its gradients are summed by atomics.
+template <class T, int N, bool kCube, bool kUsual = false>
 struct Sampler {
   using Real = T;
   using Color = Vec<Real, N>;
   static constexpr bool kIsCube = kCube;
+  static constexpr bool kIsUsual = kUsual;
+  using Usual = Sampler<T, N, kCube, !kCube && N >= 3>;
 
-  Addressing<Real, kCube> addressing;
+  Addressing<Real, kCube, kUsual> addressing;
   const void* base;
   const void* mips;
   Dtype dtype;
-  int groups;
+  int group_count;
   bool shared;  ///< Whether all images use the one texture.
+
+  [[nodiscard]] BACKLIT_HD bool is_usual() const {
+    return dtype == Dtype::Float32 && group_count == 1 && addressing.misses_no_texel();
+  }
+
+  [[nodiscard]] BACKLIT_HD int groups() const { return kUsual ? 1 : group_count; }
 
   /// Writes a pixel of `colors`.
   template <class Location>
   BACKLIT_HD void sample(Location location, const Pixel& pixel, Real* colors) const {
     if (kCube && location.face < 0) return clear(pixel, colors);
     BACKLIT_DO_NOT_UNROLL
-    for (int group = 0; group < groups; ++group) {
+    for (int group = 0, end = groups(); group < end; ++group) {
 #if defined(__CUDA_ARCH__)
       // There is nearly always one group. Hoisting both levels' addresses out of this loop would
       // spill registers, so the compiler is told that the level may have changed.
-      asm volatile("" : "+r"(location.level));
+      if (!kUsual) asm volatile("" : "+r"(location.level));
 #endif
       Color color = filter(location, pixel, location.level, group);
       if (location.blend > 0) {
         color += location.blend * (filter(location, pixel, location.level + 1, group) - color);
       }
-      store_row(colors, pixel.index * groups + group, color);
+      store_row(colors, pixel.index * groups() + group, color);
     }
   }
 
   BACKLIT_HD void clear(const Pixel& pixel, Real* colors) const {
     BACKLIT_DO_NOT_UNROLL
-    for (int group = 0; group < groups; ++group) {
-      store_row(colors, pixel.index * groups + group, Color{});
+    for (int group = 0, end = groups(); group < end; ++group) {
+      store_row(colors, pixel.index * groups() + group, Color{});
     }
   }
 
   /// Whether any gradient arrives at a pixel.
   [[nodiscard]] BACKLIT_HD bool has_gradient(const Pixel& pixel, const Real* grad_colors) const {
     BACKLIT_DO_NOT_UNROLL
-    for (int group = 0; group < groups; ++group) {
-      if (!is_zero(load_row<N>(grad_colors, pixel.index * groups + group))) return true;
+    for (int group = 0, end = groups(); group < end; ++group) {
+      if (!is_zero(load_row<N>(grad_colors, pixel.index * groups() + group))) return true;
     }
     return false;
   }
@@ -76,9 +87,9 @@ struct Sampler {
                                                              const Location& location,
                                                              const Pixel& pixel,
                                                              const Real* grad_colors) const {
-    if (addressing.filter == Filter::Nearest) return {};
-    const auto [s, t, level] = slopes(location, pixel, 0, groups, [&](int group) {
-      return load_row<N>(grad_colors, pixel.index * groups + group);
+    if (!kUsual && addressing.filter == Filter::Nearest) return {};
+    const auto [s, t, level] = slopes(location, pixel, 0, groups(), [&](int group) {
+      return load_row<N>(grad_colors, pixel.index * groups() + group);
     });
     return addressing.locate_backward(query, {s, t}, level);
   }
@@ -103,21 +114,31 @@ struct Sampler {
       const Footprint<Real> footprint = addressing.footprint(location, level);
       const Vec4<Real> weights =
           (step == 0 ? 1 - location.blend : location.blend) * footprint.weights();
-      const Accumulator<Real> sums = level == 0 ? grad_texels.base : grad_texels.mips;
+      Accumulator<Real> sums = level == 0 ? grad_texels.base : grad_texels.mips;
+      if (kUsual) sums.mode = SumMode::Atomic;
       const auto peers = lanes.peers(footprint.cell, active && sums);
 
       BACKLIT_DO_NOT_UNROLL
-      for (int group = 0; group < groups; ++group) {
+      for (int group = 0, end = groups(); group < end; ++group) {
         const Color grad =
-            active ? load_row<N>(grad_colors, pixel.index * groups + group) : Color{};
+            active ? load_row<N>(grad_colors, pixel.index * groups() + group) : Color{};
         const Vec4<Color> terms = peers.sum(
             Vec4<Color>{weights.x * grad, weights.y * grad, weights.z * grad, weights.w * grad});
         if (!peers.leads()) continue;
         const int64_t first = first_row(pixel, level, group);
         BACKLIT_UNROLL
-        for (int k = 0; k < 4; ++k) {
-          if (footprint.texels[k] >= 0)
-            sums.add_row(first + int64_t{footprint.texels[k]} * groups, terms[k]);
+        for (int k = 0; k < 4; k += 2) {
+          const int left = footprint.texels[k];
+          const int right = footprint.texels[k + 1];
+          if constexpr (kUsual && kHasPairAtomics<Real, N>) {
+            const int texels = addressing.levels.width(level) * addressing.levels.height(level);
+            if (right == left + 1 && right + 1 < texels) [[likely]] {
+              sums.add_pair_of_rows(first + left, terms[k], terms[k + 1]);
+              continue;
+            }
+          }
+          if (footprint.has(k)) sums.add_row(first + int64_t{left} * groups(), terms[k]);
+          if (footprint.has(k + 1)) sums.add_row(first + int64_t{right} * groups(), terms[k + 1]);
         }
       }
       active = active && location.blend > 0;
@@ -126,26 +147,27 @@ struct Sampler {
 
   /// The row that holds a group of the first texel of the pixel's texture, in a level's array.
   [[nodiscard]] BACKLIT_HD int64_t first_row(const Pixel& pixel, int level, int group) const {
-    return addressing.first_row(shared ? 0 : pixel.image, level) * groups + group;
+    return addressing.first_row(shared ? 0 : pixel.image, level) * groups() + group;
   }
 
  private:
   [[nodiscard]] BACKLIT_HD Vec4<Color> texels(const Footprint<Real>& footprint, const Pixel& pixel,
                                               int level, int group) const {
-    return read_stored<Real>(level > 0 ? mips : base, dtype, [&](auto reader) {
-      const auto* first =
-          reinterpret_cast<const char*>(reader.data + first_row(pixel, level, group) * N);
-      const auto stride = static_cast<uint32_t>(groups * N * sizeof(*reader.data));
-      Vec4<Color> values;
-      BACKLIT_UNROLL
-      for (int k = 0; k < 4; ++k) {
-        // In bytes, the address is one widening multiply-add.
-        const uint64_t offset = uint64_t{static_cast<uint32_t>(footprint.texels[k])} * stride;
-        reader.data = reinterpret_cast<decltype(reader.data)>(first + offset);
-        values[k] = footprint.texels[k] >= 0 ? reader.template row<N>(0) : Color{};
-      }
-      return values;
-    });
+    return read_stored<Real>(
+        level > 0 ? mips : base, kUsual ? Dtype::Float32 : dtype, [&](auto reader) {
+          const auto* first =
+              reinterpret_cast<const char*>(reader.data + first_row(pixel, level, group) * N);
+          const auto stride = static_cast<uint32_t>(groups() * N * sizeof(*reader.data));
+          Vec4<Color> values;
+          BACKLIT_UNROLL
+          for (int k = 0; k < 4; ++k) {
+            // In bytes, the address is one widening multiply-add.
+            const uint64_t offset = uint64_t{static_cast<uint32_t>(footprint.texels[k])} * stride;
+            reader.data = reinterpret_cast<decltype(reader.data)>(first + offset);
+            values[k] = footprint.has(k) ? reader.template row<N>(0) : Color{};
+          }
+          return values;
+        });
   }
 
   template <class Location>

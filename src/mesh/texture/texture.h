@@ -121,11 +121,14 @@ struct QueryArrays {
 template <class Sampler>
 struct SampleTexture {
   static constexpr int kRegisters = Sampler::kIsCube ? 64 : 48;
+  using Usual = SampleTexture<typename Sampler::Usual>;
   using Real = typename Sampler::Real;
 
   Sampler sampler;
   QueryArrays<Real, const Real*> queries;
   Real* colors;
+
+  [[nodiscard]] BACKLIT_HD bool is_usual() const { return sampler.is_usual(); }
 
   template <class Lanes>
   BACKLIT_BODY void operator()(const Pixel& pixel, Lanes /*lanes*/) const {
@@ -138,6 +141,7 @@ struct SampleTexture {
 template <class Sampler>
 struct SampleTextureBackward {
   static constexpr int kRegisters = Sampler::kIsCube ? 96 : 64;
+  using Usual = SampleTextureBackward<typename Sampler::Usual>;
   using Real = typename Sampler::Real;
 
   Sampler sampler;
@@ -145,6 +149,10 @@ struct SampleTextureBackward {
   const Real* grad_colors;
   QueryArrays<Real, Real*> grad_queries;
   TexelGradients<Real> grad_texels;
+
+  [[nodiscard]] BACKLIT_HD bool is_usual() const {
+    return sampler.is_usual() && grad_texels.is_usual();
+  }
 
   void use_private_sums() { grad_texels = grad_texels.for_this_thread(); }
 

@@ -116,11 +116,11 @@ BACKLIT_HD void sample_run(const SampleTextureBackward<Sampler>& body, Run run) 
 
 template <class Body>
 void visit_in_stages(const Body& body, Run run) {
-  if (body.sampler.groups != 1 || body.sampler.dtype != Dtype::Float32)
+  if (body.sampler.group_count != 1 || body.sampler.dtype != Dtype::Float32)
     return visit_singly(body, run);
   const auto usual = [&] {
     Body copy = body;  // On which the compiler can see the constants.
-    copy.sampler.groups = 1;
+    copy.sampler.group_count = 1;
     copy.sampler.dtype = Dtype::Float32;
     return copy;
   };

@@ -90,17 +90,25 @@ struct Pose {
   /// Where it has none, the box has no end.
   [[nodiscard]] BACKLIT_HD Aabb bounds() const {
     if (!valid) return Aabb::empty();
-    Vec3<double> extent{};
+    const Real volume = dot(axes[0], cross(axes[1], axes[2]));
+    const Real most = dot(axes[0], axes[0]) * dot(axes[1], axes[1]) * dot(axes[2], axes[2]);
+    const bool is_sheared = !(volume * volume > most / 100 && most > Real(1e-20));
+    return is_sheared ? bounds_in<double>() : bounds_in<Real>();
+  }
+
+ private:
+  template <class Wide>
+  [[nodiscard]] BACKLIT_HD Aabb bounds_in() const {
+    Vec3<Wide> extent{};
     BACKLIT_UNROLL
     for (int j = 0; j < 3; ++j) {
-      const Vec3<double> normal =
-          cross(cast<double>(axes[(j + 1) % 3]), cast<double>(axes[(j + 2) % 3]));
-      const Vec3<double> edge =
-          (kReach<double> / (dot(cast<double>(axes[j]), normal) * inverse_scale[j])) * normal;
-      extent += Vec3<double>{abs(edge.x), abs(edge.y), abs(edge.z)};
+      const Vec3<Wide> normal = cross(cast<Wide>(axes[(j + 1) % 3]), cast<Wide>(axes[(j + 2) % 3]));
+      const Vec3<Wide> edge =
+          (kReach<Wide> / (dot(cast<Wide>(axes[j]), normal) * inverse_scale[j])) * normal;
+      extent += Vec3<Wide>{abs(edge.x), abs(edge.y), abs(edge.z)};
     }
-    constexpr double kEndless = std::numeric_limits<float>::max();
-    return Aabb::around(cast<double>(position), min(extent, {kEndless, kEndless, kEndless}));
+    constexpr Wide kEndless = std::numeric_limits<float>::max();
+    return Aabb::around(cast<Wide>(position), min(extent, {kEndless, kEndless, kEndless}));
   }
 };
 

@@ -1,6 +1,7 @@
 // Where a ray's samples fall. Each is placed from its own number, so none drifts.
 #pragma once
 
+#include "core/arithmetic.h"
 #include "volumes/field/box.h"
 
 namespace backlit::volumes {
@@ -57,9 +58,44 @@ struct Ray {
   }
 };
 
-/// The points start + i * step, of which those in [enter, exit] matter.
+/// The points start + i * step. Steps are counted to twice the precision of a `Real`, since one
+/// more or less would show.
+template <class Real>
 struct Lattice {
-  double start, step, steps_per_unit, enter, exit;
+  struct Count {
+    int32_t whole;  ///< Rounded up, and from -1 to 2^30.
+    Real last;      ///< The share of the last of them that is taken.
+  };
+
+  CompensatedSum<Real> start, steps_per_unit;
+  Real step;
+
+  static BACKLIT_HD Lattice of(double start, double step) {
+    return {CompensatedSum<Real>::of(start), CompensatedSum<Real>::of(1 / step),
+            static_cast<Real>(step)};
+  }
+
+  [[nodiscard]] BACKLIT_HD Count steps_to(Real t, Real more = 0) const {
+    CompensatedSum<Real> length{t, -start.low};
+    length.add(-start.high);
+    length.add(more);
+    const Real rough = rounded_product(length.high, steps_per_unit.high);
+    if (!(abs(rough) < Real(0x1p30))) return {rough > 0 ? 1 << 30 : -1, 1};
+    const Real rest = std::fma(length.high, steps_per_unit.high, -rough) +
+                      (length.high * steps_per_unit.low + length.low * steps_per_unit.high);
+    const Real over = (rough - ceil(rough)) + rest;
+    // A whole number stays one, whatever the rounding of `steps_per_unit`.
+    const Real carry = ceil(over - abs(rough) * Real(0x1p-44));
+    return {max(static_cast<int32_t>(ceil(rough)) + static_cast<int32_t>(carry), -1),
+            over - carry + 1};
+  }
+};
+
+/// A ray's lattice, and the stretch of it that matters.
+template <class Real>
+struct Course {
+  Lattice<Real> lattice;
+  Interval<Real> span;
 };
 
 /// A ray takes at most this many steps through one box.
@@ -69,8 +105,9 @@ inline constexpr double kMaxStepsInBox = 0x1p18;
 /// anew at the first box, and if a box would take too many steps these are lengthened: the sums are
 /// by then an integral, and no longer depend on the step.
 template <class Real>
-BACKLIT_HD_COLD Lattice fit_lattice(Vec3<Real> origin, Vec3<Real> direction, const Box<Real>* boxes,
-                                    const BvhNode* nodes, Real tmin, Real tmax, double step) {
+BACKLIT_HD_COLD Course<Real> fit_lattice(Vec3<Real> origin, Vec3<Real> direction,
+                                         const Box<Real>* boxes, const BvhNode* nodes, Real tmin,
+                                         Real tmax, double step) {
   constexpr double kMinStepsInBox = 0x1p12;
   constexpr double kMaxSteps = 0x1p29;
 
@@ -94,14 +131,14 @@ BACKLIT_HD_COLD Lattice fit_lattice(Vec3<Real> origin, Vec3<Real> direction, con
     longest = max(longest, length);
     total += length;
   });
-  if (enter > exit) return {0, 1, 1, 0, -1};
+  if (enter > exit) return {Lattice<Real>::of(0, 1), {0, -1}};
 
   // A box that the ray never leaves is sampled for as long as there are others.
   if (endless) total += longest = exit - enter;
   if (longest > kMaxStepsInBox * step) step = min(total / kMaxStepsInBox, longest / kMinStepsInBox);
   step = max(step, (exit - enter) / kMaxSteps);
   const double start = is_finite(tmin) ? enter - std::fmod(enter - tmin, step) : enter;
-  return {start, step, 1 / step, enter, exit};
+  return {Lattice<Real>::of(start, step), {static_cast<Real>(enter), static_cast<Real>(exit)}};
 }
 
 /// The caller's arrays.
@@ -111,7 +148,8 @@ struct Rays {
   const Real* directions;
   const Real* ranges;
   Vec2<Real> range;  ///< Where there are no `ranges`.
-  double step, steps_per_unit;
+  double step;
+  Lattice<Real> from_zero;
   bool whole_steps;
   int64_t views, height, width;
 
@@ -121,31 +159,29 @@ struct Rays {
   [[nodiscard]] BACKLIT_HD Ray<Real> load(int64_t index, const BoxSet<Real>& set) const {
     Ray<Real> ray{load_row<3>(origins, index), load_row<3>(directions, index)};
     const auto [tmin, tmax] = ranges != nullptr ? load_row<2>(ranges, index) : range;
-    const double limit = tmax + (whole_steps ? 1e-5 : 0);
-    if (set.count == 0 || !is_finite(ray.origin) || !is_finite(ray.direction) || !(tmin < limit)) {
+    const Real slack = whole_steps ? Real(1e-5) : 0;
+    if (set.count == 0 || !is_finite(ray.origin) || !is_finite(ray.direction) ||
+        !(tmin - tmax < slack)) {
       return {};
     }
-    const Interval<Real> span = SlabRay(ray.origin, ray.direction)
-                                    .clip(set.nodes[0].bounds[0], tmin, static_cast<Real>(limit));
+    const Aabb& all = set.nodes[0].bounds[0];
+    Course<Real> course{from_zero,
+                        SlabRay(ray.origin, ray.direction).clip(all, tmin, tmax + slack)};
+    auto& [lattice, span] = course;
     if (!span.hit()) return {};
 
-    Lattice lattice{tmin, step, steps_per_unit, span.enter, span.exit};
-    if (!((lattice.exit - tmin) * steps_per_unit < kMaxStepsInBox)) {
-      lattice = fit_lattice(ray.origin, ray.direction, set.batch + set.offset, set.nodes, tmin,
-                            static_cast<Real>(limit), step);
+    lattice.start = {tmin, 0};
+    if (!((span.exit - tmin) * lattice.steps_per_unit.high < Real(kMaxStepsInBox))) {
+      course = fit_lattice(ray.origin, ray.direction, set.batch + set.offset, set.nodes, tmin,
+                           tmax + slack, step);
     }
-    const auto steps_to = [&](double t) {
-      return clamp((t - lattice.start) * lattice.steps_per_unit, -1.0, 0x1p30);
-    };
-    const double cut = steps_to(limit);
-    const auto total = static_cast<int32_t>(ceil(cut));
-
-    ray.start = static_cast<Real>(lattice.start);
-    ray.step = static_cast<Real>(lattice.step);
-    ray.steps = {max(static_cast<int32_t>(steps_to(lattice.enter)), 0),
-                 min(static_cast<int32_t>(floor(steps_to(lattice.exit))) + 1, total)};
+    const auto [total, last] = lattice.steps_to(tmax, slack);
+    ray.start = lattice.start.high;
+    ray.step = lattice.step;
+    ray.steps = {max(lattice.steps_to(span.enter).whole - 1, 0),
+                 min(lattice.steps_to(span.exit).whole + 1, total)};
     ray.last = whole_steps ? -1 : total - 1;
-    ray.last_step = static_cast<Real>((cut - (total - 1)) * lattice.step);
+    ray.last_step = last * lattice.step;
     return ray;
   }
 };
