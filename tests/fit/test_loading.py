@@ -64,7 +64,7 @@ def room(tmp_path):
 
 
 def loaded(folder, device="cpu", **request):
-    return load(folder, Request(torch.device(device), **request), None, None, lambda _: None)
+    return load(folder, Request(torch.device(device), **request), None, None, lambda *_: None)
 
 
 def photos(folder):

@@ -4,6 +4,7 @@ import base64
 import json
 import struct
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from backlit.io.transforms import write_cameras
 from backlit.scene import Camera
 from sample_scenes import box
 
+CLI_TESTS = Path(__file__).parents[1] / "cli"
 OBJ = """\
 mtllib a.mtl
 o arrow
@@ -183,7 +185,7 @@ def captures():
 
 
 def write_samples(folder):
-    for name in ("images", "binary", "text"):
+    for name in ("images", "binary", "text", "llff"):
         (folder / name).mkdir()
     pixels = np.random.default_rng(0).integers(256, size=(6, 8, 4), dtype=np.uint8)
     for name in ("a.png", "images/a.png", "images/b c.png"):
@@ -202,9 +204,15 @@ def write_samples(folder):
         "a.hdr": b"#?RADIANCE\nFORMAT=32-bit_rle_rgbe\n\n-Y 2 +X 8\n" + runs + b"\x80@ \x82" * 8,
         **gltf((folder / "a.png").read_bytes()),
         **captures(),
+        "a.glb.framing.json": (CLI_TESTS / "framing-1.json").read_bytes(),
+        "a.glb.crop.json": (CLI_TESTS / "crop-1.json").read_bytes(),
     }
     for name, content in files.items():
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    poses = np.column_stack(
+        [np.array(MATRIX[:3], float)[:, [1, 0, 2, 3]] * [-1, 1, 1, 1], [6, 8, 9]]
+    )
+    np.save(folder / "llff/poses_bounds.npy", [[*poses.flat, 1, 5]] * 2)
 
     ones = torch.ones(2, 4, 4)
     ellipsoids = Ellipsoids(*ones[..., :3].unbind(1)[:2], ones[:, 0], ones[:, 0, 0], ones[..., :3])

@@ -13,6 +13,7 @@ import torch
 from backlit import Mesh
 from backlit.fit.checkpoint import Checkpoint, read_checkpoint
 from backlit.io import Capture, FileError, FileWarning, read_capture, read_image, read_scene
+from backlit.io.framing import read_framing
 
 # The samples that are read through another.
 OWNERS = {"a.mtl": "a.obj", "a.bin": "a.gltf"}
@@ -28,6 +29,7 @@ COUNTED = [
     *("gaussians.ply", "gaussians.compressed.ply", "gaussians.spz", "gaussians.sog"),
     *("a.gltf", "a.bin", "embedded.gltf", "a.glb", "a.hdr", "a.png", "a.jpg", "a.tif"),
     *("transforms.json", "cameras.json", "volumes.safetensors", "checkpoint.safetensors", *COLMAP),
+    *("llff/poses_bounds.npy", "a.glb.framing.json", "a.glb.crop.json"),
 ]
 
 WORDS = [
@@ -87,7 +89,7 @@ def damaged_header(content, generator):
 
 def damaged(name, content, generator):
     structured = {"json": damaged_json, "gltf": damaged_json, "safetensors": damaged_header}
-    damage = structured.get(name.partition(".")[2])
+    damage = structured.get(name.rpartition(".")[2])
     ways = [damage] if damage and generator.random() < 0.7 else [damaged_bytes, damaged_pieces]
     for _ in range(generator.choice([1, 1, 1, 2, 3])):
         with suppress(IndexError):  # Nothing is left to damage.
@@ -99,7 +101,9 @@ def read(folder, name):
     path = folder / OWNERS.get(name, name)
     if name == "checkpoint.safetensors":
         return read_checkpoint(path, torch.device("cpu"))
-    if path.suffix in (".json", ".txt", ".bin"):
+    if name.startswith("a.glb."):
+        return read_framing(folder / "a.glb", read_scene(folder / "a.glb"))
+    if path.suffix in (".json", ".txt", ".bin", ".npy"):
         return read_capture(path)
     if path.suffix in (".hdr", ".png", ".jpg", ".tif"):
         return read_image(path)

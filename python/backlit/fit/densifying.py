@@ -18,6 +18,7 @@ from backlit._operators.ellipsoids import CONSTANT_HARMONIC
 from backlit.fit import ranks
 from backlit.fit.adam import Adam
 from backlit.fit.dataset import Dataset
+from backlit.fit.exposures import Exposures
 from backlit.fit.recipe import Recipe
 from backlit.fit.starting_points import spacing, starting_points
 from backlit.fit.trainer import Batch, Settings, Trainer
@@ -85,7 +86,7 @@ class DensifyingTrainer(Trainer):
                 "features": features,
             }
         )
-        self._exposures = Adam({"gains": positions.new_ones(len(cameras), 3)})
+        self._exposures = Exposures(self._viewpoints - positions.median(0).values)
         # For each degree, the share of the colours' rate that each coefficient learns at.
         self._rate_scales = [features.new_zeros(_COEFFICIENTS, 3) for _ in range(4)]
         for degree, shares in enumerate(self._rate_scales):
@@ -110,7 +111,6 @@ class DensifyingTrainer(Trainer):
         if progress < recipe.prune_until:
             self._probe = means.new_empty(len(batch), len(means), 2).requires_grad_()
         color, opacity = self._draw(batch, recipe.degree(progress), self._probe)
-        gains = self._exposures["gains"]
         return photometric_loss(
             color,
             batch.color,
@@ -120,7 +120,7 @@ class DensifyingTrainer(Trainer):
             background=batch.background,
             mask=batch.mask,
             ssim_weight=recipe.ssim_weight,
-            gains=gains.index_select(0, batch.indices) if recipe.gain_rate else None,
+            gains=self._exposures.gains(batch.indices) if recipe.gain_rate else None,
         )
 
     def observe(self) -> None:
@@ -148,8 +148,7 @@ class DensifyingTrainer(Trainer):
             self._screen_grads += ranks.sum_(self._unshared)
             self._unshared.zero_()
         if (step + 1) % self._round == 0:
-            # The scene is to have the photos' mean exposure.
-            self._exposures["gains"].div_(self._exposures["gains"].mean(0))
+            self._exposures.leave_trend_to_scene()
             if recipe.densify_from < progress < recipe.prune_until:
                 self._densify(progress)
 

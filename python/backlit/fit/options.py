@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -58,9 +58,16 @@ class Options:
 
     @staticmethod
     def resolve(
-        asked: Mapping[str, Any], earlier: Mapping[str, Any] | None, device: torch.device
+        asked: Mapping[str, Any],
+        earlier: Mapping[str, Any] | None,
+        device: torch.device,
+        views: Sequence[int] = (1,),
     ) -> Options:
-        """Fills in what is None: from the fit that is being resumed, or else with defaults."""
+        """Fills in what is None: from the fit that is being resumed, or else with defaults.
+
+        Args:
+            views: the number of pixels of each training view, once that is known.
+        """
         given = {name: value for name, value in asked.items() if value is not None}
         if (trainer := TRAINERS.get(asked["kind"])) is None:
             raise ArgumentError(
@@ -68,7 +75,7 @@ class Options:
             )
         if earlier is None:
             is_brief = device.type == "cpu" and "steps" not in given
-            effort = trainer.cpu_effort if is_brief else trainer.effort
+            effort = trainer.cpu_effort if is_brief else trainer.effort.scaled(views)
             usual: dict[str, Any] = {
                 "steps": effort.steps,
                 "batch": math.ceil(effort.batch / ranks.count()) * ranks.count(),

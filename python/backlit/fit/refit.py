@@ -41,7 +41,7 @@ def photos_of(
         checkpoint = read_checkpoint(file, device)
         options = Options.resolve({"kind": checkpoint.options["kind"]}, checkpoint.options, device)
         request = options.request(device)
-    dataset = load(source, request, scene.origin, stages, lambda _: None)
+    dataset = load(source, request, scene.origin, stages, lambda *_: None)
     if checkpoint is not None:
         require_same_source(
             path.parent / CHECKPOINT, checkpoint.tensors, fingerprint(dataset), dataset

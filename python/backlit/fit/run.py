@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
@@ -112,7 +113,8 @@ def fit(
     with Folder.locked(directory) if leads else nullcontext() as folder:
         resuming = resume and (directory / CHECKPOINT).exists()
         checkpoint = read_checkpoint(directory / CHECKPOINT, device) if resuming else None
-        options = Options.resolve(asked, checkpoint.options if checkpoint else None, device)
+        resolve = partial(Options.resolve, asked, checkpoint and checkpoint.options, device)
+        options = resolve()
         reuses_poses = resuming or bool(resume and folder and holds_only_poses(folder))
         if folder and not reuses_poses and not overwrite:
             _require_no_fit(folder, resume)
@@ -128,7 +130,7 @@ def fit(
                     source = directory
                 elif needs_posing(source):
                     source = find_poses(source, folder, request, *told)
-                dataset = _load(source, options, request, checkpoint, *told)
+                dataset, options = _load(source, resolve, request, checkpoint, *told)
             if folder:
                 folder.require_writable(_outputs(options))
             run = Run(source, options, dataset, _start(options, dataset, device), folder, began)
@@ -300,13 +302,18 @@ def _require_no_fit(folder: Folder, resume: bool) -> None:
 
 def _load(
     source: Path,
-    options: Options,
+    resolve: Callable[[Sequence[int]], Options],
     request: Request,
     checkpoint: Checkpoint | None,
     stages: Stages | None,
     announce: Announce | None,
-) -> Dataset:
-    def announce_all(plan: Mapping[str, str]) -> None:
+) -> tuple[Dataset, Options]:
+    """The options come too, since their defaults suit the capture."""
+    options: Options
+
+    def planned(plan: Mapping[str, str], views: Sequence[int]) -> None:
+        nonlocal options
+        options = resolve(views)
         if announce is not None:
             device = request.device
             card = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
@@ -318,7 +325,7 @@ def _load(
     origin: Origin | None = None
     if checkpoint is not None:
         origin = tuple(checkpoint.tensors.get("origin", torch.tensor(ZERO)).tolist())
-    return load(source, request, origin, stages, announce_all)
+    return load(source, request, origin, stages, planned), options
 
 
 def _start(options: Options, dataset: Dataset, device: torch.device) -> Loop:

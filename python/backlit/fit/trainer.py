@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
@@ -16,6 +17,10 @@ from backlit.io.stages import Stages
 from backlit.scene import Camera, Scene
 from backlit.scene.box import Box
 
+_USUAL_CAPTURE_PIXELS, _MOST_GROWTH = 100 * 800**2, 4
+# A step of this many fits a card of 8 GB.
+_MOST_STEP_PIXELS = 2**23
+
 
 class Effort(NamedTuple):
     """How much work a fit does, unless it is told."""
@@ -24,6 +29,12 @@ class Effort(NamedTuple):
     batch: int = 1
     #: Training photos of more pixels than this are reduced.
     pixels: int | None = None
+
+    def scaled(self, views: Sequence[int]) -> Effort:
+        """For training views of so many pixels each: more steps for many, fewer views if large."""
+        growth = min(max(1, math.sqrt(sum(views) / _USUAL_CAPTURE_PIXELS)), _MOST_GROWTH)
+        batch = min(max(1, _MOST_STEP_PIXELS // max(views)), self.batch)
+        return self._replace(steps=100 * round(self.steps * growth / 100), batch=batch)
 
 
 @dataclass(frozen=True)

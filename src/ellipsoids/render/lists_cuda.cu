@@ -99,11 +99,7 @@ void list_tiles(Cuda& cuda, const Scene<Real>& scene, const TileGrid<Real>& grid
                 const TileLists& lists) {
   // Where lists will be short, a warp wastes fewer lanes, and sorts in its registers.
   const int64_t tiles = grid.tiling.count;
-  const char* LV = getenv("LV");
-  const int lv = LV ? atoi(LV) : 0;
-  if (lv == 2)
-    return launch(cuda, list_tile<Real, warp::kSize, 1024>, {tiles, warp::kSize}, grid, lists);
-  if (scene.rows() > 16 * tiles && lv != 1)
+  if (scene.rows() > 16 * tiles)
     launch(cuda, list_tile<Real, 128, 2048>, {tiles, 128}, grid, lists);
   else launch(cuda, list_tile<Real, warp::kSize, 768>, {tiles, warp::kSize}, grid, lists);
 }

@@ -1,7 +1,4 @@
 // Rendering on CUDA: bin the primitives, cull and sort each tile's, and integrate along the rays.
-#ifndef BACKLIT_EMULATED_CUDA
-#define TUNING
-#endif
 #include "ellipsoids/render/grid.h"
 #include "ellipsoids/schedules.h"
 #include "ellipsoids/warp/launch.cuh"

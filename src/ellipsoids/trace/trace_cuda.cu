@@ -14,10 +14,10 @@ template <class Real>
 constexpr bool kHasLists = std::is_same_v<Real, float>;
 
 /// The tiles that have no lists. A deep queue saves a ray passes through the tree.
-template <class Real, int kCapacity = kLongestQueue>
+template <class Real>
 struct TreeRoute {
   static constexpr int kWarps = 12;
-  using Queue = WarpEventQueue<Real, sizeof(Real) == 4 ? kCapacity : 32, uint32_t>;
+  using Queue = WarpEventQueue<Real, sizeof(Real) == 4 ? kLongestQueue : 32, uint32_t>;
   struct Stage {};
 
   Tree<Real> tree;

@@ -36,13 +36,13 @@ struct WarpMemory {
 };
 
 /// The tiles that have lists. The fast path takes only what training and viewing ask for, and its
-/// events have ids of 16 bits.
-template <class Real, class Primitives, bool kFastPath, int kCapacity, int kMostWarps>
+/// events have ids of 16 bits. Registers are shared out so that kMostWarps fit a multiprocessor.
+template <class Real, class Primitives, bool kFastPath, int kMostWarps>
 struct ListRoute {
   static constexpr bool kAnyTile = Primitives::kIsBinned && !kFastPath;
   static constexpr int kWarps = kMostWarps;
   using Source = WarpTileSource<Real, Primitives, kAnyTile>;
-  using Queue = WarpEventQueue<Real, kCapacity, std::conditional_t<kAnyTile, uint32_t, uint16_t>>;
+  using Queue = WarpEventQueue<Real, sizeof(Real) == 4 ? 40 : 32, std::conditional_t<kAnyTile, uint32_t, uint16_t>>;
   using Stage = typename Source::Stage;
 
   Primitives primitives;
@@ -112,18 +112,10 @@ __global__ __launch_bounds__(warp::kSize, blocks_at_most(Route::kWarps)) void in
   }
 }
 
-inline int TUNE(const char* name, int usual) {
-  const char* s = getenv(name);
-  return s ? atoi(s) : usual;
-}
-
 /// The launches of one call, which may be repeated.
 template <class Real, class Problem, class Primitives>
 class WarpTileLauncher {
  public:
-  /// No adjoint has the registers for more warps on a multiprocessor.
-  static constexpr int kAdjointWarps = 16;
-
   WarpTileLauncher(Cuda& cuda, const Primitives& primitives, const Tiling& tiling,
                    const TileLists& lists)
       : cuda_(cuda), primitives_(primitives), tiling_(tiling), lists_(lists) {}
@@ -132,24 +124,8 @@ class WarpTileLauncher {
   const Dispatch* try_fast_path(const Problem& problem) {
     if constexpr (std::is_same_v<Real, float>) {
       if (!problem.is_fast_path()) return nullptr;
-      constexpr int kWarps = Problem::kIsAdjoint ? kAdjointWarps : 20;
-#ifdef TUNING
-      if (const int v = TUNE(Problem::kIsAdjoint ? "BV" : "FV", 0); v && !problem.has_moments()) {
-        if (v == 1)
-          return run<NoMoments<Real>>(
-              problem, ListRoute<Real, Primitives, true, 40, kWarps>{primitives_, lists_});
-        if (v == 2)
-          return run<NoMoments<Real>>(
-              problem, ListRoute<Real, Primitives, true, 32, Problem::kIsAdjoint ? 16 : 24>{
-                           primitives_, lists_});
-        if (v == 3)
-          return run<NoMoments<Real>>(
-              problem, ListRoute<Real, Primitives, true, 56, Problem::kIsAdjoint ? 12 : 16>{
-                           primitives_, lists_});
-      }
-#endif
-      const ListRoute<Real, Primitives, true, 48, Problem::kIsAdjoint ? kAdjointWarps : 16> route{
-          primitives_, lists_};
+      const ListRoute<Real, Primitives, true, Problem::kIsAdjoint ? 16 : 20> route{primitives_,
+                                                                                  lists_};
       return problem.has_moments() ? run<ExactMoments<Real>>(problem, route)
                                    : run<NoMoments<Real>>(problem, route);
     }
@@ -159,7 +135,7 @@ class WarpTileLauncher {
   /// Takes what a launch `before` has left, or else every tile, as far as it has candidates.
   template <class Moments>
   const Dispatch* take_lists(const Problem& problem, const Dispatch* before) {
-    using Route = ListRoute<Real, Primitives, false, sizeof(Real) == 4 ? 40 : 32, 12>;
+    using Route = ListRoute<Real, Primitives, false, 12>;
     return run<Moments>(problem, Route{primitives_, lists_, before != nullptr}, before);
   }
 
