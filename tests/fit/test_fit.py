@@ -131,7 +131,8 @@ fit("mesh", {str(capture)!r}, {str(tmp_path / "killed")!r}, progress=progress, *
 def test_two_ranks_follow_one_process_with_the_same_batch(tmp_path):
     # Views of unlike sizes are drawn singly by one process too, so its sums have the same bits.
     # Views of one size are drawn together, and round differently; one step shows that they agree.
-    unlike = write_capture(tmp_path / "unlike", torus(), [(24 + i, 32) for i in range(7)], count=7)
+    sizes = [(16 + 4 * i, 32) for i in range(7)]  # They stay unlike when reduced four times.
+    unlike = write_capture(tmp_path / "unlike", torus(), sizes, count=7)
     # Sub-pixel triangles would sample the atlas on its kinks, where rounding picks the slope.
     alike = write_capture(tmp_path / "alike", torus(), [(128, 128)], count=5)
     jobs = {
@@ -171,6 +172,29 @@ for name, job in {jobs}.items():
     assert len(read_scene(tmp_path / "two" / "ellipsoids-unlike")) > undensified["primitives"]
 
 
+@pytest.mark.cuda
+def test_a_group_of_one_sums_through_nccl(tmp_path, capture):
+    options = SMALL | {"device": "cuda", "deterministic": True}
+    store = torch.distributed.FileStore(str(tmp_path / "store"), 1)
+    torch.distributed.init_process_group("nccl", store=store, rank=0, world_size=1)
+    try:
+        for kind in ("gaussians", *KINDS):
+            fit(kind, capture, tmp_path / "group" / kind, **options)
+            fit(kind, capture, tmp_path / "replayed" / kind, **SMALL | {"device": "cuda"})
+    finally:
+        torch.distributed.destroy_process_group()
+    for kind in ("gaussians", *KINDS):
+        fit(kind, capture, tmp_path / kind, **options)
+        assert_close(tensors(tmp_path / "group" / kind), tensors(tmp_path / kind), rtol=0, atol=0)
+
+
+def test_a_large_capture_gets_more_steps_of_fewer_views():
+    effort = Effort(1000, batch=16)
+    assert effort.scaled([512**2] * 32) == effort
+    assert effort.scaled([1600 * 1200] * 300) == Effort(3000, batch=4)
+    assert effort.scaled([4032 * 3024] * 3000) == Effort(4000, batch=1)
+
+
 def test_refining_poses_corrects_a_camera(tmp_path, device):
     folder = write_capture(tmp_path / "capture", torus(), sizes=[(48, 48)])
     truth = read_capture(folder).frames[3].camera
@@ -203,7 +227,12 @@ def test_a_result_is_only_replaced_or_extended_on_request(tmp_path, capture):
 
 @pytest.mark.parametrize(
     ("kind", "name", "done"),
-    [("mesh", "checkpoint-1", 4), ("ellipsoids", "checkpoint-1-ellipsoids", 12)],
+    [
+        ("mesh", "checkpoint-1", 4),
+        ("ellipsoids", "checkpoint-1-ellipsoids", 12),
+        ("volumes", "checkpoint-1-volumes", 4),
+        ("gaussians", "checkpoint-1-gaussians", 12),
+    ],
 )
 def test_a_checkpoint_of_version_1_resumes(tmp_path, kind, name, done):
     # The file knows its photos, so they are drawn by coverage alone, which is exact.
@@ -211,7 +240,7 @@ def test_a_checkpoint_of_version_1_resumes(tmp_path, kind, name, done):
     old = Path(__file__).with_name(f"{name}.safetensors")
     (tmp_path / "checkpoint.safetensors").write_bytes(old.read_bytes())
     fit(kind, capture, tmp_path, resume=True)
-    if kind == "ellipsoids":
+    if kind != "mesh":
         assert_close({key: tensors(tmp_path)[key] for key in load_file(old)}, load_file(old))
     assert fit(kind, capture, tmp_path, resume=True, steps=done + 2)["steps"] == done + 2
     assert_close(tensors(tmp_path)["losses"][:done], load_file(old)["losses"])

@@ -121,7 +121,7 @@ def test_a_full_disk_leaves_the_last_fit_whole(out, capture, how):
             fit("mesh", capture, out, **TINY | {"steps": 3, how: True})
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert str(refusal.value).startswith(f"{out / 'checkpoint.safetensors'}: cannot be written")
+    assert str(refusal.value).startswith(f"{out / 'scene.glb'}: cannot be written")
     assert contents(out) == before
 
 

@@ -10,20 +10,22 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-def program_in(page):
-    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [page for page in PAGES if "```python" in page.read_text("utf-8")]
 
 
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if program_in(page)]
+def run_snippets(text, folder):
+    program = "\n".join(re.findall(r"^```python\n(.*?)^```", text, re.M | re.S))
+    assert program
+    if "import jax" in program:
+        pytest.importorskip("jax")
+    (folder / "snippets.py").write_text(program, "utf-8")
+    subprocess.run([sys.executable, "snippets.py"], cwd=folder, check=True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_snippets_run_in_order(page, tmp_path):
-    program = program_in(page)
-    if "import jax" in program:
-        pytest.importorskip("jax")
-    (tmp_path / "snippets.py").write_text(program, "utf-8")
-    subprocess.run([sys.executable, "snippets.py"], cwd=tmp_path, check=True)
+    run_snippets(page.read_text("utf-8"), tmp_path)
 
 
 def test_the_contributors_examples_are_from_the_source():

@@ -27,23 +27,23 @@ def rank() -> int:
 
 def sum_(tensor: Tensor) -> Tensor:
     """Replaces a tensor by its sum over the ranks."""
-    if count() > 1:
+    if _is_joined():
         distributed.all_reduce(tensor)
     return tensor
 
 
 def any_(flag: bool, device: torch.device) -> bool:
-    return flag if count() == 1 else bool(sum_(torch.tensor(int(flag), device=device)))
+    return bool(sum_(torch.tensor(int(flag), device=device))) if _is_joined() else flag
 
 
 def share_(tensors: Iterable[Tensor]) -> None:
     """Replaces contiguous tensors by those of rank 0."""
-    for tensor in tensors if count() > 1 else ():
+    for tensor in tensors if _is_joined() else ():
         distributed.broadcast(tensor.detach(), 0)
 
 
 def sum_gradients(parameters: Iterable[Tensor]) -> None:
-    for parameter in parameters if count() > 1 else ():
+    for parameter in parameters if _is_joined() else ():
         if parameter.grad is not None:
             parameter.grad = sum_(parameter.grad.contiguous())
 
@@ -56,7 +56,7 @@ def meet() -> None:
     barrier holds on to all earlier work, so keeping the barrier leaves the workers nothing to free.
     """
     global _last_barrier
-    if count() > 1:
+    if _is_joined():
         _last_barrier = distributed.barrier(async_op=True)
         _last_barrier.wait()
 
