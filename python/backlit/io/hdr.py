@@ -15,6 +15,7 @@ from backlit.io.files import replacing, size_of
 #: OpenImageIO's name for each format, and the most pixels that a byte of it is trusted to hold.
 _FORMATS = {".hdr": ("hdr", 16), ".exr": ("openexr", 2**14)}
 SUFFIXES = tuple(_FORMATS)
+_MOST_PIXELS = 179_000_000  # About where Pillow stops, for the other formats.
 
 
 def read_hdr(path: Path) -> Tensor:
@@ -31,6 +32,8 @@ def read_hdr(path: Path) -> Tensor:
             spec = file.spec()
             if not 0 < spec.width * spec.height <= pixels_per_byte * size:
                 raise ValueError(f"is truncated: it cannot hold {spec.width}x{spec.height} pixels")
+            if spec.width * spec.height > _MOST_PIXELS:
+                raise ValueError(f"has {spec.width}x{spec.height} pixels, over {_MOST_PIXELS:,}")
             channels = min(spec.nchannels, 4 if spec.alpha_channel == 3 else 3)
             if (pixels := file.read_image(0, 0, 0, channels, "float")) is None:
                 raise ValueError(f"is truncated or corrupt: {file.geterror()}")
