@@ -146,7 +146,8 @@ class Loop:
             self._refined(camera, inputs["indices"]),
             (inputs["image"][..., :3] / 255).mul_(alpha[..., None]),
             alpha,
-            *inputs["draws"].unbind(1),
+            inputs["draws"][:, 0],
+            inputs["draws"][:, 1],
             inputs["mask"].float() if "mask" in inputs else None,
             inputs["backdrop"] / 255 if "backdrop" in inputs else None,
         )
