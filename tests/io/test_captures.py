@@ -225,6 +225,7 @@ def test_written_cameras_read_back(tmp_path):
         ({}, "neither `fl_x` nor `camera_angle_x`"),
         ({"camera_angle_x": 40}, "must be radians"),
         ({"fl_x": -1}, "not positive"),
+        ({"fl_x": 0, "k4": 0.2}, "not positive"),
         ({"fl_x": 1, "camera_model": "EQUIRECTANGULAR"}, "EQUIRECTANGULAR"),
         ({"fl_x": 1, "transform_matrix": np.transpose(MATRIX).tolist()}, "not a rotation"),
         ({"fl_x": 1, "transform_matrix": [1, 2]}, "must be 4x4"),

@@ -179,7 +179,9 @@ def _frame(path: Path, keys: Fields) -> Frame:
     if not is_lost(pose) and not torch.allclose(matrix[3:], pose[3:], atol=1e-6):
         raise ValueError(f"the pose of {name} is not a rotation and a translation")
     intrinsics = _intrinsics(keys, *size)
-    camera = checked_camera(name, pose, intrinsics, size, *_lens(path, keys, intrinsics, size))
+    pinhole = name, pose, intrinsics, size
+    checked_camera(*pinhole)  # Converting the lens relies on it.
+    camera = checked_camera(*pinhole, *_lens(path, keys, intrinsics, size))
 
     find(root, keys.text("depth_file_path", ""))  # It is not read, but must not be written over.
     if photo is None or "mask_path" not in keys:
