@@ -1,3 +1,4 @@
+import pytest
 import torch
 from torch.nn.functional import normalize
 from torch.testing import assert_close
@@ -13,6 +14,14 @@ def test_gains_keep_the_flicker_and_leave_the_trend():
     exposures.replace("gains", (trend + flicker).exp())
     exposures.leave_trend_to_scene()
     assert (exposures["gains"].log() - flicker).square().mean().sqrt() < 0.012
+
+
+@pytest.mark.parametrize(("flicker", "kept"), [(0.02, False), (0.08, True)])
+def test_only_a_plain_flicker_is_compensated(flicker, kept):
+    exposures, gains = Exposures(torch.randn(100, 3)), (flicker * torch.randn(100, 3)).exp()
+    exposures.replace("gains", gains)
+    exposures.drop_if_slight()
+    assert_close(exposures["gains"], gains if kept else torch.ones(100, 3))
 
 
 def test_cameras_at_one_spot_keep_all_but_their_mean():

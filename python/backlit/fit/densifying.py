@@ -54,9 +54,7 @@ class DensifyingTrainer(Trainer):
         self._budget = settings.max_primitives or usual
         self._steps = settings.steps
         # A round lasts until every view has been seen, unless the fit is too short for that.
-        self._round = max(
-            5, min(max(recipe.round, len(cameras) // settings.batch), settings.steps // 20)
-        )
+        self._round = max(5, min(max(100, len(cameras) // settings.batch), settings.steps // 20))
 
         positions, colors = starting_points(dataset, max(1, self._budget // 2))
         order = morton_order(positions).to(settings.device)
@@ -120,7 +118,7 @@ class DensifyingTrainer(Trainer):
             background=batch.background,
             mask=batch.mask,
             ssim_weight=recipe.ssim_weight,
-            gains=self._exposures.gains(batch.indices) if recipe.gain_rate else None,
+            gains=self._exposures.gains(batch.indices),
         )
 
     def observe(self) -> None:
@@ -149,6 +147,8 @@ class DensifyingTrainer(Trainer):
             self._unshared.zero_()
         if (step + 1) % self._round == 0:
             self._exposures.leave_trend_to_scene()
+            if progress > recipe.densify_until:
+                self._exposures.drop_if_slight()
             if recipe.densify_from < progress < recipe.prune_until:
                 self._densify(progress)
 
@@ -185,7 +185,6 @@ class DensifyingTrainer(Trainer):
         alphas = self._alphas() - recipe.opacity_decay * (1 - progress)
         self._adam["logits"].copy_(self._logits(alphas))
         useful = (alphas > recipe.least_alpha) & (self._camera_distances(self._clearances) >= 0)
-        useful &= self._screen_grads[1] >= recipe.least_views * self._round / len(self.views)
         kept = (useful if useful.any() else ~useful).nonzero()[:, 0]
 
         total, views = self._screen_grads[:, kept]

@@ -9,6 +9,8 @@ from torch.nn.functional import normalize, pad
 from backlit.fit.adam import Adam
 
 _DEGREE = 3
+# The root mean square of the gains' logarithms. Captures at a steady exposure show up to half this.
+_LEAST_FLICKER = 0.04
 
 
 class Exposures(Adam):
@@ -35,3 +37,9 @@ class Exposures(Adam):
     def leave_trend_to_scene(self) -> None:
         stops, trends = self["gains"].log()[:, None], self._trends[..., None]
         self["gains"].div_((trends * (trends * stops).sum(0)).sum(1).exp())
+
+    @torch.no_grad()
+    def drop_if_slight(self) -> None:
+        """Where the exposure is steady, gains only take up errors that the scene should mend."""
+        flicker = self["gains"].log().square().mean().sqrt()
+        self["gains"].masked_fill_(flicker < _LEAST_FLICKER, 1)

@@ -12,8 +12,7 @@ from backlit.fit.trainer import Batch, Effort, Settings
 from backlit.scene import Gaussians
 from backlit.torch import render_gaussians
 
-_RECIPE = Recipe(
-    primitives_per_root_pixel=35,
+_COMMON = Recipe(
     quartered_until=0.12,
     halved_until=0.35,
     opacity_decay=0.01,
@@ -27,8 +26,18 @@ _RECIPE = Recipe(
     split_thinning=0.7,
 )
 
+_RECIPE = replace(
+    _COMMON,
+    primitives_per_root_pixel=25,
+    harmonics_share=0.1,
+    late_decay=0.05,
+    ssim_weight=0.35,
+    clearance=0.6,
+)
+
 _MASKED_RECIPE = replace(
-    _RECIPE,
+    _COMMON,
+    primitives_per_root_pixel=35,
     max_rate_scale=2.5,
     mean_rate=2e-4,
     scale_rate=0.012,

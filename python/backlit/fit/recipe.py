@@ -31,7 +31,7 @@ class Recipe:
     #: That of the higher harmonics, as a share of the colours'.
     harmonics_share: float = 0.05
     #: That of each photo's exposure and white balance.
-    gain_rate: float = 0
+    gain_rate: float = 2e-3
     #: What is left at the end: of the means' rate, and of the others.
     mean_decay: float = 0.02
     late_decay: float = 0.15
@@ -45,10 +45,10 @@ class Recipe:
     #: The side of the square, in pixels, over which a pixel's ray moves from step to step.
     jitter: float = 0.7
 
-    clearance: float = 0.3
-    least_views: float = 0
-    round: int = 100
     ssim_weight: float = 0.2
+
+    #: Nothing stays nearer to a camera than this share of the way to its nearest starting points.
+    clearance: float = 0.3
     densify_from: float = 0.03
     densify_until: float = 0.5
     prune_until: float = 0.8

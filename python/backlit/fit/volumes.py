@@ -42,22 +42,22 @@ _PIXELS_PER_BOX, _MAX_BOXES_ACROSS = 10, 48
 _CELLS_PER_BOX = 4
 _MAX_PRIMITIVES = 16384
 # The optical depth from one box's centre to the next, for each unit of the density's softplus.
-_DENSITY = 6
+_DENSITY = 3
 # Shifts are in spacings, turns in radians and stretches in logarithms.
 _RATES = {"color": 0.05, "density": 0.2, "shifts": 1e-3, "turns": 1e-3, "stretches": 1e-3}
 _FINAL_RATE = 0.05
-_SMOOTHNESS = {"color_smoothness": 1e-3, "density_smoothness": 1e-4}
+_SMOOTHNESS = {"color_smoothness": 3e-4, "density_smoothness": 1e-4}
 # The side of the square, in pixels, over which a pixel's ray moves from step to step.
-_JITTER = 1.0
+_JITTER = 0.3
 # A box stays if it makes up this much of what the rays through it see.
-_LEAST_SHARE = 1e-3
+_LEAST_SHARE = 3e-3
 
 
 class VolumesTrainer(Trainer):
     """The loop differentiates as far as the templates, and `update` takes it from there."""
 
-    effort = Effort(1000, batch=2)
-    cpu_effort = Effort(250, batch=2, pixels=20_000)
+    effort = Effort(1800)
+    cpu_effort = Effort(450, pixels=20_000)
     needs_outline = True
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
