@@ -84,7 +84,9 @@ class DensifyingTrainer(Trainer):
                 "features": features,
             }
         )
-        self._exposures = Exposures(self._viewpoints - positions.median(0).values)
+        # CUDA has no deterministic median.
+        middle = positions.cpu().median(0).values.to(positions)
+        self._exposures = Exposures(self._viewpoints - middle)
         # For each degree, the share of the colours' rate that each coefficient learns at.
         self._rate_scales = [features.new_zeros(_COEFFICIENTS, 3) for _ in range(4)]
         for degree, shares in enumerate(self._rate_scales):

@@ -42,7 +42,8 @@ struct ListRoute {
   static constexpr bool kAnyTile = Primitives::kIsBinned && !kFastPath;
   static constexpr int kWarps = kMostWarps;
   using Source = WarpTileSource<Real, Primitives, kAnyTile>;
-  using Queue = WarpEventQueue<Real, sizeof(Real) == 4 ? 40 : 32, std::conditional_t<kAnyTile, uint32_t, uint16_t>>;
+  using Queue = WarpEventQueue<Real, sizeof(Real) == 4 ? 40 : 32,
+                               std::conditional_t<kAnyTile, uint32_t, uint16_t>>;
   using Stage = typename Source::Stage;
 
   Primitives primitives;
@@ -125,7 +126,7 @@ class WarpTileLauncher {
     if constexpr (std::is_same_v<Real, float>) {
       if (!problem.is_fast_path()) return nullptr;
       const ListRoute<Real, Primitives, true, Problem::kIsAdjoint ? 16 : 20> route{primitives_,
-                                                                                  lists_};
+                                                                                   lists_};
       return problem.has_moments() ? run<ExactMoments<Real>>(problem, route)
                                    : run<NoMoments<Real>>(problem, route);
     }
