@@ -372,6 +372,14 @@ def test_one_unusable_photo_costs_only_its_frame(tmp_path):
     assert "5.png: is empty" in str(caught[1].message)
 
 
+@pytest.mark.parametrize("height", [np.inf, np.nan])
+def test_an_llff_size_that_is_not_finite_is_named(tmp_path, height):
+    row = [0, 1, 0, 0, height, -1, 0, 0, 0, 40, 0, 0, 1, 4, 20, 1, 9]
+    np.save(tmp_path / "poses_bounds.npy", [row])
+    with pytest.raises(FileError, match="camera of 0000 has numbers that are not finite"):
+        read_capture(tmp_path)
+
+
 def test_llff_poses_look_down_their_third_column(tmp_path):
     # Down is -y, right is +x and backward is +z, as for `MATRIX`.
     row = [0, 1, 0, 0, 30, -1, 0, 0, 0, 40, 0, 0, 1, 4, 20, 1, 9]

@@ -46,7 +46,8 @@ def read_llff(path: Path, origin: Origin | None) -> Capture:
             height, width, focal = lens.tolist()
             pose = inverted_pose(name, torch.stack([right, down, -backward], 1), position)
             intrinsics = focal, focal, width / 2, height / 2
-            camera = checked_camera(name, pose, intrinsics, (round(width), round(height)))
+            sides = lens.nan_to_num().tolist()  # The intrinsics tell if they are not finite.
+            camera = checked_camera(name, pose, intrinsics, (round(sides[1]), round(sides[0])))
             frames.append(Frame(name, camera, photo))
     none = torch.zeros(0, 3)
     capture = Capture(frames, count_calibrations(frames), none.double(), none)
