@@ -380,6 +380,13 @@ def test_an_llff_size_that_is_not_finite_is_named(tmp_path, height):
         read_capture(tmp_path)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_an_llff_file_of_signalling_nans_gets_only_its_error(tmp_path):
+    np.save(tmp_path / "poses_bounds.npy", np.full((1, 17), 0x7F800001, np.uint32).view(np.float32))
+    with pytest.raises(FileError, match="not finite"):
+        read_capture(tmp_path)
+
+
 def test_llff_poses_look_down_their_third_column(tmp_path):
     # Down is -y, right is +x and backward is +z, as for `MATRIX`.
     row = [0, 1, 0, 0, 30, -1, 0, 0, 0, 40, 0, 0, 1, 4, 20, 1, 9]

@@ -28,7 +28,8 @@ FILE_NAME = "poses_bounds.npy"
 
 def read_llff(path: Path, origin: Origin | None) -> Capture:
     with blaming(path):
-        rows = read_npy(path).astype(np.float64)
+        with np.errstate(invalid="ignore", over="ignore"):  # What is not finite is named below.
+            rows = read_npy(path).astype(np.float64)
         if rows.ndim != 2 or rows.shape[1] != 17:
             raise ValueError(f"must have 17 numbers a row, but has the shape {list(rows.shape)}")
         folders = [photos_in(path.parent / f"images{suffix}") for suffix in REDUCTIONS]
