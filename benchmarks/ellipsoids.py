@@ -60,9 +60,9 @@ def tiles(scene: Ellipsoids, depth: bool = True) -> Draw:
 def tracing(scene: Ellipsoids, cameras: list[Camera], shuffled: bool = False) -> Draw:
     """Builds its BVH in every call."""
     rays = {camera: [each.contiguous() for each in camera.rays()] for camera in cameras}
-    for _, directions in rays.values() if shuffled else ():
-        rows = directions.view(-1, 3)
-        rows[:] = rows[torch.randperm(len(rows), device=rows.device)]
+    for camera in cameras if shuffled else ():
+        order = torch.randperm(camera.width * camera.height, device=scene.means.device)
+        rays[camera] = [each.view(-1, 3)[order] for each in rays[camera]]
     shapes = scene.means, scene.scales, scene.quats, scene.densities
 
     def draw(camera: Camera) -> Tensor:

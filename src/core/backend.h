@@ -81,6 +81,8 @@ class Cuda final : public Backend {
   ~Cuda() override;
 
   [[nodiscard]] int multiprocessors() const;
+  /// What a block can have, if it has a multiprocessor to itself.
+  [[nodiscard]] std::size_t most_shared_bytes() const;
 
   void fill_bytes(void* to, uint8_t byte, std::size_t bytes) override;
   void copy_bytes(void* to, const void* from, std::size_t bytes) override;

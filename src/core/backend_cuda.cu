@@ -16,6 +16,15 @@ std::string why_no_kernels(int device) {
   return why_not_on(build_info().cuda_architectures, 10 * major + minor);
 }
 
+/// The shared memory of the multiprocessor to imitate, or 0.
+std::size_t imitated_bytes() {
+  static const char* const setting = std::getenv("BACKLIT_SHARED_KIB");
+  return setting == nullptr ? 0 : std::strtoul(setting, nullptr, 10) * 1024;
+}
+
+/// What the driver keeps of each block's shared memory.
+constexpr std::size_t kReservedBytes = 1024;
+
 }  // namespace
 
 void check_cuda(cudaError_t status) {
@@ -30,18 +39,17 @@ void check_cuda(cudaError_t status) {
 }
 
 std::size_t imitating(const void* kernel, std::size_t shared_bytes) {
-  static const char* const setting = std::getenv("BACKLIT_SHARED_KIB");
-  if (setting == nullptr) return shared_bytes;
+  if (imitated_bytes() == 0) return shared_bytes;
   int device = 0;
   int whole = 0;
   cudaFuncAttributes attributes{};
   check_cuda(cudaGetDevice(&device));
   check_cuda(cudaDeviceGetAttribute(&whole, cudaDevAttrMaxSharedMemoryPerMultiprocessor, device));
   check_cuda(cudaFuncGetAttributes(&attributes, kernel));
-  // The driver keeps 1 KiB of each block's, and hands out multiples of 128 bytes.
-  const std::size_t fixed = attributes.sharedSizeBytes + 1024;
-  const std::size_t blocks = std::strtoul(setting, nullptr, 10) * 1024 / (fixed + shared_bytes);
+  const std::size_t fixed = attributes.sharedSizeBytes + kReservedBytes;
+  const std::size_t blocks = imitated_bytes() / (fixed + shared_bytes);
   if (blocks == 0 || blocks >= 32) return shared_bytes;
+  // The driver hands out multiples of 128 bytes.
   return max(whole / blocks / 128 * 128, fixed + shared_bytes) - fixed;
 }
 
@@ -78,6 +86,13 @@ int Cuda::multiprocessors() const {
   check_cuda(
       cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, context().device_index));
   return count;
+}
+
+std::size_t Cuda::most_shared_bytes() const {
+  int bytes = 0;
+  check_cuda(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin,
+                                    context().device_index));
+  return imitated_bytes() == 0 ? bytes : min<std::size_t>(bytes, imitated_bytes() - kReservedBytes);
 }
 
 void* Cuda::allocate(std::size_t bytes) {

@@ -36,9 +36,10 @@
 
 // For a hot loop on a GPU, whose running values then alternate between registers without moves.
 #if defined(__CUDA_ARCH__)
-#define BACKLIT_UNROLL_TWICE _Pragma("unroll 2")
+#define BACKLIT_PRAGMA(text) _Pragma(#text)
+#define BACKLIT_UNROLL_BY(rounds) BACKLIT_PRAGMA(unroll(rounds))
 #else
-#define BACKLIT_UNROLL_TWICE
+#define BACKLIT_UNROLL_BY(rounds)
 #endif
 
 namespace backlit {

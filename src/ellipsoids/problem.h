@@ -88,6 +88,7 @@ struct Rays {
   Real tmin, tmax;
   int64_t count, height, width;
   bool origin_per_view;
+  const int32_t* order = nullptr;  ///< If a list has been regrouped: the ray in each place, or -1.
 
   /// Negative for a pixel outside the image.
   [[nodiscard]] BACKLIT_HD int64_t index_of(int64_t view, int64_t y, int64_t x) const {
@@ -100,7 +101,8 @@ struct Rays {
   }
 
   [[nodiscard]] BACKLIT_HD Ray<Real> at(int64_t view, int64_t y, int64_t x) const {
-    const int64_t index = index_of(view, y, x);
+    int64_t index = index_of(view, y, x);
+    if (order != nullptr && index >= 0) index = order[index];
     if (index < 0) return {index, {}, direction_of(index), 0, 0};
     Ray<Real> ray{index, load_row<3>(arrays.origins, origin_per_view ? view : index),
                   direction_of(index), arrays.tmin != nullptr ? arrays.tmin[index] : tmin,

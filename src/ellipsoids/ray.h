@@ -10,6 +10,7 @@ template <class Real, class Moments, class Source>
 class RayIntegral {
  public:
   static constexpr int kChannels = 3;
+  static constexpr int kUnrolled = 2;
 
   BACKLIT_HD RayIntegral(const Forward<Real>& problem, const Ray<Real>& ray, Source& source)
       : problem_(problem), ray_(ray), source_(source), integral_(ray.tmin) {}
@@ -32,6 +33,8 @@ class RayIntegral {
   // As a sink.
   static BACKLIT_HD Vec3<Real> channels(const Vec3<Real>& color) { return color; }
   BACKLIT_HD void begin(Real /*t*/) {}
+  BACKLIT_HD void expect(Crossing /*crossing*/) {}
+  BACKLIT_HD void start_within(uint32_t /*id*/) {}
   BACKLIT_HD void start_inside(const Material<Real>& /*material*/) {}
   static BACKLIT_HD bool is_full() { return false; }
   BACKLIT_HD void end_pass(const Pass<Real>& /*pass*/, bool /*ends_inside*/) {}

@@ -10,23 +10,41 @@
 
 namespace backlit::ellipsoids {
 
+/// All that a hit's gradients need of the states at its two ends.
+template <class Real>
+struct alignas(16) Passage {
+  Real exposure, v;
+  Real grad_entry, grad_exit;
+
+  static BACKLIT_HD Passage between(const AdjointState<Real>& entry,
+                                    const AdjointState<Real>& exit) {
+    return {exit.u().since(entry.u()), exit.v - entry.v, entry.grad_t, exit.grad_t};
+  }
+};
+
+/// The exit's turn overwrites the entry's, which halves what a GPU's cache must hold.
+template <class Real>
+union CachedHit {
+  AdjointState<Real> entry;
+  Passage<Real> passage;
+};
+
 /// Adds what a hit gives its primitive, apart from `kScreenColumn`.
 template <class Real>
 BACKLIT_HD void add_hit_terms(HitTerms<Real>& terms, const Material<Real>& material,
-                              const Chord<Real>& chord, const AdjointState<Real>& entry,
-                              const AdjointState<Real>& exit, const Vec3<Real>& grad_color) {
-  chord.add_backward(false, entry.grad_t, terms);
-  chord.add_backward(true, exit.grad_t, terms);
-  const Real exposure = exit.u().since(entry.u());
-  terms[kDensityColumn] += dot(grad_color, material.color) * exposure + (exit.v - entry.v);
+                              const Chord<Real>& chord, const Passage<Real>& passage,
+                              const Vec3<Real>& grad_color) {
+  chord.add_backward(false, passage.grad_entry, terms);
+  chord.add_backward(true, passage.grad_exit, terms);
+  terms[kDensityColumn] += dot(grad_color, material.color) * passage.exposure + passage.v;
   BACKLIT_UNROLL
   for (int i = 0; i < 3; ++i) {
-    terms[kFeatureColumn + i] += (material.density * exposure) * grad_color[i];
+    terms[kFeatureColumn + i] += (material.density * passage.exposure) * grad_color[i];
   }
 }
 
 /// Its source also has
-///     is_cached(id), cached(crossing)     where it keeps the states at some hits' ends
+///     is_cached(id), cached(id)           where it keeps some hits
 ///     settle(adjoint, pass, ends_inside)  sums those hits, and has the adjoint `cut_off` any other
 ///                                         that holds the end of the pass
 template <class Real, class Moments, class Source, class Open>
@@ -36,6 +54,7 @@ class RayAdjoint {
  public:
   /// Colours count only by their products with the gradient of the ray's.
   static constexpr int kChannels = 1;
+  static constexpr int kUnrolled = 1;
 
   BACKLIT_HD RayAdjoint(const Backward<Real>& problem, const Ray<Real>& ray, Source& source,
                         Open open)
@@ -64,6 +83,17 @@ class RayAdjoint {
 
   BACKLIT_HD void begin(Real t) { integral_.begin(t); }
 
+  /// The segment's arithmetic hides the wait for this load.
+  BACKLIT_HD void expect(Crossing crossing) {
+    if (crossing.is_exit() & source_.is_cached(crossing.id())) {
+      cached_entry_ = source_.cached(crossing.id()).entry;
+    }
+  }
+
+  BACKLIT_HD void start_within(uint32_t id) {
+    if (source_.is_cached(id)) source_.cached(id).entry = at_start_;
+  }
+
   BACKLIT_HD void start_inside(const Material<Real>& material) {
     grad_tmin_ -= integral_.at_exit(material).grad_t;
   }
@@ -81,9 +111,10 @@ class RayAdjoint {
     const State here = at(crossing, material);
     cut_ = crossing;
     if (source_.is_cached(id)) [[likely]] {
-      source_.cached(crossing) = here;
+      if constexpr (Moments::kDependOnCuts) expect(crossing);  // `move_cut` may have changed it.
+      cache(crossing, here);
     } else if (crossing.is_exit()) {
-      add_hit(id, material, open_.take(id, at_start_), here);
+      add_hit(id, material, Passage<Real>::between(open_.take(id, at_start_), here));
     } else {
       open_.put(id, here);
     }
@@ -91,10 +122,11 @@ class RayAdjoint {
 
   /// Any number of surfaces may lie just where a pass starts, so none is kept open.
   BACKLIT_HD void cross_at_start(Crossing crossing, const Material<Real>& material) {
-    const Real grad_t = at(crossing, material).grad_t;
+    const State here = at(crossing, material);
     cut_ = crossing;
-    if (source_.is_cached(crossing.id())) source_.cached(crossing) = at(crossing, material);
-    else add_surface(crossing, grad_t);
+    expect(crossing);
+    if (source_.is_cached(crossing.id())) cache(crossing, here);
+    else add_surface(crossing, here.grad_t);
   }
 
   BACKLIT_HD void end_pass(const Pass<Real>& pass, bool ends_inside) {
@@ -110,10 +142,7 @@ class RayAdjoint {
   // What a source needs to settle a pass.
   [[nodiscard]] BACKLIT_HD const auto& integral() const { return integral_; }
 
-  /// The state at an entry that the start of the pass cuts off.
-  [[nodiscard]] BACKLIT_HD const State& at_start() const { return at_start_; }
-
-  /// Likewise at an exit that its end does.
+  /// The state at an exit that the end of the pass cuts off.
   BACKLIT_HD State at_stop(const Material<Real>& material) {
     if (is_last_pass_) grad_tmax_ += integral_.at_exit(material).grad_t;
     return integral_.at_cut();
@@ -121,15 +150,15 @@ class RayAdjoint {
 
   BACKLIT_HD void cut_off(uint32_t id) {
     const Material<Real> material = source_.material(id);
-    add_hit(id, material, open_.take(id, at_start_), at_stop(material));
+    add_hit(id, material, Passage<Real>::between(open_.take(id, at_start_), at_stop(material)));
   }
 
   /// A hit's share of its row of the sums. The ray takes its own.
   BACKLIT_HD HitTerms<Real> terms_of(int64_t row, const Material<Real>& material,
                                      const UnitSphereFrame<Real>& frame, const Chord<Real>& chord,
-                                     const State& entry, const State& exit) {
+                                     const Passage<Real>& passage) {
     HitTerms<Real> terms{};
-    add_hit_terms(terms, material, chord, entry, exit, integral_.grad_color());
+    add_hit_terms(terms, material, chord, passage, integral_.grad_color());
 
     const auto grad_mean = [&](const auto& surface) {
       return frame.to_sphere.transposed() * Vec3<Real>{surface[0], surface[1], surface[2]};
@@ -143,8 +172,8 @@ class RayAdjoint {
     if (problem_.wants_ray_gradients()) {
       SurfaceTerms<Real> front{};
       SurfaceTerms<Real> back{};
-      chord.add_backward(false, entry.grad_t, front);
-      chord.add_backward(true, exit.grad_t, back);
+      chord.add_backward(false, passage.grad_entry, front);
+      chord.add_backward(true, passage.grad_exit, back);
       grad_origin_ -= grad_mean(terms);
       grad_direction_ -= chord.entry() * grad_mean(front) + chord.exit() * grad_mean(back);
     }
@@ -170,12 +199,18 @@ class RayAdjoint {
     return integral_.at_exit({material.color, crossing.gain(-material.density)});
   }
 
-  BACKLIT_HD void add_hit(uint32_t id, const Material<Real>& material, const State& entry,
-                          const State& exit) {
+  BACKLIT_HD void cache(Crossing crossing, const State& here) {
+    CachedHit<Real> hit{.entry = here};
+    if (crossing.is_exit()) hit.passage = Passage<Real>::between(cached_entry_, here);
+    source_.cached(crossing.id()) = hit;
+  }
+
+  BACKLIT_HD void add_hit(uint32_t id, const Material<Real>& material,
+                          const Passage<Real>& passage) {
     const int64_t row = source_.row(id);
     const UnitSphereFrame<Real> frame = source_.frame(id);
     const HitTerms<Real> terms =
-        terms_of(row, material, frame, Chord<Real>(frame, ray_.direction.unit), entry, exit);
+        terms_of(row, material, frame, Chord<Real>(frame, ray_.direction.unit), passage);
     if (!problem_.sums) return;
     const Accumulator<Real> sums = problem_.sums.from(row * problem_.columns());
     sums.add_row(0, terms);
@@ -190,16 +225,16 @@ class RayAdjoint {
   }
 
   BACKLIT_HD void add_surface(Crossing crossing, Real grad_t) {
-    const State moved{.grad_t = grad_t};
-    add_hit(crossing.id(), {}, crossing.is_exit() ? State{} : moved,
-            crossing.is_exit() ? moved : State{});
+    const bool leaves = crossing.is_exit();
+    add_hit(crossing.id(), {}, {0, 0, leaves ? 0 : grad_t, leaves ? grad_t : 0});
   }
 
   /// Passes the gradient of the latest cut between segments to the surface that made it.
   BACKLIT_HD void move_cut(Real grad_t) {
     if (cut_.bits != kNoCut && grad_t != 0) {
-      if (source_.is_cached(cut_.id())) source_.cached(cut_).grad_t += grad_t;
-      else add_surface(cut_, grad_t);
+      if (!source_.is_cached(cut_.id())) add_surface(cut_, grad_t);
+      else if (cut_.is_exit()) source_.cached(cut_.id()).passage.grad_exit += grad_t;
+      else source_.cached(cut_.id()).entry.grad_t += grad_t;
     }
     cut_ = {kNoCut};
   }
@@ -219,7 +254,8 @@ class RayAdjoint {
   Open open_;
   IntegralAdjoint<Real, Moments> integral_;
   Real end_;
-  State at_start_{};
+  State at_start_{};  // At an entry that the start of the pass cuts off.
+  State cached_entry_{};
   bool is_last_pass_ = false;
   Crossing cut_{kNoCut};
   Vec3<Real> grad_origin_{}, grad_direction_{};
@@ -235,7 +271,7 @@ struct CachesNothing {
   }
 
   static BACKLIT_HD bool is_cached(uint32_t /*id*/) { return false; }
-  BACKLIT_HD AdjointState<Real>& cached(Crossing /*crossing*/) { return unused_; }
+  BACKLIT_HD CachedHit<Real>& cached(uint32_t /*id*/) { return unused_; }
 
   /// Looks up the primitives that hold the end of the pass.
   template <class Adjoint>
@@ -263,7 +299,7 @@ struct CachesNothing {
     }
   };
 
-  AdjointState<Real> unused_{};
+  CachedHit<Real> unused_{};
 };
 
 /// Integrates one ray by itself.

@@ -18,10 +18,13 @@ class TileLists {
 
   /// Only the part of the pool that is used is touched.
   TileLists(Cuda& cuda, int64_t tile_count, int64_t capacity)
-      : capacity_(capacity),
+      : tile_count_(tile_count),
+        capacity_(capacity),
         pool_(cuda.scratch<Candidate>(capacity_)),
         spans_(cuda.scratch<Span>(tile_count)),
         demand_(cuda.zeroed_scratch<uint64_t>(1)),
+        classes_(cuda.scratch<uint32_t>(kLengthClasses * tile_count)),
+        class_sizes_(cuda.zeroed_scratch<uint32_t>(kLengthClasses)),
         all_or_none_(cuda.context().deterministic) {}
 
   /// Room for the block's list, or null. All its threads must call this together.
@@ -29,7 +32,7 @@ class TileLists {
     __shared__ int64_t first;
     if (threadIdx.x == 0) {
       first = count > 0 ? static_cast<int64_t>(atomic_add(demand_, count)) : 0;
-      spans_[blockIdx.x] = {first, count};
+      record({first, count});
     }
     __syncthreads();
     return first + count <= capacity_ ? pool_ + first : nullptr;
@@ -68,7 +71,7 @@ class TileLists {
 
   /// Leaves the block's tile without a list.
   BACKLIT_DEVICE void refuse() const {
-    if (threadIdx.x == 0) spans_[blockIdx.x] = {capacity_ + 1, 0};
+    if (threadIdx.x == 0) record({capacity_ + 1, 0});
   }
 
   [[nodiscard]] BACKLIT_DEVICE Span& span(int64_t tile) const { return spans_[tile]; }
@@ -81,11 +84,28 @@ class TileLists {
                                                                                   : nullptr;
   }
 
+  /// The tile whose turn it is, if the longest lists go first. All lanes must call this together.
+  [[nodiscard]] BACKLIT_DEVICE int64_t longest_first(uint32_t turn) const {
+    static_assert(kLengthClasses == warp::kSize);
+    const uint32_t size = class_sizes_[warp::lane()];
+    const uint32_t end = warp::prefix_sum(size);
+    const int own = count_bits(warp::ballot(end <= turn));
+    return classes_[own * tile_count_ + (turn - warp::read(end - size, own))];
+  }
+
  private:
-  int64_t capacity_;
+  BACKLIT_DEVICE void record(const Span& span) const {
+    spans_[blockIdx.x] = span;
+    const int own = length_class(static_cast<uint32_t>(span.count));
+    classes_[own * tile_count_ + atomic_add(class_sizes_ + own, 1)] = blockIdx.x;
+  }
+
+  int64_t tile_count_, capacity_;
   Candidate* pool_;
   Span* spans_;
-  uint64_t* demand_;  // What all tiles together have asked of the pool.
+  uint64_t* demand_;   // What all tiles together have asked of the pool.
+  uint32_t* classes_;  // The tiles of each `length_class`.
+  uint32_t* class_sizes_;
   bool all_or_none_;  // Which tiles miss out is a race, so in deterministic mode all do.
 };
 

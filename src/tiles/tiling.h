@@ -42,6 +42,15 @@ struct Candidate {
   BACKLIT_HD bool operator<(const Candidate& other) const { return bits < other.bits; }
 };
 
+inline constexpr int kLengthClasses = 32;
+
+/// Real scenes' longest lists are twenty times the median, and must not be the last to start. They
+/// are in class 0, and there are two classes to the octave.
+BACKLIT_HD int length_class(uint32_t length) {
+  const int half_octaves = static_cast<int>(bit_cast<uint32_t>(float(length)) >> 22) - 254;
+  return kLengthClasses - 1 - clamp(half_octaves, 0, kLengthClasses - 1);
+}
+
 class TileLists;
 
 }  // namespace backlit::tiles

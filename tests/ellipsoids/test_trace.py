@@ -1,13 +1,22 @@
 """Tracing against the reference, and what the reference does not have."""
 
 import math
+from functools import partial
 
 import pytest
 import torch
 
-from backlit.torch import build_bvh, ellipsoid_bounds, trace_ellipsoids
+from backlit.torch import build_bvh, camera_rays, ellipsoid_bounds, trace_ellipsoids
 from ellipsoids import reference
-from ellipsoids.scenes import assert_alike, cloud, differentiated, ray_along_z, rays, spheres
+from ellipsoids.scenes import (
+    assert_alike,
+    cameras,
+    cloud,
+    differentiated,
+    ray_along_z,
+    rays,
+    spheres,
+)
 
 
 def exact(*tensors, **options):
@@ -197,3 +206,23 @@ def test_rays_that_scatter_agree_with_rays_that_stay_together(device):
 
     together = differentiated(trace_ellipsoids, scene + bundles, device, tmax=3.5)
     assert_alike(differentiated(shuffled, scene + bundles, device), together)
+
+
+@pytest.mark.parametrize("with_rays", [False, True])
+def test_a_long_list_that_is_partly_shuffled_gives_what_its_picture_does(device, with_rays):
+    """A GPU draws the first rows as they come, and sorts the rest. Each must be drawn once."""
+    scene, size = cloud(3000, size=0.02, density=20.0), (129, 129)
+    origins, directions = camera_rays(*cameras(size), size)
+    picture = [origins.expand_as(directions[0]).clone(), directions[0]]
+    picture[0][100, 7], picture[1][90, 3] = math.nan, 0
+    order = torch.cat([torch.arange(3000), 3000 + torch.randperm(129**2 - 3000)])
+
+    def traced(shuffle, *tensors):
+        own = tensors[5:] or [each.to(device) for each in picture]
+        if not shuffle:
+            return [each.flatten(0, 1) for each in trace_ellipsoids(*tensors[:5], *own)[:4]]
+        results = trace_ellipsoids(*tensors[:5], *(each.view(-1, 3)[order] for each in own))
+        return [each[order.argsort()] for each in results[:4]]
+
+    tensors = scene + picture * with_rays
+    assert_alike(*(differentiated(partial(traced, s), tensors, device) for s in (True, False)))

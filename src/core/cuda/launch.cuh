@@ -55,24 +55,6 @@ void launch(const Cuda& cuda, void (*kernel)(Parameters...), const Grid& grid,
   check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 
-/// How many blocks of a kernel the device runs at once.
-template <class... Parameters>
-int64_t resident_blocks(const Cuda& cuda, void (*kernel)(Parameters...), int threads) {
-  int blocks = 0;
-  check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads,
-                                                           imitating(kernel, 0)));
-  return int64_t{blocks} * cuda.multiprocessors();
-}
-
-/// For `__launch_bounds__`. Only the cards of data centres hold more than 16 blocks in each
-/// multiprocessor, and have the shared memory for them.
-constexpr int blocks_at_most(int wanted) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ != 800 && __CUDA_ARCH__ != 900
-  if (wanted > 12) return 12;
-#endif
-  return wanted;
-}
-
 /// The block's `Grid::shared_bytes` of shared memory.
 template <class T>
 BACKLIT_DEVICE T* dynamic_shared() {

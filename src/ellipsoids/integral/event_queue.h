@@ -55,6 +55,7 @@ class EventQueue {
     top_ += Lanes;
   }
 
+  template <int /*Unrolled*/ = 1>
   BACKLIT_HD void sort() {
     for (int next = sorted_; next < size(); ++next) {
       const Real t = distance(next);
@@ -81,6 +82,7 @@ class EventQueue {
     Real intact = kInfinity<Real>;
     if (const int dropped = size() - kKept; dropped > 0) {
       intact = distance(dropped - 1);
+      BACKLIT_UNROLL_BY(2)
       for (int slot = 0; slot < kKept; ++slot) move(slot + dropped, slot);
       top_ -= dropped * Lanes;
     }

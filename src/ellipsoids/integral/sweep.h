@@ -16,9 +16,12 @@
 //     with_materials(body)    calls `body` with a function that does what `material` does
 // and a sink has
 //     kChannels, channels(color)             what it wants the medium to sum
+//     kUnrolled               1 if its code leaves a GPU's instruction cache no room, or else 2
 //     begin(t)                at the first point where there is matter
+//     expect(crossing)        before the segment that ends there
 //     advance(from, to, medium)              returns whether the ray goes on
-//     start_inside(material)  for an entry that tmin clips
+//     start_within(id)        for a hit that holds the start of a pass
+//     start_inside(material)  then, if that is tmin
 //     cross_at_start(crossing, material)     for a surface just where a later pass starts
 //     cross(crossing, material)              for any other
 //     is_full()               whether the pass should end as soon as it can
@@ -86,7 +89,7 @@ class Sweep {
       begin_pass();
       do {
         const Real frontier = source_.feed(*this);
-        queue_.sort();
+        queue_.template sort<Sink::kUnrolled>();
         cross_before(frontier);
       } while (Team::any(horizon_ != kIdle));
       const bool took_part = start_ > start;
@@ -131,6 +134,7 @@ class Sweep {
     const Material<Real> material = source_.material(hit.id);
     begin_at(start_);
     if (hit.exit > start_) medium_.add(material.density, sink_.channels(material.color));
+    sink_.start_within(hit.id);
     if (start_ == tmin_) return sink_.start_inside(material);
     const uint32_t first = Crossing::entry(hit.id).bits + (hit.entry == start_ ? 0 : 1);
     const uint32_t last = Crossing::exit(hit.id).bits - (hit.exit == start_ ? 0 : 1);
@@ -152,11 +156,12 @@ class Sweep {
     if (t < limit) begin_at(t);
     bool goes_on = true;
     source_.with_materials([&](const auto& material_of) {
-      BACKLIT_UNROLL_TWICE
+      BACKLIT_UNROLL_BY(Sink::kUnrolled)
       for (; (t < limit) & goes_on; t = queue_.nearest()) {
         if (sink_.is_full() && t > now_) [[unlikely]]
           break;
         const Crossing crossing = queue_.pop();
+        sink_.expect(crossing);
         const Material<Real> material = material_of(crossing.id());
         goes_on = sink_.advance(now_, t, medium_);
         now_ = t;

@@ -11,16 +11,21 @@
 
 namespace backlit::ellipsoids {
 
-/// Sorts into descending order. Comparisons that reach past the array are left out.
+/// Sorts into descending order. Comparisons that reach beyond the array are left out.
 template <int Size>
 struct SortingNetwork {
-  template <int First, int Count>
+  template <int First = 0, int Count = std::bit_ceil(unsigned{Size})>
   static BACKLIT_DEVICE void sort(uint32_t (&keys)[Size]) {
     if constexpr (Count > 1 && First < Size) {
       sort<First, Count / 2>(keys);
       sort<First + Count / 2, Count / 2>(keys);
       if constexpr (First + Count / 2 < Size) merge<First, Count, 1>(keys);
     }
+  }
+
+  static BACKLIT_DEVICE void merge_halves(uint32_t (&keys)[Size]) {
+    constexpr int kCount = std::bit_ceil(unsigned{Size});
+    merge<(Size - kCount) / 2, kCount, 1>(keys);
   }
 
  private:
@@ -39,7 +44,7 @@ struct SortingNetwork {
   }
 
   static BACKLIT_DEVICE void order(uint32_t (&keys)[Size], int i, int j) {
-    if (j >= Size) return;
+    if (i < 0 || j >= Size) return;
     const uint32_t lesser = min(keys[i], keys[j]);
     keys[i] = max(keys[i], keys[j]);
     keys[j] = lesser;
@@ -51,7 +56,8 @@ class WarpEventQueue : public EventQueue<Real, Capacity, warp::kSize, Bits> {
   using Base = EventQueue<Real, Capacity, warp::kSize, Bits>;
   static constexpr int kSlotBits = 6;
   static constexpr uint32_t kLastSlot = (1 << kSlotBits) - 1;
-  static_assert(Capacity <= 1 << kSlotBits);
+  static constexpr int kHalf = Capacity / 2;
+  static_assert(Capacity <= 1 << kSlotBits && Capacity % 2 == 0);
 
  public:
   BACKLIT_DEVICE explicit WarpEventQueue(typename Base::Storage& storage)
@@ -72,13 +78,13 @@ class WarpEventQueue : public EventQueue<Real, Capacity, warp::kSize, Bits> {
   }
 
   /// All lanes must call this together.
+  template <int Unrolled>
   BACKLIT_DEVICE void sort() {
     if constexpr (std::is_same_v<Real, float>) {
       const int longest = warp::maximum(this->size());
       const uint32_t base = bit_cast<uint32_t>(nearest_) - 1;
       const bool fits = nearest_ > 0 && (bit_cast<uint32_t>(farthest_) - base) >> 26 == 0;
-      if (fits && longest > Capacity / 2) return sort_first<Capacity>(base);
-      if (fits && longest > 4) return sort_first<Capacity / 2>(base);
+      if (fits && longest > 4) return sort_by_halves<Unrolled>(base, longest > kHalf);
     }
     Base::sort();
   }
@@ -95,22 +101,51 @@ class WarpEventQueue : public EventQueue<Real, Capacity, warp::kSize, Bits> {
     farthest_ = this->size() > 0 ? this->distance(0) : 0;
   }
 
-  template <int Size>
-  BACKLIT_DEVICE void sort_first(uint32_t base) {
-    uint32_t keys[Size];
-    BACKLIT_UNROLL
-    for (int slot = 0; slot < Size; ++slot) {
-      const uint32_t offset = bit_cast<uint32_t>(this->distance(slot)) - base;
-      keys[slot] = slot < this->size() ? (offset << kSlotBits) + (kLastSlot - slot) : kLastSlot;
+  template <int Unrolled>
+  BACKLIT_DEVICE void sort_by_halves(uint32_t base, bool both) {
+    uint32_t keys[Capacity];
+    uint32_t half[kHalf]{};
+    const auto sort_half = [&](int first) {
+      BACKLIT_UNROLL
+      for (int i = 0; i < kHalf; ++i) {
+        const int slot = first + i;
+        const uint32_t offset = bit_cast<uint32_t>(this->distance(slot)) - base;
+        keys[kHalf + i] = half[i];
+        half[i] = slot < this->size() ? (offset << kSlotBits) + (kLastSlot - slot) : kLastSlot;
+      }
+      SortingNetwork<kHalf>::sort(half);
+    };
+    if constexpr (Unrolled == 1) {
+      BACKLIT_DO_NOT_UNROLL
+      for (int first = both ? kHalf : 0; first >= 0; first -= kHalf) sort_half(first);
+    } else {
+      if (both) sort_half(kHalf);
+      sort_half(0);
     }
-    SortingNetwork<Size>::template sort<0, 1 << kSlotBits>(keys);
     BACKLIT_UNROLL
-    for (int slot = 0; slot < Size; ++slot) {
-      this->distance(slot) = bit_cast<float>((keys[slot] >> kSlotBits) + base);
-      keys[slot] = this->crossing(~keys[slot] & kLastSlot);
+    for (int i = 0; i < kHalf; ++i) keys[i] = half[i];
+
+    // Every crossing is read before any is overwritten.
+    const auto unpack = [&](int first) {
+      BACKLIT_UNROLL
+      for (int slot = first; slot < first + kHalf; ++slot) {
+        this->distance(slot) = bit_cast<float>((keys[slot] >> kSlotBits) + base);
+        keys[slot] = this->crossing(~keys[slot] & kLastSlot);
+      }
+    };
+    const auto store = [&](int first) {
+      BACKLIT_UNROLL
+      for (int slot = first; slot < first + kHalf; ++slot) {
+        this->crossing(slot) = static_cast<Bits>(keys[slot]);
+      }
+    };
+    if (both) {
+      SortingNetwork<Capacity>::merge_halves(keys);
+      unpack(kHalf);
     }
-    BACKLIT_UNROLL
-    for (int slot = 0; slot < Size; ++slot) this->crossing(slot) = static_cast<Bits>(keys[slot]);
+    unpack(0);
+    store(0);
+    if (both) store(kHalf);
   }
 
   Real nearest_ = kInfinity<Real>, farthest_ = 0;

@@ -10,9 +10,10 @@ void render(Cuda& cuda, const Problem<Real>& problem, const Real* world_to_camer
   const TileGrid<Real> grid = build_grid(cuda, problem.scene, problem.rays, world_to_camera);
   const TileLists lists(cuda, grid.tiling.count, pool_capacity(problem.scene, grid.tiling));
   list_tiles(cuda, problem.scene, grid, lists);
-  WarpTileLauncher<Real, Problem<Real>, TileGrid<Real>> launcher(cuda, grid, grid.tiling, lists);
+  WarpTileLauncher<Real, Problem<Real>, TileGrid<Real>> launcher(cuda, grid, grid.tiling);
   integrate_and_reduce(cuda, problem, [&](const Problem<Real>& summing) {
-    launcher.template take_lists<ExactMoments<Real>>(summing, launcher.try_fast_path(summing));
+    const Dispatch* usual = launcher.try_fast_path(summing, lists);
+    launcher.template take_lists<ExactMoments<Real>>(summing, lists, usual);
   });
 }
 

@@ -1,6 +1,8 @@
-// Tracing on CUDA. Tiles of coherent rays are drawn from lists, as a camera's are. In the
-// rest each lane traverses the BVH by itself until its queue is full, and the warp then sorts and
-// integrates in step.
+// Tracing on CUDA. Tiles of coherent rays are drawn from lists, as a camera's are, and scattered
+// rays are sorted to make more such tiles. In the rest each lane traverses the BVH by itself until
+// its queue is full, and the warp then sorts and integrates in step.
+#include <optional>
+
 #include "ellipsoids/integral/ever_moments.h"
 #include "ellipsoids/schedules.h"
 #include "ellipsoids/trace/tree.h"
@@ -28,6 +30,8 @@ struct TreeRoute {
     return problem;
   }
 
+  static BACKLIT_DEVICE int64_t tile(uint32_t turn) { return turn; }
+
   [[nodiscard]] BACKLIT_DEVICE bool takes(int64_t tile) const {
     return !kHasLists<Real> || lists.list(tile) == nullptr;
   }
@@ -42,18 +46,51 @@ struct TreeRoute {
   }
 };
 
+/// Rays, and the candidates of their tiles.
+template <class Real>
+struct Bundles {
+  Rays<Real> rays;
+  TileLists lists;
+
+  Bundles(Cuda& cuda, const Scene<Real>& scene, const Tree<Real>& tree, const Tiling& tiling,
+          const Rays<Real>& rays)
+      : rays(rays), lists(cuda, tiling.count, pool_capacity(scene, tiling)) {
+    if constexpr (kHasLists<Real>) list_bundles(cuda, rays, tree, tiling, lists);
+  }
+};
+
+/// The rays of an image are in a good order already, and too few have no like ones to find.
+template <class Real>
+bool may_regroup(const Rays<Real>& rays) {
+  return rays.width == kTileSize && rays.count >= 1 << 14 && rays.count < int64_t{1} << 31;
+}
+
 template <class Moments, class Real, template <class> class Problem>
 void trace_with(Cuda& cuda, const Problem<Real>& problem, const Tree<Real>& tree) {
   const Tiling tiling(1, problem.rays.height, problem.rays.width);
-  const TileLists lists(cuda, tiling.count, pool_capacity(problem.scene, tiling));
-  if constexpr (kHasLists<Real>) list_bundles(cuda, problem.rays, tree, tiling, lists);
-  WarpTileLauncher<Real, Problem<Real>, Tree<Real>> launcher(cuda, tree, tiling, lists);
-  integrate_and_reduce(cuda, problem, [&](const Problem<Real>& summing) {
-    const Dispatch* listed = nullptr;
-    if constexpr (kHasLists<Real>) {
-      listed = launcher.try_fast_path(summing);
-      if (listed == nullptr) listed = launcher.template take_lists<Moments>(summing, nullptr);
+  const Bundles<Real> given(cuda, problem.scene, tree, tiling, problem.rays);
+  std::optional<Bundles<Real>> regrouped;
+  if constexpr (kHasLists<Real>) {
+    if (may_regroup(problem.rays)) {
+      regrouped.emplace(cuda, problem.scene, tree, tiling,
+                        regroup_scattered(cuda, given.rays, tiling, given.lists));
     }
+  }
+
+  WarpTileLauncher<Real, Problem<Real>, Tree<Real>> launcher(cuda, tree, tiling);
+  integrate_and_reduce(cuda, problem, [&](Problem<Real> summing) {
+    const Dispatch* listed = nullptr;
+    const auto take_listed = [&](const Bundles<Real>& bundles) {
+      summing.rays = bundles.rays;
+      if constexpr (kHasLists<Real>) {
+        listed = launcher.try_fast_path(summing, bundles.lists);
+        if (!listed)
+          listed = launcher.template take_lists<Moments>(summing, bundles.lists, nullptr);
+      }
+    };
+    take_listed(given);
+    if (regrouped) take_listed(*regrouped);
+    const TileLists& lists = regrouped ? regrouped->lists : given.lists;
     launcher.template run<Moments>(summing, TreeRoute<Real>{tree, lists}, listed);
   });
 }

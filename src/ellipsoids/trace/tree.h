@@ -62,6 +62,10 @@ Tree<Real> build_tree(Backend& backend, const Scene<Real>& scene, const BvhNode*
 void list_bundles(Cuda& cuda, const Rays<float>& rays, const Tree<float>& tree,
                   const Tiling& tiling, const TileLists& lists);
 
+/// The rays of a list whose tiles have no candidates listed, with like ones side by side.
+Rays<float> regroup_scattered(Cuda& cuda, const Rays<float>& rays, const Tiling& tiling,
+                              const TileLists& lists);
+
 /// A hit's id is its primitive.
 template <class Real, class RayTeam>
 class TreeSource : public CachesNothing<Real, TreeSource<Real, RayTeam>> {

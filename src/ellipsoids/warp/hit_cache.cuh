@@ -1,8 +1,8 @@
 // The backward pass of a warp tile.
 //
 // Lanes cross surfaces each in its own order, so summing a hit as it ends takes a row of atomic
-// additions from every lane. Instead each lane caches its adjoint state at every surface. A second
-// scan of the list then sums each candidate's hits within the warp, and adds that once.
+// additions from every lane. Instead each lane caches its hits, and they are summed afterwards,
+// candidate by candidate.
 #pragma once
 
 #include "ellipsoids/ray_adjoint.h"
@@ -10,41 +10,55 @@
 
 namespace backlit::ellipsoids {
 
-/// One warp's adjoint states, by crossing and lane.
+/// What one warp keeps of a pass, for the first candidates of its list.
 template <class Real>
-struct HitCache {
-  static constexpr uint32_t kCandidates = 256;
-  AdjointState<Real> states[2 * kCandidates][warp::kSize];
+struct alignas(128) HitCache {
+  static constexpr uint32_t kCandidates = 512;
+  CachedHit<Real> hits[kCandidates][warp::kSize];
+  uint32_t lanes[kCandidates];  ///< Those that may have hit each.
 };
 
 /// What another lane must know of a ray to find its hits' terms.
 template <class Real>
 struct alignas(16) SharedRay {
-  AdjointState<Real> at_start, at_stop;
+  AdjointState<Real> at_stop;
   Vec3<Real> direction;
   Pass<Real> pass;
   Vec3<Real> grad_color, origin;
 };
 
-/// A warp's shared memory for that scan.
+/// A candidate that some lanes have hit.
+struct alignas(16) Struck {
+  Candidate candidate;
+  uint32_t id, lanes;
+};
+
+/// A warp's shared memory for the sums.
 template <class Real>
 union ReductionMemory {
+  static constexpr uint32_t kStruck = 128;
+
   warp::Columns<Real, kHitColumns> columns;
-  SharedRay<Real> rays[warp::kSize];
+  struct Hits {
+    SharedRay<Real> rays[warp::kSize];
+    Struck struck[kStruck];
+  } hits;
 };
 
 /// With `kFastPath`, only the primitives get gradients, and they have no higher harmonics.
 template <class Real, class Listed, bool kFastPath>
 class CachingSource : public Listed {
-  using State = AdjointState<Real>;
   static constexpr uint32_t kCached = HitCache<Real>::kCandidates;
+  static constexpr uint32_t kStruck = ReductionMemory<Real>::kStruck;
+  static constexpr int kQuad = 4, kQuads = warp::kSize / kQuad;
 
  public:
   BACKLIT_DEVICE CachingSource(const Listed& listed, const Backward<Real>& problem,
                                HitCache<Real>& cache, ReductionMemory<Real>& memory)
       : Listed(listed),
         problem_(problem),
-        states_(in_register(cache.states[0] + warp::lane())),
+        hits_(in_register(cache.hits[0] + warp::lane())),
+        lanes_(cache.lanes),
         memory_(memory) {}
 
   [[nodiscard]] BACKLIT_DEVICE bool is_cached(uint32_t id) const {
@@ -52,20 +66,49 @@ class CachingSource : public Listed {
   }
 
   /// For this lane's ray, or that of a lane so many further on.
-  [[nodiscard]] BACKLIT_DEVICE State& cached(Crossing crossing, int lanes = 0) const {
-    return states_[static_cast<int>(crossing.bits) * warp::kSize + lanes];
+  [[nodiscard]] BACKLIT_DEVICE CachedHit<Real>& cached(uint32_t id, int lanes = 0) const {
+    return hits_[static_cast<int>(id) * warp::kSize + lanes];
+  }
+
+  /// One way for all, since a second copy of the sweep would not fit the instruction cache.
+  template <class Body>
+  BACKLIT_DEVICE void with_materials(const Body& body) const {
+    body([&](uint32_t id) { return this->material(id); });
+  }
+
+  template <class Visitor>
+  BACKLIT_DEVICE Real feed(Visitor& visitor) {
+    if constexpr (!kFastPath) return Listed::feed(visitor);
+    NotingLanes<Visitor> noting{visitor, lanes_};
+    return Listed::feed(noting);
   }
 
   template <class Adjoint>
   BACKLIT_DEVICE void settle(Adjoint& adjoint, const Pass<Real>& pass, bool /*ends_inside*/) {
-    const bool has_uncached = !kFastPath || reduce_by_quads(adjoint, pass);
+    const bool has_uncached = !kFastPath || sum_cached(adjoint, pass);
     if (!has_uncached) return;
     Scan<Adjoint> scan{*this, adjoint, pass};
     this->restart(kFastPath ? kCached : 0);
-    this->feed(scan);
+    Listed::feed(scan);
   }
 
  private:
+  template <class Visitor>
+  struct NotingLanes {
+    Visitor& visitor;
+    uint32_t* lanes;
+
+    [[nodiscard]] BACKLIT_DEVICE Real horizon() const { return visitor.horizon(); }
+    [[nodiscard]] BACKLIT_DEVICE int room() const { return visitor.room(); }
+
+    BACKLIT_DEVICE void visit(const Hit<Real>& hit) {
+      const uint32_t met =
+          warp::ballot(hit.exists & (hit.entry < horizon()) & (hit.exit >= visitor.start()));
+      if (hit.id < kCached) lanes[hit.id] = met;
+      visitor.visit(hit);
+    }
+  };
+
   /// All lanes are at the same candidate, each with its own ray.
   template <class Adjoint>
   struct Scan {
@@ -87,13 +130,12 @@ class CachingSource : public Listed {
     }
 
     BACKLIT_DEVICE HitTerms<Real> terms_of(const Hit<Real>& hit, int64_t row) {
-      State entry = adjoint.at_start();
-      State exit;
-      if (pass.has_entry(hit)) entry = source.cached(Crossing::entry(hit.id));
-      if (pass.has_exit(hit)) exit = source.cached(Crossing::exit(hit.id));
+      const CachedHit<Real> cached = source.cached(hit.id);
       const Material<Real> material = source.material(hit.id);
-      if (!pass.has_exit(hit)) exit = adjoint.at_stop(material);
-      return adjoint.terms_of(row, material, hit.frame, hit.chord, entry, exit);
+      const Passage<Real> passage =
+          pass.has_exit(hit) ? cached.passage
+                             : Passage<Real>::between(cached.entry, adjoint.at_stop(material));
+      return adjoint.terms_of(row, material, hit.frame, hit.chord, passage);
     }
   };
 
@@ -115,28 +157,57 @@ class CachingSource : public Listed {
     }
   }
 
-  /// Four lanes take each candidate, and sum its hits in their registers: half the work of a sum
-  /// across the warp. Returns whether the rays reach beyond the cached candidates.
+  /// Returns whether the rays went beyond the cached candidates.
   template <class Adjoint>
-  BACKLIT_DEVICE bool reduce_by_quads(const Adjoint& adjoint, const Pass<Real>& pass) const {
-    constexpr int kQuad = 4;
+  BACKLIT_DEVICE bool sum_cached(const Adjoint& adjoint, const Pass<Real>& pass) const {
     warp::sync();
-    memory_.rays[warp::lane()] = {adjoint.at_start(),
-                                  adjoint.integral().at_cut(),
-                                  this->direction(),
-                                  pass,
-                                  adjoint.integral().grad_color(),
-                                  this->origin()};
+    memory_.hits.rays[warp::lane()] = {adjoint.integral().at_cut(), this->direction(), pass,
+                                       adjoint.integral().grad_color(), this->origin()};
+    const uint32_t cached = min(this->visited(), kCached);
+    for (uint32_t first = 0; first < cached; first += kStruck)
+      sum_struck(list_struck(first, cached));
     warp::sync();
-    const Real horizon = warp::maximum(pass.stop);
-    for (uint32_t id = warp::lane() / kQuad;; id += warp::kSize / kQuad) {
-      const Candidate candidate = this->listed(id);
-      const bool is_near = candidate.nearest() < horizon;
-      if (const bool goes_on = warp::any(is_near); !goes_on || id >= kCached) {
-        warp::sync();
-        return goes_on;
+    return this->visited() > kCached;
+  }
+
+  /// The first lane of each quad that has one of these.
+  static BACKLIT_DEVICE uint32_t quads_of(uint32_t lanes) {
+    lanes |= lanes >> 2;
+    return (lanes | lanes >> 1) & 0x11111111;
+  }
+
+  /// Lists them by their number of hits, so that those that are summed together take as long.
+  [[nodiscard]] BACKLIT_DEVICE uint32_t list_struck(uint32_t first, uint32_t end) const {
+    Struck own[kStruck / warp::kSize];
+    uint32_t id = first + warp::lane();
+    BACKLIT_UNROLL
+    for (Struck& struck : own) {
+      struck = {this->listed(id), id, id < end ? lanes_[id] : 0};
+      id += warp::kSize;
+    }
+    uint32_t count = 0;
+    warp::sync();
+    BACKLIT_DO_NOT_UNROLL
+    for (int pairs = kQuads / 2; pairs > 0; --pairs) {
+      BACKLIT_UNROLL
+      for (const Struck& struck : own) {
+        const bool is_due = (count_bits(quads_of(struck.lanes)) + 1) / 2 == pairs;
+        const uint32_t slot = warp::take_slot(count, is_due);
+        if (is_due) memory_.hits.struck[slot] = struck;
       }
-      const HitTerms<Real> terms = is_near ? sum_of_hits<kQuad>(id, candidate) : HitTerms<Real>{};
+    }
+    warp::sync();
+    return count;
+  }
+
+  /// Four lanes take each candidate, and sum its hits in their registers.
+  BACKLIT_DEVICE void sum_struck(uint32_t count) const {
+    BACKLIT_DO_NOT_UNROLL
+    for (uint32_t first = 0; first < count; first += kQuads) {
+      const uint32_t place = first + warp::lane() / kQuad;
+      Struck struck = memory_.hits.struck[min(place, count - 1)];
+      if (place >= count) struck.lanes = 0;
+      const HitTerms<Real> terms = share_of_hits(struck);
 
       // Each lane of the quad is to end up with four columns in a row.
       HitTerms<Real> dealt;
@@ -144,46 +215,33 @@ class CachingSource : public Listed {
       for (int i = 0; i < kHitColumns; ++i) dealt[i] = terms[i % kQuad * 4 + i / kQuad];
       const Vec4<Real> sums = warp::sum_in_groups<kQuad>(dealt);
       if (!is_zero(sums)) {
-        problem_.sums.add_row(int64_t{candidate.row()} * kQuad + warp::lane() % kQuad, sums);
+        problem_.sums.add_row(int64_t{struck.candidate.row()} * kQuad + warp::lane() % kQuad, sums);
       }
     }
   }
 
-  /// Over every `Stride`th ray. Two at a time, so that their states are loaded together.
-  template <int Stride>
-  [[nodiscard]] BACKLIT_DEVICE HitTerms<Real> sum_of_hits(uint32_t id, Candidate candidate) const {
-    const auto entry = this->primitives().entries[candidate.row()];
-    const Material<Real> material = this->primitives().materials[candidate.row()];
+  [[nodiscard]] BACKLIT_DEVICE HitTerms<Real> share_of_hits(const Struck& struck) const {
+    const auto entry = this->primitives().entries[struck.candidate.row()];
+    const Material<Real> material = this->primitives().materials[struck.candidate.row()];
     HitTerms<Real> sum{};
     BACKLIT_DO_NOT_UNROLL
-    for (int first = warp::lane() % Stride; first < warp::kSize; first += 2 * Stride) {
-      bool met[2];
-      Chord<Real> chords[2];
-      State entries[2], exits[2];
-      BACKLIT_UNROLL
-      for (int i = 0; i < 2; ++i) {
-        const SharedRay<Real>& ray = memory_.rays[first + i * Stride];
-        const int lanes = first + i * Stride - warp::lane();
-        const UnitSphereFrame<Real> frame = entry.from(ray.origin);
-        chords[i] = Chord<Real>(frame, ray.direction);
-        const auto hit = Hit<Real>::beyond(candidate.nearest(), id, frame, chords[i]);
-        met[i] = ray.pass.meets(hit);
-        entries[i] = ray.at_start;
-        exits[i] = ray.at_stop;
-        if (met[i] & ray.pass.has_entry(hit)) entries[i] = cached(Crossing::entry(id), lanes);
-        if (met[i] & ray.pass.has_exit(hit)) exits[i] = cached(Crossing::exit(id), lanes);
-      }
-      BACKLIT_UNROLL
-      for (int i = 0; i < 2; ++i) {
-        const Vec3<Real> grad_color = memory_.rays[first + i * Stride].grad_color;
-        if (met[i]) add_hit_terms(sum, material, chords[i], entries[i], exits[i], grad_color);
-      }
+    for (uint32_t quads = quads_of(struck.lanes); quads != 0; quads &= quads - 1) {
+      const int lane = lowest_bit(quads) + warp::lane() % kQuad;
+      CachedHit<Real> kept{};
+      if ((struck.lanes >> lane & 1) != 0) kept = cached(struck.id, lane - warp::lane());
+      const SharedRay<Real>& ray = memory_.hits.rays[lane];
+      const UnitSphereFrame<Real> frame = entry.from(ray.origin);
+      const Chord<Real> chord(frame, ray.direction);
+      const auto hit = Hit<Real>::beyond(struck.candidate.nearest(), struck.id, frame, chord);
+      if (!ray.pass.has_exit(hit)) kept.passage = Passage<Real>::between(kept.entry, ray.at_stop);
+      if (ray.pass.meets(hit)) add_hit_terms(sum, material, chord, kept.passage, ray.grad_color);
     }
     return sum;
   }
 
   const Backward<Real>& problem_;
-  State* states_;
+  CachedHit<Real>* hits_;
+  uint32_t* lanes_;
   ReductionMemory<Real>& memory_;
 };
 

@@ -17,20 +17,16 @@ namespace backlit::ellipsoids {
 
 /// A hit's id is its place in the tile's list. With `kAnyTile` the tile may have none, and it is
 /// then the place among the binned primitives.
-template <class Real, class Primitives, bool kAnyTile>
+/// Materials are needed again at each event, so the latest `kMaterials` stay staged.
+template <class Real, class Primitives, bool kAnyTile, uint32_t kMaterials>
 class WarpTileSource {
-  /// Materials are needed again at each event, so those of the latest few batches stay.
-  static constexpr uint32_t kMaterials = 128;
-
  public:
   using Team = WarpTeam;
+  using Entry = typename Primitives::Entry;
 
-  struct Staged {
-    typename Primitives::Entry entry;
-    Candidate candidate;
-  };
   struct Stage {
-    Staged batch[warp::kSize];
+    Entry entries[warp::kSize];
+    float nearest[warp::kSize];
     Material<Real> materials[kMaterials];
   };
 
@@ -62,19 +58,19 @@ class WarpTileSource {
     const Real horizon = warp::maximum(visitor.horizon());
     for (;;) {
       if (next_ == staged_ && !stage_batch()) return kInfinity<Real>;
-      const Staged* staged = stage_.batch + (next_ - first_staged_);
+      int place = static_cast<int>(next_ - first_staged_);
       const bool is_near =
-          next_ + warp::lane() < staged_ && staged[warp::lane()].candidate.nearest() < horizon;
+          next_ + warp::lane() < staged_ && stage_.nearest[place + warp::lane()] < horizon;
       const int near = count_bits(warp::ballot(is_near));
       const int room = warp::minimum(visitor.room());
-      if (near == 0 || room < 2) return staged->candidate.nearest();
+      if (near == 0 || room < 2) return stage_.nearest[place];
 
       BACKLIT_DO_NOT_UNROLL
-      for (const uint32_t end = next_ + min(near, room); next_ < end; ++next_, ++staged) {
-        const typename Primitives::Entry entry = staged->entry;
+      for (const uint32_t end = next_ + min(near, room); next_ < end; ++next_, ++place) {
+        const Entry entry = stage_.entries[place];
         const UnitSphereFrame<Real> frame = entry.from(ray_.origin);
         const Chord<Real> chord(frame, direction());
-        visitor.visit(Hit<Real>::beyond(staged->candidate.nearest(), next_, frame, chord));
+        visitor.visit(Hit<Real>::beyond(stage_.nearest[place], next_, frame, chord));
       }
     }
   }
@@ -82,7 +78,7 @@ class WarpTileSource {
   [[nodiscard]] BACKLIT_DEVICE int64_t row(uint32_t id) const { return candidates_[id].row(); }
 
   [[nodiscard]] BACKLIT_DEVICE UnitSphereFrame<Real> frame(uint32_t id) const {
-    const typename Primitives::Entry entry = primitives_.entries[row(id)];
+    const Entry entry = primitives_.entries[row(id)];
     return entry.from(ray_.origin);
   }
 
@@ -106,6 +102,7 @@ class WarpTileSource {
 
  protected:
   [[nodiscard]] BACKLIT_DEVICE bool is_listed() const { return is_listed_; }
+  [[nodiscard]] BACKLIT_DEVICE uint32_t visited() const { return next_; }
   [[nodiscard]] BACKLIT_DEVICE const Primitives& primitives() const { return primitives_; }
   [[nodiscard]] BACKLIT_DEVICE const Vec3<Real>& origin() const { return ray_.origin; }
   [[nodiscard]] BACKLIT_DEVICE const Vec3<Real>& direction() const { return ray_.direction.unit; }
@@ -141,7 +138,8 @@ class WarpTileSource {
     warp::sync();
     if (id < run_.end) {
       const Candidate candidate = candidates_[id];
-      stage_.batch[warp::lane()] = {primitives_.entries[candidate.row()], candidate};
+      stage_.entries[warp::lane()] = primitives_.entries[candidate.row()];
+      stage_.nearest[warp::lane()] = candidate.nearest();
       stage_.materials[id % kMaterials] = primitives_.materials[candidate.row()];
     }
     warp::sync();

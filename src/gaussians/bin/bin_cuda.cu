@@ -97,11 +97,10 @@ __global__ __launch_bounds__(kThreads) void count_entries(const Bins bins, const
   if (global_thread() == 0) chunks.offset(bins.tiling.count, 0) = 0;
 }
 
-/// Real scenes' longest lists are twenty times the median, and must not be the last to start. One
-/// block sorts the bins into 32 classes of length, two to the octave, by counting.
+/// One block sorts the bins by `length_class`, by counting.
 BACKLIT_DEVICE void store_longest_first(const Bins& bins, const Chunks& chunks) {
-  constexpr int kClasses = kThreads / kWarps;
-  __shared__ uint32_t slots[kClasses][kWarps];
+  static_assert(tiles::kLengthClasses * kWarps == kThreads);
+  __shared__ uint32_t slots[tiles::kLengthClasses][kWarps];
   const auto count = static_cast<uint32_t>(bins.tiling.count);
   const uint32_t per_warp = divide_up(count, kThreads) * warp::kSize;
   const uint32_t first = block::warp_index() * per_warp + warp::lane();
@@ -109,9 +108,7 @@ BACKLIT_DEVICE void store_longest_first(const Bins& bins, const Chunks& chunks) 
   const auto take_slots = [&](bool store) {
     for (uint32_t i = first; i < first + per_warp; i += warp::kSize) {
       const Bin bin = i < count ? chunks.bin(bins, i) : Bin{};
-      const int half_octaves =
-          static_cast<int>(bit_cast<uint32_t>(float(bin.end - bin.begin)) >> 22) - 254;
-      const int key = kClasses - 1 - clamp(half_octaves, 0, kClasses - 1);
+      const int key = tiles::length_class(bin.end - bin.begin);
       const uint32_t peers = warp::match(key) & warp::ballot(i < count);
       uint32_t& next = slots[key][block::warp_index()];
       const uint32_t slot = next + count_bits(peers & warp::lanes_below());
