@@ -2,8 +2,9 @@
 
     python benchmarks/fits.py gaussians:CAPTURE mesh:MESH_FILE ... [--plot picture.png]
 
-Each fit is a process of its own, as `backlit fit` is, and its seconds include loading. `--shares`
-are of the default steps; each figure is the median over the seeds. The plot needs matplotlib.
+Each fit is a process of its own, as `backlit fit` is, and its seconds include loading. The default
+fit comes first, and then `--shares` of its steps. Each figure is the median over the seeds. The
+plot needs matplotlib.
 """
 
 import argparse
@@ -19,19 +20,26 @@ import torch
 from timing import measure
 
 from backlit.fit import fit
-from backlit.fit.kinds import TRAINERS
 from backlit.fit.run import Run
 
 _TIMED_STEPS = 20
 
 
-def fitted(kind: str, source: str, steps: int, seed: int) -> dict[str, Any]:
+def fitted(kind: str, source: str, steps: int | None, seed: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
-        options = ["-o", folder, "--steps", str(steps), "--seed", str(seed)]
+        options = ["-o", folder, "--seed", str(seed), *(["--steps", str(steps)] if steps else [])]
         command = [sys.executable, "-m", "backlit", "fit", kind, source, *options]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         metrics: dict[str, Any] = json.loads((Path(folder) / "metrics.json").read_text())
     return metrics
+
+
+def medians(kind: str, source: str, steps: int | None, seeds: int) -> dict[str, float]:
+    runs = [fitted(kind, source, steps, seed) for seed in range(seeds)]
+    keys = "steps", "psnr", "ssim", "primitives", "seconds"
+    figures = {key: round(statistics.median(run[key] for run in runs), 3) for key in keys}
+    print(kind, source, json.dumps(figures), flush=True)
+    return figures
 
 
 def step_times(kind: str, source: str, steps: int) -> dict[str, float]:
@@ -71,7 +79,7 @@ def plot(curves: dict[str, list[dict[str, float]]], picture: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("fits", nargs="+", metavar="KIND:SOURCE")
-    parser.add_argument("--shares", type=float, nargs="*", default=[0.25, 0.5, 1, 2])
+    parser.add_argument("--shares", type=float, nargs="*", default=[0.25, 0.5, 2])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--step-times", type=int, metavar="STEPS", help="in a fit of so many")
     parser.add_argument("--plot", type=Path)
@@ -80,13 +88,12 @@ def main() -> None:
     curves: dict[str, list[dict[str, float]]] = {}
     for kind, _, source in (each.partition(":") for each in arguments.fits):
         name = f"{kind}, {Path(source).stem}"
-        for share in arguments.shares:
-            steps = round(share * TRAINERS[kind].effort.steps)
-            runs = [fitted(kind, source, steps, seed) for seed in range(arguments.seeds)]
-            keys = "steps", "psnr", "ssim", "primitives", "seconds"
-            medians = {key: round(statistics.median(run[key] for run in runs), 3) for key in keys}
-            curves.setdefault(name, []).append(medians)
-            print(name, json.dumps(medians), flush=True)
+        usual = medians(kind, source, None, arguments.seeds)
+        others = [
+            medians(kind, source, round(share * usual["steps"]), arguments.seeds)
+            for share in arguments.shares
+        ]
+        curves[name] = sorted([usual, *others], key=lambda each: each["steps"])
         if arguments.step_times:
             print(name, json.dumps(step_times(kind, source, arguments.step_times)), flush=True)
     if arguments.plot:

@@ -195,6 +195,22 @@ def test_a_large_capture_gets_more_steps_of_fewer_views():
     assert effort.scaled([4032 * 3024] * 3000) == Effort(4000, batch=1)
 
 
+def test_small_views_get_up_to_twice_the_steps():
+    effort = Effort(1000, small_view=300**2)
+    assert [effort.scaled([side**2] * 9).steps for side in (400, 250, 50)] == [1000, 1400, 2000]
+
+
+def test_no_fit_spends_seconds_on_importing_pytorchs_compiler(tmp_path, capture, device):
+    program = """import sys
+from backlit.fit import fit
+capture, folder, device = sys.argv[1:]
+for kind in ("gaussians", "ellipsoids", "mesh", "volumes"):
+    fit(kind, capture, f"{folder}/{kind}", steps=12, max_primitives=600, device=device)
+print(sorted({"sympy", "torch._dynamo"} & sys.modules.keys()))"""
+    command = [sys.executable, "-c", program, capture, tmp_path, str(device)]
+    assert subprocess.check_output(command, text=True).strip() == "[]"
+
+
 def test_refining_poses_corrects_a_camera(tmp_path, device):
     folder = write_capture(tmp_path / "capture", torus(), sizes=[(48, 48)])
     truth = read_capture(folder).frames[3].camera

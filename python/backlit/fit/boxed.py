@@ -28,6 +28,7 @@ from backlit.io.stages import Stages
 from backlit.scene import Camera, Gaussians
 from backlit.scene.box import Box
 from backlit.scene.framing import looked_at
+from backlit.torch import photometric_loss
 
 #: The splats take this many steps, of one view each, for each step of the fit that they start.
 _SPLAT_STEPS = 5
@@ -79,15 +80,21 @@ class BoxedSubject(Subject):
         return Voxels.empty(self._box, across).filled(vertices, triangles)
 
     def errors(self, batch: Batch, color: Tensor, opacity: Tensor) -> Errors:
-        assert batch.backdrop is not None
-        gains = self._gains.index_select(0, batch.indices)[:, None, None]
-        picture = color.addcmul(1 - opacity[..., None], batch.backdrop)
-        return Errors(batch.masked(picture * gains - batch.color), None)
+        return Errors(batch.masked(self._as_photos(batch, color, opacity) - batch.color), None)
+
+    def photometric_loss(self, batch: Batch, color: Tensor, opacity: Tensor) -> Tensor:
+        pictures = self._as_photos(batch, color, opacity)
+        return photometric_loss(pictures, batch.color, mask=batch.mask)
 
     def picture(self, index: int) -> Tensor:
         view = self.views[index]
         color = view.picture()[..., :3] / self._gains[index]
         return pad(color, (0, 1), value=1.0) * view.weights()[..., None]
+
+    def _as_photos(self, batch: Batch, color: Tensor, opacity: Tensor) -> Tensor:
+        assert batch.backdrop is not None
+        gains = self._gains.index_select(0, batch.indices)[:, None, None]
+        return color.addcmul(1 - opacity[..., None], batch.backdrop) * gains
 
     @torch.no_grad()
     def _with_backdrop(self, view: View) -> View:

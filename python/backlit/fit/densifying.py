@@ -23,7 +23,6 @@ from backlit.fit.recipe import Recipe
 from backlit.fit.starting_points import spacing, starting_points
 from backlit.fit.trainer import Batch, Settings, Trainer
 from backlit.io.splats import morton_order
-from backlit.torch import photometric_loss
 
 _COEFFICIENTS = 16
 
@@ -111,17 +110,8 @@ class DensifyingTrainer(Trainer):
         if progress < recipe.prune_until:
             self._probe = means.new_empty(len(batch), len(means), 2).requires_grad_()
         color, opacity = self._draw(batch, recipe.degree(progress), self._probe)
-        return photometric_loss(
-            color,
-            batch.color,
-            opacity=opacity,
-            target_opacity=batch.alpha,
-            # A background that keeps changing leaves the scene no way to use it.
-            background=batch.background,
-            mask=batch.mask,
-            ssim_weight=recipe.ssim_weight,
-            gains=self._exposures.gains(batch.indices),
-        )
+        gains = self._exposures.gains(batch.indices)
+        return batch.photometric_loss(color, opacity, recipe.ssim_weight, gains)
 
     def observe(self) -> None:
         if self._probe is None or self._probe.grad is None:
@@ -148,6 +138,7 @@ class DensifyingTrainer(Trainer):
             self._screen_grads += ranks.sum_(self._unshared)
             self._unshared.zero_()
         if (step + 1) % self._round == 0:
+            self._adam["features"][:, 1:] *= 1 - recipe.harmonics_decay * recipe.calm(progress)
             self._exposures.leave_trend_to_scene()
             if progress > recipe.densify_until:
                 self._exposures.drop_if_slight()

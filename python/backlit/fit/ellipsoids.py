@@ -13,28 +13,23 @@ from backlit.scene.ellipsoids import MAX_ALPHA, densities_of, traced
 
 _RECIPE = Recipe()
 
-#: Masks keep matter out of empty space, and every view sees the whole object. Without them, rates
-#: this high grow blobs between the cameras, and this much decay erases what few photos show.
+#: Without masks, rates this high grow blobs between the cameras.
 _MASKED_RECIPE = replace(
-    _RECIPE,
-    primitives_per_root_pixel=35,
+    _RECIPE.for_masks(),
     reference_steps=5000,
-    max_rate_scale=2.5,
     mean_rate=2.5e-4,
     scale_rate=0.02,
     quat_rate=8e-3,
-    opacity_rate=0.05,
-    color_rate=8e-3,
-    harmonics_share=0.025,
     mean_decay=0.015,
     late_decay=0.1,
-    opacity_decay=0.01,
+    quartered_until=0,
+    halved_until=0,
     jitter=0.5,
 )
 
 
 class EllipsoidsTrainer(DensifyingTrainer):
-    effort = Effort(6000)
+    effort = Effort(6000, small_view=320_000)
     cpu_effort = Effort(700, pixels=30_000)
     max_alpha = MAX_ALPHA
 

@@ -12,39 +12,18 @@ from backlit.fit.trainer import Batch, Effort, Settings
 from backlit.scene import Gaussians
 from backlit.torch import render_gaussians
 
-_COMMON = Recipe(
-    quartered_until=0.12,
-    halved_until=0.35,
-    opacity_decay=0.01,
+_RECIPE = Recipe(
+    primitives_per_root_pixel=25,
     first_scale=0.7,
     least_scale=0.02,
-    scale_rate=8e-3,
-    opacity_rate=0.035,
+    harmonics_decay=0.05,
     split_offset=0.75,
     split_along=0.66,
-    split_across=0.9,
     split_thinning=0.7,
 )
 
-_RECIPE = replace(
-    _COMMON,
-    primitives_per_root_pixel=25,
-    harmonics_share=0.1,
-    late_decay=0.05,
-    ssim_weight=0.35,
-    clearance=0.6,
-)
-
 _MASKED_RECIPE = replace(
-    _COMMON,
-    primitives_per_root_pixel=35,
-    max_rate_scale=2.5,
-    mean_rate=2e-4,
-    scale_rate=0.012,
-    quat_rate=4e-3,
-    opacity_rate=0.05,
-    color_rate=8e-3,
-    harmonics_share=0.025,
+    _RECIPE.for_masks(), mean_rate=2e-4, scale_rate=0.012, quat_rate=4e-3, late_decay=0.15
 )
 
 # A splat beside a camera and barely in front of it covers the whole of a pinhole's picture, if it

@@ -28,6 +28,7 @@ from backlit.fit.subjects import find_subject, restore_subject
 from backlit.fit.trainer import Batch, Effort, Settings, Trainer
 from backlit.io.stages import Stages
 from backlit.scene import Camera, Material, Mesh, decimate, unwrap
+from backlit.scene.baking import pull_back
 from backlit.scene.geometry import area_vectors
 
 
@@ -276,10 +277,12 @@ class MeshTrainer(Trainer):
         texels = texture.detach().requires_grad_()
         for index, view in enumerate(self._dataset.train):
             picture = self._draw(vertices, texels, view.camera).color
-            picture.backward(self._subject.picture(index)[None])
-        (sums,) = torch.autograd.grad(texture, probe, texels.grad)
+            pull_back(picture, self._subject.picture(index))
+        assert texels.grad is not None
+        pull_back(texture, texels.grad)
+        assert probe.grad is not None
         # A trace of the overall mean colours what no photo sees.
-        sums = sums.clamp(min=0) + 1e-3 * sums.mean(0) + 1e-12
+        sums = probe.grad.clamp(min=0) + 1e-3 * probe.grad.mean(0) + 1e-12
         self._colors.replace("samples", (sums[:, :3] / sums[:, 3:]).clamp(0, 1))
 
     def _too_few_triangles(self) -> ArgumentError:

@@ -48,6 +48,10 @@ class Subject(ABC):
         """For premultiplied pictures of the subject alone."""
 
     @abstractmethod
+    def photometric_loss(self, batch: Batch, color: Tensor, opacity: Tensor) -> Tensor:
+        """Of such pictures."""
+
+    @abstractmethod
     def picture(self, index: int) -> Tensor:
         """A training photo [H, W, 4], premultiplied by how far each pixel may show the subject."""
 
@@ -77,6 +81,9 @@ class OutlinedSubject(Subject):
     def errors(self, batch: Batch, color: Tensor, opacity: Tensor) -> Errors:
         outline = (opacity - batch.alpha)[..., None]
         return Errors(batch.masked(color - batch.color), batch.masked(outline))
+
+    def photometric_loss(self, batch: Batch, color: Tensor, opacity: Tensor) -> Tensor:
+        return batch.photometric_loss(color, opacity)
 
     def picture(self, index: int) -> Tensor:
         return self.views[index].picture() * self.views[index].weights()[..., None]

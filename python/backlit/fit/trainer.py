@@ -16,6 +16,7 @@ from backlit.fit.dataset import Dataset, View
 from backlit.io.stages import Stages
 from backlit.scene import Camera, Scene
 from backlit.scene.box import Box
+from backlit.torch import photometric_loss
 
 _USUAL_CAPTURE_PIXELS, _MOST_GROWTH = 100 * 800**2, 4
 # A step of this many fits a card of 8 GB.
@@ -29,10 +30,13 @@ class Effort(NamedTuple):
     batch: int = 1
     #: Training photos of more pixels than this are reduced.
     pixels: int | None = None
+    #: Views of fewer pixels than this cost less, and get up to twice the steps.
+    small_view: int = 0
 
     def scaled(self, views: Sequence[int]) -> Effort:
         """For training views of so many pixels each: more steps for many, fewer views if large."""
         growth = min(max(1, math.sqrt(sum(views) / _USUAL_CAPTURE_PIXELS)), _MOST_GROWTH)
+        growth = max(growth, min(self.small_view / max(views), 2))
         batch = min(max(1, _MOST_STEP_PIXELS // max(views)), self.batch)
         return self._replace(steps=100 * round(self.steps * growth / 100), batch=batch)
 
@@ -76,6 +80,21 @@ class Batch:
     def masked(self, picture: Tensor) -> Tensor:
         """Pictures or errors [N, H, W, C] with zeros at the pixels to ignore."""
         return picture if self.mask is None else picture * self.mask[..., None]
+
+    def photometric_loss(
+        self, color: Tensor, opacity: Tensor, ssim_weight: float = 0.2, gains: Tensor | None = None
+    ) -> Tensor:
+        """Over a background that keeps changing, which leaves a scene no way to use it."""
+        return photometric_loss(
+            color,
+            self.color,
+            opacity=opacity,
+            target_opacity=self.alpha,
+            background=self.background,
+            mask=self.mask,
+            ssim_weight=ssim_weight,
+            gains=gains,
+        )
 
     def jittered(self, side: float) -> Camera:
         """The cameras, with their rays moved within a square of so many pixels."""

@@ -44,9 +44,9 @@ _MAX_PRIMITIVES = 16384
 # The optical depth from one box's centre to the next, for each unit of the density's softplus.
 _DENSITY = 3
 # Shifts are in spacings, turns in radians and stretches in logarithms.
-_RATES = {"color": 0.05, "density": 0.2, "shifts": 1e-3, "turns": 1e-3, "stretches": 1e-3}
+_RATES = {"color": 0.05, "density": 0.2, "shifts": 0.01, "turns": 0.01, "stretches": 0.01}
 _FINAL_RATE = 0.05
-_SMOOTHNESS = {"color_smoothness": 3e-4, "density_smoothness": 1e-4}
+_SMOOTHNESS = {"color_smoothness": 6e-3, "density_smoothness": 2e-3}
 # The side of the square, in pixels, over which a pixel's ray moves from step to step.
 _JITTER = 0.3
 # A box stays if it makes up this much of what the rays through it see.
@@ -81,7 +81,8 @@ class VolumesTrainer(Trainer):
                 "color": zeros.new_zeros(*grid, 3),
                 "density": zeros.new_full((*grid, 1), -4.0),
                 **dict.fromkeys(("shifts", "turns", "stretches"), zeros),
-            }
+            },
+            betas=(0.8, 0.99),
         )
         self._make_templates()
 
@@ -96,10 +97,7 @@ class VolumesTrainer(Trainer):
         # Jitter, across and along the rays, keeps the fit from leaning on where its samples fall.
         tmin = (scene.step * batch.jitter[:, 2, None, None]).expand_as(batch.alpha)
         color, opacity, _ = scene.march(*camera.rays(), tmin=tmin)
-        error, outline_error = self._subject.errors(batch, color, opacity)
-        if outline_error is not None:  # Both pictures stand before one random colour.
-            error = error - outline_error * batch.background[:, None, None]
-        return error.square().mean()
+        return self._subject.photometric_loss(batch, color, opacity)
 
     @torch.no_grad()
     def update(self, step: int) -> None:

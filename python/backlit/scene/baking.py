@@ -42,10 +42,15 @@ def bake_texture(mesh: Mesh, camera: Camera, images: Tensor, resolution: tuple[i
 
     for index, image in enumerate(with_opacity(images.detach())):
         picture = through_lens(draw, camera[index].detach())[0]
-        picture.backward(with_opacity(image[..., :3]) * image[..., 3:])
+        pull_back(picture, with_opacity(image[..., :3]) * image[..., 3:])
     assert probe.grad is not None
     sums, weights = probe.grad.split([3, 1], -1)
     return pad_texture(sums / weights.clamp(min=1e-12), weights[..., 0] > 1e-6)
+
+
+def pull_back(result: Tensor, gradient: Tensor) -> None:
+    """`result.backward(gradient)`, which takes seconds to import SymPy, only to compare shapes."""
+    (result * gradient).sum().backward()
 
 
 def pad_texture(texture: Tensor, valid: Tensor) -> Tensor:
