@@ -35,11 +35,13 @@ lint: group-lint
 format: group-lint
 	scripts/lint --fix
 
+# Most of PyTorch is never imported, so it is not compiled to bytecode beforehand.
 install: group-build
 	@echo "Building backlit (CUDA: $(CUDA)). The first time takes some minutes."
-	$(PIP) install --no-build-isolation . -C build-dir=$(BUILD) \
+	$(PIP) install --no-compile --no-build-isolation . -C build-dir=$(BUILD) \
 	  -C cmake.define.BACKLIT_CUDA=$(CUDA) -C 'cmake.define.CMAKE_CUDA_ARCHITECTURES=$(CUDAARCHS)' \
-	  -C cmake.define.BACKLIT_TESTS=$(or $(CPP_TESTS),OFF) -C cmake.define.BACKLIT_WERROR=$(WERROR)
+	  -C cmake.define.BACKLIT_TESTS=$(or $(CPP_TESTS),OFF) -C cmake.define.BACKLIT_WERROR=$(WERROR) \
+	  -C cmake.define.BACKLIT_NATIVE=ON
 
 # Installs one of pyproject.toml's dependency groups.
 group-%: | $(BIN)/python

@@ -2,7 +2,9 @@
 
 find_program(BACKLIT_CCACHE ccache)
 if(BACKLIT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${BACKLIT_CCACHE})
+  # ccache needs this much leave to cache what uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+    ${CMAKE_COMMAND} -E env CCACHE_SLOPPINESS=pch_defines,time_macros ${BACKLIT_CCACHE})
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${BACKLIT_CCACHE})
 endif()
 
@@ -48,4 +50,12 @@ if(BACKLIT_SANITIZE)
   target_compile_options(backlit_options INTERFACE
     "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${BACKLIT_SANITIZE};-fno-sanitize-recover=all;-g1;${without_inlining}>")
   target_link_options(backlit_options INTERFACE -fsanitize=${BACKLIT_SANITIZE})
+endif()
+
+if(BACKLIT_NATIVE)
+  include(CheckCXXSourceRuns)
+  check_cxx_source_runs([[int main() {
+    return !(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2"));
+  }]] BACKLIT_HOST_HAS_AVX2)
+  target_compile_definitions(backlit_options INTERFACE $<$<BOOL:${BACKLIT_HOST_HAS_AVX2}>:BACKLIT_ONLY_AVX2>)
 endif()

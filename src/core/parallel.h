@@ -56,10 +56,13 @@ inline bool has_avx2() { return false; }
 /// Runs `body()`, compiled a second time for AVX2 where that exists. Both give the same bits.
 template <class Body>
 void vectorized(const Body& body) {
-#if BACKLIT_CLONES_FOR_AVX2
-  if (has_avx2()) return run_with_avx2(body);
-#endif
+#if !BACKLIT_CLONES_FOR_AVX2
   body();
+#elif defined(BACKLIT_ONLY_AVX2)
+  run_with_avx2(body);
+#else
+  has_avx2() ? run_with_avx2(body) : static_cast<void>(body());
+#endif
 }
 
 }  // namespace backlit
