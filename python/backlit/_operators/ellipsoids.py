@@ -85,7 +85,7 @@ class EllipsoidFunctions(CameraFunctions[A]):
             tmax: Likewise where they end, such as at a mesh.
             min_transmittance: A ray ends at the first surface that no more light than this reaches.
             bvh: A tree around `ellipsoid_bounds`, to save building one.
-            depth: Whether to find `depth` and `distortion`, which take an eighth of the time.
+            depth: Whether to find `depth` and `distortion`, which cost the forward pass some time.
             count_events: Whether to return `touch_counts` and `ray_events`.
             screen_probe: [P, 2]. Its values are not read. Its gradient is that of moving each mean
                 by one pixel at constant depth.
