@@ -57,7 +57,9 @@ std::optional<double> NumberReader::parse_unusual(std::string_view word) {
   const std::size_t comma = word.find(',');
   if (comma == kNowhere) return parse_standard(word);
   if (first_with_comma_.empty()) first_with_comma_ = word;
-  return parse_standard(std::string(word).replace(comma, 1, "."));
+  std::string pointed(word);
+  pointed[comma] = '.';
+  return parse_standard(pointed);
 }
 
 std::vector<double> parse_numbers(std::string_view text) {
