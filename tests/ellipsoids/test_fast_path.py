@@ -18,7 +18,7 @@ def sparse():
 
 def crowded():
     """More candidates than a warp caches, and more hits at once than a ray keeps open."""
-    return cloud(290, size=0.9, density=0.02, spread=0.25)
+    return cloud(550, size=0.9, density=0.01, spread=0.25)
 
 
 def round_the_camera():
@@ -27,7 +27,7 @@ def round_the_camera():
 
 def solids_in_fog():
     """A tiny difference of the adjoint's states is multiplied by a huge density."""
-    scenes = cloud(270, size=0.8, density=0.01, spread=0.3), cloud(6, size=0.3, density=1e5)
+    scenes = cloud(600, size=0.8, density=0.005, spread=0.3), cloud(6, size=0.3, density=1e5)
     return [torch.cat(pair) for pair in zip(*scenes, strict=True)]
 
 

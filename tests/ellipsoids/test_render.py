@@ -71,7 +71,7 @@ def test_no_hit_on_a_disc_or_a_needle_is_culled(device, distance):
 
 
 def test_more_overlap_than_any_queue_or_hit_cache_holds(device):
-    scene = cloud(400, 4, size=1.5, density=0.01, spread=0.1)
+    scene = cloud(600, 4, size=1.5, density=0.01, spread=0.1)
     assert_tiles_match_tracing(scene + cameras((5, 9)), device, resolution=(5, 9), tmax=3.9)
 
 
