@@ -44,7 +44,10 @@ _MAX_PRIMITIVES = 16384
 # The optical depth from one box's centre to the next, for each unit of the density's softplus.
 _DENSITY = 3
 # Shifts are in spacings, turns in radians and stretches in logarithms.
-_RATES = {"color": 0.05, "density": 0.2, "shifts": 0.01, "turns": 0.01, "stretches": 0.01}
+_POSES = "shifts", "turns", "stretches"
+_RATES = {"color": 0.05, "density": 0.2, **dict.fromkeys(_POSES, 1e-3)}
+# Outlines keep the boxes on the subject, so they may move faster.
+_MASKED_RATES = _RATES | dict.fromkeys(_POSES, 0.01)
 _FINAL_RATE = 0.05
 _SMOOTHNESS = {"color_smoothness": 6e-3, "density_smoothness": 2e-3}
 # The side of the square, in pixels, over which a pixel's ray moves from step to step.
@@ -80,14 +83,14 @@ class VolumesTrainer(Trainer):
             {
                 "color": zeros.new_zeros(*grid, 3),
                 "density": zeros.new_full((*grid, 1), -4.0),
-                **dict.fromkeys(("shifts", "turns", "stretches"), zeros),
+                **dict.fromkeys(_POSES, zeros),
             },
             betas=(0.8, 0.99),
         )
         self._make_templates()
 
     def parameters(self) -> Iterable[Tensor]:
-        return [self._templates, *(self._adam[name] for name in ("shifts", "turns", "stretches"))]
+        return [self._templates, *(self._adam[name] for name in _POSES)]
 
     def reduction(self, step: int) -> int:
         return self._stage(step).reduction
@@ -111,7 +114,8 @@ class VolumesTrainer(Trainer):
         # A short fit has as far to go, in fewer steps.
         pace = min(max(self.effort.steps / self._steps, 1) ** 0.5, 4)
         pace *= _FINAL_RATE ** (step / self._steps)
-        adam.step({name: pace * rate for name, rate in _RATES.items()})
+        rates = _MASKED_RATES if self._dataset.masked else _RATES
+        adam.step({name: pace * rate for name, rate in rates.items()})
         _launch.fill("activate_voxels", *self._voxels(), {"templates": self._templates.detach()})
         if (voxels := self._stage(step).voxels) > self._templates.shape[1]:
             self._refine(voxels)
