@@ -82,7 +82,7 @@ struct VoxelGradients {
   }
 
  private:
-  static BACKLIT_HD Real sign(Real x) { return x > 0 ? Real(1) : x < 0 ? Real(-1) : Real(0); }
+  static BACKLIT_HD Real sign(Real x) { return Real(x > 0) - Real(x < 0); }
 };
 
 }  // namespace backlit::train

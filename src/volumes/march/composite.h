@@ -5,6 +5,7 @@
 // that one which would take A past 1 saturates the ray, and gets only what was left.
 #pragma once
 
+#include "core/attenuation.h"
 #include "volumes/field/field.h"
 
 namespace backlit::volumes {
@@ -19,7 +20,7 @@ struct Absorption {
   /// The weight of a sample that adds `thickness` to S.
   [[nodiscard]] BACKLIT_HD Real weight(Real opacity, Real thickness) const {
     if (is_additive()) return thickness;
-    return (opacity - reciprocal(k)) * std::expm1(-k * thickness);
+    return (reciprocal(k) - opacity) * Attenuation(k * thickness).absorbed;
   }
 };
 

@@ -14,6 +14,7 @@ constexpr int64_t kRaysPerTask = 64;
 struct Hit {
   Steps steps;
   int32_t rank, index;
+  int32_t place = 0;  ///< In the ray's list.
 };
 
 template <class Real>
@@ -42,14 +43,14 @@ class Sweep {
     std::erase_if(active_, [&](const Hit& hit) { return hit.steps.end <= step; });
     if (active_.empty() && next_ < hits_.size()) step = max(step, hits_[next_].steps.begin);
     for (; next_ < hits_.size() && hits_[next_].steps.begin < step + count; ++next_) {
-      active_.push_back(hits_[next_]);
+      active_.emplace_back(hits_[next_]).place = static_cast<int32_t>(next_);
       sorted_ = false;
     }
     if (!std::exchange(sorted_, true)) std::ranges::sort(active_, {}, &Hit::rank);
     return active_;
   }
 
-  /// Calls `visit(at)` for the ray's remaining samples in order. It may end the ray.
+  /// Calls `visit(at, hit)` for the ray's remaining samples in order. It may end the ray.
   template <class Visitor>
   void for_each_sample(const BoxSet<Real>& set, Ray<Real>& ray, const Visitor& visit) {
     if (hits_.empty()) return;
@@ -60,7 +61,7 @@ class Sweep {
       for (const Hit& hit : active_) {
         const Vec3<Real> y = set[hit.index].local(point);
         if (step < ray.steps.end && is_inside(y)) {
-          visit(Visit<Real>{{step, hit.rank}, set.id_of(hit.index), y});
+          visit(Visit<Real>{{step, hit.rank}, set.id_of(hit.index), y}, hit);
         }
       }
     }
@@ -72,16 +73,21 @@ class Sweep {
   bool sorted_ = true;
 };
 
-/// Calls `body(index, set, ray, sweep)` for each ray.
+/// Calls `body(index, set, ray, sweep)` for each ray. Each task has a copy of the body.
 template <class FieldType, class Body>
 void for_each_ray(const Cpu& cpu, const Scene<FieldType>& scene, const Body& body) {
   parallel_for(cpu, scene.rays.count(), kRaysPerTask, [&](int64_t begin, int64_t end) {
-    Sweep<typename FieldType::Real> sweep;
-    for (int64_t index = begin; index < end; ++index) {
-      const auto set = scene.boxes_of(index / (scene.rays.height * scene.rays.width));
-      auto ray = scene.rays.load(index, set);
-      body(index, set, ray, sweep);
-    }
+    const auto task = [&] {
+      Body own = body;
+      Sweep<typename FieldType::Real> sweep;
+      for (int64_t index = begin; index < end; ++index) {
+        const auto set = scene.boxes_of(index / (scene.rays.height * scene.rays.width));
+        auto ray = scene.rays.load(index, set);
+        own(index, set, ray, sweep);
+      }
+    };
+    if constexpr (std::is_same_v<FieldType, Field<FullReader<float>, false>>) vectorized(task);
+    else task();
   });
 }
 
@@ -104,10 +110,10 @@ template <class Real, int N>
 void scatter(const Accumulator<Real>& sums, const VoxelGrid<Real>& grid, BoxId box,
              const NodeTerms<Real, N>& terms) {
   if (!sums) return;
-  const Accumulator<Real> own = sums.for_this_thread();
+  BACKLIT_UNROLL
   for (int c = 0; c < kCorners; ++c) {
-    own.add_row(grid.row(box, terms.stencil.node + grid.offset(c)),
-                terms.stencil.weight(c) * terms.terms);
+    sums.add_row(grid.row(box, terms.stencil.node + grid.offset(c)),
+                 terms.stencil.weight(c) * terms.terms);
   }
 }
 
@@ -119,8 +125,8 @@ void march(Cpu& cpu, const Scene<FieldType>& scene, const Image<Real>& image) {
     Compositor<Real> compositor;
     sweep.start(set, ray);
     macro_step(scene, set, ray, sweep, compositor);
-    sweep.for_each_sample(set, ray,
-                          [&](const auto& at) { take_sample(scene, at, ray, compositor); });
+    sweep.for_each_sample(
+        set, ray, [&](const auto& at, const Hit&) { take_sample(scene, at, ray, compositor); });
     compositor.store(image, index);
   });
 }
@@ -128,46 +134,59 @@ void march(Cpu& cpu, const Scene<FieldType>& scene, const Image<Real>& image) {
 template <class FieldType, class Real>
 void march_backward(Cpu& cpu, const Scene<FieldType>& scene, const Adjoint<Real>& adjoint) {
   const FieldType& field = scene.field;
-  for_each_ray(cpu, scene, [&](int64_t index, const auto& set, auto& ray, auto& sweep) {
-    RayBackward backward(scene, scene.absorption, adjoint, index, ray);
-    sweep.start(set, ray);
+  for_each_ray(
+      cpu, scene,
+      [&, spans = std::vector<SpanGradient<Real>>()](int64_t index, const auto& set, auto& ray,
+                                                     auto& sweep) mutable {
+        const Accumulator<Real> grad_boxes = adjoint.grad_boxes.for_this_thread();
+        const Accumulator<Real> grad_templates = adjoint.grad_templates.for_this_thread();
+        const Accumulator<Real> grad_warps = adjoint.grad_warps.for_this_thread();
+        RayBackward backward(scene, scene.absorption, adjoint, index, ray);
+        sweep.start(set, ray);
 
-    const auto add_sample = [&](const Visit<Real>& at) {
-      const SampleGradient<Real> gradient = backward.sample(at);
-      scatter(adjoint.grad_templates, field.template_grid, at.box, gradient.to_template);
-      scatter(adjoint.grad_warps, field.warp_grid, at.box, gradient.to_warp);
-      return gradient.grad_y;
-    };
-    const auto add_span = [&](BoxId box, const SpanGradient<Real>& span) {
-      const BoxGradient<Real> gradient = backward.split(set.batch[box], span);
-      if (adjoint.grad_boxes) adjoint.grad_boxes.for_this_thread().add_row(box, gradient);
-    };
+        const auto add_sample = [&](const Visit<Real>& at) {
+          const SampleGradient<Real> gradient = backward.sample(at);
+          scatter(grad_templates, field.template_grid, at.box, gradient.to_template);
+          if constexpr (FieldType::kWarped)
+            scatter(grad_warps, field.warp_grid, at.box, gradient.to_warp);
+          return gradient.grad_y;
+        };
+        const auto add_span = [&](BoxId box, const SpanGradient<Real>& span) {
+          const BoxGradient<Real> gradient = backward.split(set.batch[box], span);
+          if (grad_boxes) grad_boxes.add_row(box, gradient);
+        };
 
-    if (scene.absorption.is_additive()) {
-      for (const Hit& hit : sweep.hits()) {
-        const BoxId box = set.id_of(hit.index);
-        const BoxSpan<Real> span(ray, set[hit.index],
-                                 {hit.steps.begin, min(hit.steps.end, backward.end_for(hit.rank))});
-        if (!span.steps.any()) continue;
-        SpanGradient<Real> sums{span.steps.begin};
-        if (span.pays_in_runs(field.template_grid, scene.reach())) {
-          sums = backward.runs(span, hit.rank, box, adjoint.grad_templates.for_this_thread());
-        } else {
-          for (int32_t i = 0; i < span.count(); ++i) {
-            const auto offset = static_cast<Real>(i);
-            sums.add(offset, add_sample({{span.steps.begin + i, hit.rank}, box, span.at(offset)}));
+        if (scene.absorption.is_additive()) {
+          for (const Hit& hit : sweep.hits()) {
+            const BoxId box = set.id_of(hit.index);
+            const BoxSpan<Real> span(
+                ray, set[hit.index],
+                {hit.steps.begin, min(hit.steps.end, backward.end_for(hit.rank))});
+            if (!span.steps.any()) continue;
+            SpanGradient<Real> sums{span.steps.begin};
+            if (span.pays_in_runs(field.template_grid, scene.reach())) {
+              sums = backward.runs(span, hit.rank, box, grad_templates);
+            } else {
+              for (int32_t i = 0; i < span.count(); ++i) {
+                const auto offset = static_cast<Real>(i);
+                sums.add(offset,
+                         add_sample({{span.steps.begin + i, hit.rank}, box, span.at(offset)}));
+              }
+            }
+            add_span(box, sums);
           }
+        } else {
+          spans.clear();
+          for (const Hit& hit : sweep.hits()) spans.push_back({hit.steps.begin});
+          sweep.for_each_sample(set, ray, [&](const Visit<Real>& at, const Hit& hit) {
+            if (at.id.step >= backward.end_for(at.id.rank)) return;
+            spans[hit.place].add(static_cast<Real>(at.id.step - hit.steps.begin), add_sample(at));
+          });
+          for (std::size_t i = 0; i < spans.size(); ++i)
+            add_span(set.id_of(sweep.hits()[i].index), spans[i]);
         }
-        add_span(box, sums);
-      }
-    } else {
-      sweep.for_each_sample(set, ray, [&](const Visit<Real>& at) {
-        if (at.id.step >= backward.end_for(at.id.rank)) return;
-        add_span(at.box, {at.id.step, add_sample(at)});
+        backward.finish();
       });
-    }
-    backward.finish();
-  });
 }
 
 template <class FieldType, class Real>
@@ -175,8 +194,9 @@ void visibility(Cpu& cpu, const Scene<FieldType>& scene, const Accumulator<Real>
   for_each_ray(cpu, scene, [&](int64_t, const auto& set, auto& ray, auto& sweep) {
     Compositor<Real> compositor;
     sweep.start(set, ray);
-    sweep.for_each_sample(set, ray, [&](const auto& at) {
-      scatter(sums, scene.field.template_grid, at.box, take_visibility(scene, at, ray, compositor));
+    const Accumulator<Real> own = sums.for_this_thread();
+    sweep.for_each_sample(set, ray, [&](const auto& at, const Hit&) {
+      scatter(own, scene.field.template_grid, at.box, take_visibility(scene, at, ray, compositor));
     });
   });
 }
