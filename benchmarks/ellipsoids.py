@@ -154,6 +154,10 @@ def measure(
     for name, (draw, own) in renderers.items():
         figures[name] = milliseconds(draw, cameras, [], passes)
         figures[f"{name} with backward"] = milliseconds(draw, cameras, own, passes)
+    if scene.means.is_cuda:
+        torch.cuda.reset_peak_memory_stats()
+        milliseconds(tiles(scene), cameras, leaves, 1)
+        figures["peak GB of render"] = round(torch.cuda.max_memory_allocated() / 1e9, 1)
     return figures
 
 

@@ -88,7 +88,7 @@ struct Rays {
   Real tmin, tmax;
   int64_t count, height, width;
   bool origin_per_view;
-  const int32_t* order = nullptr;  ///< If a list has been regrouped: the ray in each place, or -1.
+  const int32_t* order = nullptr;  ///< If a list has been regrouped: the ray in each place.
 
   /// Negative for a pixel outside the image.
   [[nodiscard]] BACKLIT_HD int64_t index_of(int64_t view, int64_t y, int64_t x) const {

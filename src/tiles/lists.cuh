@@ -27,29 +27,29 @@ class TileLists {
         class_sizes_(cuda.zeroed_scratch<uint32_t>(kLengthClasses)),
         all_or_none_(cuda.context().deterministic) {}
 
-  /// Room for the block's list, or null. All its threads must call this together.
-  [[nodiscard]] BACKLIT_DEVICE Candidate* claim(uint32_t count) const {
+  /// Room for a tile's list, or null. All its threads must call this together.
+  [[nodiscard]] BACKLIT_DEVICE Candidate* claim(int64_t tile, uint32_t count) const {
     __shared__ int64_t first;
     if (threadIdx.x == 0) {
       first = count > 0 ? static_cast<int64_t>(atomic_add(demand_, count)) : 0;
-      record({first, count});
+      record(tile, {first, count});
     }
     __syncthreads();
     return first + count <= capacity_ ? pool_ + first : nullptr;
   }
 
   /// Claims room for a finished list, and copies it there.
-  BACKLIT_DEVICE void store(const Candidate* list, uint32_t count) const {
-    Candidate* room = claim(count);
+  BACKLIT_DEVICE void store(int64_t tile, const Candidate* list, uint32_t count) const {
+    Candidate* room = claim(tile, count);
     for (uint32_t i = threadIdx.x; room != nullptr && i < count; i += blockDim.x) room[i] = list[i];
   }
 
   /// The same for a block of one warp, and up to `Most` candidates in no order. They are sorted as
   /// 32-bit keys, for which their distances are rounded down a little.
   template <uint32_t Most, uint32_t kPlaces = 2 * warp::kSize>
-  BACKLIT_DEVICE void sort_and_store(const Candidate* list, uint32_t count) const {
+  BACKLIT_DEVICE void sort_and_store(int64_t tile, const Candidate* list, uint32_t count) const {
     if constexpr (kPlaces < Most) {
-      if (count > kPlaces) return sort_and_store<Most, 2 * kPlaces>(list, count);
+      if (count > kPlaces) return sort_and_store<Most, 2 * kPlaces>(tile, list, count);
     }
     constexpr int kEach = kPlaces / warp::kSize;
     uint32_t keys[kEach];
@@ -59,7 +59,7 @@ class TileLists {
       keys[j] = i < count ? (2 * bit_cast<uint32_t>(list[i].nearest()) & ~(kPlaces - 1)) | i : ~0U;
     }
     warp::sort(keys);
-    Candidate* room = claim(count);
+    Candidate* room = claim(tile, count);
     BACKLIT_UNROLL
     for (int j = 0; j < kEach; ++j) {
       const uint32_t i = warp::lane() * kEach + j;
@@ -69,9 +69,9 @@ class TileLists {
     }
   }
 
-  /// Leaves the block's tile without a list.
-  BACKLIT_DEVICE void refuse() const {
-    if (threadIdx.x == 0) record({capacity_ + 1, 0});
+  /// Leaves a tile without a list.
+  BACKLIT_DEVICE void refuse(int64_t tile) const {
+    if (threadIdx.x == 0) record(tile, {capacity_ + 1, 0});
   }
 
   [[nodiscard]] BACKLIT_DEVICE Span& span(int64_t tile) const { return spans_[tile]; }
@@ -94,10 +94,10 @@ class TileLists {
   }
 
  private:
-  BACKLIT_DEVICE void record(const Span& span) const {
-    spans_[blockIdx.x] = span;
+  BACKLIT_DEVICE void record(int64_t tile, const Span& span) const {
+    spans_[tile] = span;
     const int own = length_class(static_cast<uint32_t>(span.count));
-    classes_[own * tile_count_ + atomic_add(class_sizes_ + own, 1)] = blockIdx.x;
+    classes_[own * tile_count_ + atomic_add(class_sizes_ + own, 1)] = static_cast<uint32_t>(tile);
   }
 
   int64_t tile_count_, capacity_;

@@ -31,10 +31,9 @@ def solids_in_fog():
     return [torch.cat(pair) for pair in zip(*scenes, strict=True)]
 
 
-@pytest.mark.parametrize("draw", [by_tiles, by_tracing])
 @pytest.mark.parametrize("depth", [False, True])
 @pytest.mark.parametrize("scene", [sparse, crowded, round_the_camera, solids_in_fog])
-def test_gradients_of_the_primitives_alone_match_the_reference(device, dtype, draw, depth, scene):
+def test_gradients_of_the_primitives_alone_match_the_reference(device, dtype, depth, scene):
     tensors, views = scene(), [each.to(dtype) for each in cameras(SIZE, fov=8)]
     weights = torch.randn(SIZE[0] * SIZE[1], 6 if depth else 4, dtype=torch.float64)
 
@@ -42,20 +41,21 @@ def test_gradients_of_the_primitives_alone_match_the_reference(device, dtype, dr
         table = torch.cat([each.reshape(len(weights), -1) for each in outputs[: 2 + 2 * depth]], 1)
         return table.detach(), *torch.autograd.grad(table, leaves, weights.to(table))
 
-    leaves = [each.to(device, dtype, copy=True).requires_grad_() for each in tensors]
-    options = {"resolution": SIZE, "depth": depth, "min_transmittance": 0}
-    drawn = draw(*leaves, *(each.to(device) for each in views), **options)
-    assert (drawn.depth is None, drawn.distortion is None) == (not depth, not depth)
-    found = results(drawn, leaves)
-
     leaves = [each.double().requires_grad_() for each in tensors]
     origins, directions = (each.double().view(-1, 3) for each in camera_rays(*views, SIZE))
     expected = results(reference.trace(*leaves, origins.expand_as(directions), directions), leaves)
     # In float32, a grazing ray or a huge density leaves a shape's gradient few digits.
     shapes = math.inf if scene is solids_in_fog else 2e-3
     tolerances = [1e-4, *[shapes] * 3, 1e-4, 1e-4] if dtype == torch.float32 else [1e-6] * 6
-    for a, b, tolerance in zip(found, expected, tolerances, strict=True):
-        assert (a.cpu() - b).norm() <= tolerance * b.norm()
+
+    for draw in by_tiles, by_tracing:
+        leaves = [each.to(device, dtype, copy=True).requires_grad_() for each in tensors]
+        options = {"resolution": SIZE, "depth": depth, "min_transmittance": 0}
+        drawn = draw(*leaves, *(each.to(device) for each in views), **options)
+        assert (drawn.depth is None, drawn.distortion is None) == (not depth, not depth)
+        found = results(drawn, leaves)
+        for a, b, tolerance in zip(found, expected, tolerances, strict=True):
+            assert (a.cpu() - b).norm() <= tolerance * b.norm(), draw.__name__
 
 
 @pytest.mark.parametrize("draw", [by_tiles, by_tracing])

@@ -210,7 +210,7 @@ def test_rays_that_scatter_agree_with_rays_that_stay_together(device):
 
 @pytest.mark.parametrize("with_rays", [False, True])
 def test_a_long_list_that_is_partly_shuffled_gives_what_its_picture_does(device, with_rays):
-    """A GPU draws the first rows as they come, and sorts the rest. Each must be drawn once."""
+    """A GPU sorts the list. Each ray must be drawn once, into its own place."""
     scene, size = cloud(3000, size=0.02, density=20.0), (129, 129)
     origins, directions = camera_rays(*cameras(size), size)
     picture = [origins.expand_as(directions[0]).clone(), directions[0]]

@@ -81,10 +81,11 @@ __global__ __launch_bounds__(Threads) void list_tile(const TileGrid<Real> grid,
 
   if (gathered <= Room) {
     const uint32_t kept = refine(grid, nearby, gathered, Counter<Threads>{counts[1]});
-    if constexpr (Threads == warp::kSize) return lists.sort_and_store<Room>(nearby, kept);
+    if constexpr (Threads == warp::kSize)
+      return lists.sort_and_store<Room>(blockIdx.x, nearby, kept);
     block::sort(nearby, kept);
-    lists.store(nearby, kept);
-  } else if (Candidate* list = lists.claim(gathered)) {
+    lists.store(blockIdx.x, nearby, kept);
+  } else if (Candidate* list = lists.claim(blockIdx.x, gathered)) {
     gather(grid, list, gathered, Counter<Threads>{counts[1]});
     const uint32_t kept = refine(grid, list, gathered, Counter<Threads>{counts[2]});
     block::sort(list, kept);

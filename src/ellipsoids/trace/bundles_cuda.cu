@@ -86,20 +86,18 @@ struct Sides {
   }
 };
 
-constexpr uint32_t kMostCandidates = 1536;
+constexpr uint32_t kMostCandidates = 2048;
 constexpr uint32_t kMostBranches = 512;
 /// Leaves wait until there is one for each lane.
 constexpr uint32_t kMostLeaves = 3 * warp::kSize;
 
-__global__ __launch_bounds__(warp::kSize) void list_bundle(const Rays<float> all_rays,
-                                                           const Tree<float> tree,
-                                                           const Tiling tiling,
-                                                           const TileLists lists) {
-  __shared__ Candidate candidates[kMostCandidates];
+BACKLIT_DEVICE void list_bundle(const Rays<float>& all_rays, const Tree<float>& tree,
+                                const Tiling& tiling, int64_t tile, Candidate* candidates,
+                                const TileLists& lists) {
   __shared__ Candidate leaves[kMostLeaves];
   __shared__ int32_t branches[kMostBranches];
 
-  const TilePlace place = tiling.place(blockIdx.x);
+  const TilePlace place = tiling.place(tile);
   const LaneRays rays{tile_ray(all_rays, place, warp::lane()),
                       tile_ray(all_rays, place, warp::kSize + warp::lane())};
   const Bundle bundle =
@@ -122,7 +120,7 @@ __global__ __launch_bounds__(warp::kSize) void list_bundle(const Rays<float> all
   while (pending + waiting > 0) {
     if (bundle.tmin < 0 || count + warp::kSize > kMostCandidates ||
         pending + warp::kSize > kMostBranches) {
-      return lists.refuse();
+      return lists.refuse(tile);
     }
     warp::sync();
     uint32_t i = 0;
@@ -152,14 +150,36 @@ __global__ __launch_bounds__(warp::kSize) void list_bundle(const Rays<float> all
     }
   }
   warp::sync();
-  lists.sort_and_store<2048>(candidates, count);
+  lists.sort_and_store<kMostCandidates>(tile, candidates, count);
+}
+
+/// A traversal mostly waits for nodes, so many must run at once. Their candidates therefore gather
+/// in global memory, and the warps are persistent so that this need not grow with the tiles.
+constexpr int kWarpsAtOnce = 24;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ != 800 && __CUDA_ARCH__ < 890
+constexpr int kBlocksAtOnce = 16;  // The most that these GPUs hold.
+#else
+constexpr int kBlocksAtOnce = kWarpsAtOnce;
+#endif
+
+__global__ __launch_bounds__(warp::kSize, kBlocksAtOnce) void list_each_bundle(
+    const Rays<float> rays, const Tree<float> tree, const Tiling tiling, Candidate* scratch,
+    uint32_t* next_tile, const TileLists lists) {
+  for (;;) {
+    const uint32_t tile = warp::read(warp::lane() == 0 ? atomic_add(next_tile, 1) : 0, 0);
+    if (tile >= tiling.count) return;
+    list_bundle(rays, tree, tiling, tile, scratch + blockIdx.x * kMostCandidates, lists);
+    warp::sync();
+  }
 }
 
 }  // namespace
 
 void list_bundles(Cuda& cuda, const Rays<float>& rays, const Tree<float>& tree,
                   const Tiling& tiling, const TileLists& lists) {
-  launch(cuda, list_bundle, {tiling.count, warp::kSize}, rays, tree, tiling, lists);
+  const auto warps = min<int64_t>(tiling.count, int64_t{kWarpsAtOnce} * cuda.multiprocessors());
+  launch(cuda, list_each_bundle, {warps, warp::kSize}, rays, tree, tiling,
+         cuda.scratch<Candidate>(warps * kMostCandidates), cuda.zeroed_scratch<uint32_t>(1), lists);
 }
 
 }  // namespace backlit::ellipsoids

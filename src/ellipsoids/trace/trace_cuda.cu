@@ -1,8 +1,6 @@
-// Tracing on CUDA. Tiles of coherent rays are drawn from lists, as a camera's are, and scattered
-// rays are sorted to make more such tiles. In the rest each lane traverses the BVH by itself until
+// Tracing on CUDA. Tiles of coherent rays are drawn from lists, as a camera's are, and a list of
+// rays is sorted to make more such tiles. In the rest each lane traverses the BVH by itself until
 // its queue is full, and the warp then sorts and integrates in step.
-#include <optional>
-
 #include "ellipsoids/integral/ever_moments.h"
 #include "ellipsoids/schedules.h"
 #include "ellipsoids/trace/tree.h"
@@ -46,19 +44,6 @@ struct TreeRoute {
   }
 };
 
-/// Rays, and the candidates of their tiles.
-template <class Real>
-struct Bundles {
-  Rays<Real> rays;
-  TileLists lists;
-
-  Bundles(Cuda& cuda, const Scene<Real>& scene, const Tree<Real>& tree, const Tiling& tiling,
-          const Rays<Real>& rays)
-      : rays(rays), lists(cuda, tiling.count, pool_capacity(scene, tiling)) {
-    if constexpr (kHasLists<Real>) list_bundles(cuda, rays, tree, tiling, lists);
-  }
-};
-
 /// The rays of an image are in a good order already, and too few have no like ones to find.
 template <class Real>
 bool may_regroup(const Rays<Real>& rays) {
@@ -66,31 +51,21 @@ bool may_regroup(const Rays<Real>& rays) {
 }
 
 template <class Moments, class Real, template <class> class Problem>
-void trace_with(Cuda& cuda, const Problem<Real>& problem, const Tree<Real>& tree) {
+void trace_with(Cuda& cuda, Problem<Real> problem, const Tree<Real>& tree) {
   const Tiling tiling(1, problem.rays.height, problem.rays.width);
-  const Bundles<Real> given(cuda, problem.scene, tree, tiling, problem.rays);
-  std::optional<Bundles<Real>> regrouped;
+  const TileLists lists(cuda, tiling.count, pool_capacity(problem.scene, tiling));
   if constexpr (kHasLists<Real>) {
-    if (may_regroup(problem.rays)) {
-      regrouped.emplace(cuda, problem.scene, tree, tiling,
-                        regroup_scattered(cuda, given.rays, tiling, given.lists));
-    }
+    if (may_regroup(problem.rays)) problem.rays.order = coherent_order(cuda, problem.rays);
+    list_bundles(cuda, problem.rays, tree, tiling, lists);
   }
 
   WarpTileLauncher<Real, Problem<Real>, Tree<Real>> launcher(cuda, tree, tiling);
-  integrate_and_reduce(cuda, problem, [&](Problem<Real> summing) {
+  integrate_and_reduce(cuda, problem, [&](const Problem<Real>& summing) {
     const Dispatch* listed = nullptr;
-    const auto take_listed = [&](const Bundles<Real>& bundles) {
-      summing.rays = bundles.rays;
-      if constexpr (kHasLists<Real>) {
-        listed = launcher.try_fast_path(summing, bundles.lists);
-        if (!listed)
-          listed = launcher.template take_lists<Moments>(summing, bundles.lists, nullptr);
-      }
-    };
-    take_listed(given);
-    if (regrouped) take_listed(*regrouped);
-    const TileLists& lists = regrouped ? regrouped->lists : given.lists;
+    if constexpr (kHasLists<Real>) {
+      listed = launcher.try_fast_path(summing, lists);
+      if (!listed) listed = launcher.template take_lists<Moments>(summing, lists, nullptr);
+    }
     launcher.template run<Moments>(summing, TreeRoute<Real>{tree, lists}, listed);
   });
 }

@@ -62,9 +62,8 @@ Tree<Real> build_tree(Backend& backend, const Scene<Real>& scene, const BvhNode*
 void list_bundles(Cuda& cuda, const Rays<float>& rays, const Tree<float>& tree,
                   const Tiling& tiling, const TileLists& lists);
 
-/// The rays of a list whose tiles have no candidates listed, with like ones side by side.
-Rays<float> regroup_scattered(Cuda& cuda, const Rays<float>& rays, const Tiling& tiling,
-                              const TileLists& lists);
+/// The order of a list's rays that puts like ones side by side.
+const int32_t* coherent_order(Cuda& cuda, const Rays<float>& rays);
 
 /// A hit's id is its primitive.
 template <class Real, class RayTeam>

@@ -141,7 +141,7 @@ class WarpTileLauncher {
       };
       // Where shared memory is scarce, more warps hide more latency than longer queues save work.
       using Roomy = ListRoute<Real, Primitives, true, Problem::kIsAdjoint ? 16 : 20, 40, 128>;
-      using Compact = ListRoute<Real, Primitives, true, 12, 32, 64>;
+      using Compact = ListRoute<Real, Primitives, true, 12, 30, 64>;
       return warps_that_fit<Roomy>() >= Compact::kWarps ? take(Roomy{primitives_, lists})
                                                         : take(Compact{primitives_, lists});
     }
