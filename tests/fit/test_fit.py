@@ -195,9 +195,9 @@ def test_a_large_capture_gets_more_steps_of_fewer_views():
     assert effort.scaled([4032 * 3024] * 3000) == Effort(4000, batch=1)
 
 
-def test_small_views_get_up_to_twice_the_steps():
+def test_small_views_get_more_steps_up_to_a_limit():
     effort = Effort(1000, small_view=300**2)
-    assert [effort.scaled([side**2] * 9).steps for side in (400, 250, 50)] == [1000, 1400, 2000]
+    assert [effort.scaled([side**2] * 9).steps for side in (400, 250, 50)] == [1000, 1400, 2200]
 
 
 def test_no_fit_spends_seconds_on_importing_pytorchs_compiler(tmp_path, capture, device):

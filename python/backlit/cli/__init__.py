@@ -29,6 +29,8 @@ for _command in (info, render, fit, view, export):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs a command and exits. What a user can put right takes one line; a bug gets a trace."""
+    # PyTorch's threads would spin after each of its operators, on the cores that ours need next.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

@@ -30,8 +30,6 @@ from backlit.scene.box import Box
 from backlit.scene.framing import looked_at
 from backlit.torch import photometric_loss
 
-#: The splats take this many steps, of one view each, for each step of the fit that they start.
-_SPLAT_STEPS = 5
 #: The most pixels along a depth map, for each cell along the grid.
 _PIXELS_PER_CELL = 3
 # Photos that have no common subject, such as those of a room, get a box round this share of splats.
@@ -53,8 +51,10 @@ class BoxedSubject(Subject):
         self.views = [self._with_backdrop(view) for view in views]
 
     @staticmethod
-    def found(dataset: Dataset, settings: Settings, stages: Stages | None) -> BoxedSubject:
-        splats, gains = fit_surfels(dataset, settings, _SPLAT_STEPS * settings.steps, stages)
+    def found(
+        dataset: Dataset, settings: Settings, splat_steps: int, stages: Stages | None
+    ) -> BoxedSubject:
+        splats, gains = fit_surfels(dataset, settings, splat_steps, stages)
         box = settings.box or _box_of(splats, dataset)
         return BoxedSubject(dataset.train, Box(*(each.to(gains) for each in box)), splats, gains)
 

@@ -11,7 +11,7 @@ from backlit.fit.trainer import Batch, Effort, Settings
 from backlit.scene import Ellipsoids
 from backlit.scene.ellipsoids import MAX_ALPHA, densities_of, traced
 
-_RECIPE = Recipe()
+_RECIPE = Recipe(max_rate_scale=2)
 
 #: Without masks, rates this high grow blobs between the cameras.
 _MASKED_RECIPE = replace(
@@ -29,7 +29,7 @@ _MASKED_RECIPE = replace(
 
 
 class EllipsoidsTrainer(DensifyingTrainer):
-    effort = Effort(6000, small_view=320_000)
+    effort = Effort(6000, small_view=350_000)
     cpu_effort = Effort(700, pixels=30_000)
     max_alpha = MAX_ALPHA
 

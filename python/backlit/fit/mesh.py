@@ -85,6 +85,8 @@ _DEFAULT_TRIANGLES = 50_000
 _DECIMATION = 16  # The most by which the last stage divides the number of triangles.
 _SPECK = 24  # A part of fewer quads is no larger than two cells each way.
 _LARGEST_TILE = 16
+# Of the splats that find a subject without masks, for each step of the fit.
+_SPLAT_STEPS = 5
 _ATLAS_FILL = 0.65
 _NARROWEST_TEXTURE, _WIDEST_TEXTURE = 64, 4096
 
@@ -92,7 +94,7 @@ _NARROWEST_TEXTURE, _WIDEST_TEXTURE = 64, 4096
 class MeshTrainer(Trainer):
     # On a GPU, launching a step takes longer than running it; so few steps of many views.
     effort = Effort(1000, batch=16)
-    cpu_effort = Effort(300, batch=4, pixels=60_000)
+    cpu_effort = Effort(270, batch=4, pixels=60_000)
     needs_linear_cameras = True
     needs_outline = True
 
@@ -106,7 +108,8 @@ class MeshTrainer(Trainer):
         self._index = 0
 
     def start(self, stages: Stages | None) -> None:
-        self._take(find_subject(self._dataset, self._settings, stages))
+        splat_steps = _SPLAT_STEPS * self._settings.steps
+        self._take(find_subject(self._dataset, self._settings, splat_steps, stages))
         if self._stages is _FROM_SPHERE:
             center, radius = self._dataset.focus()
             self._remesh(_ball(center, radius, self._cells_across(2 * radius)))

@@ -11,10 +11,13 @@ from backlit.fit.trainer import Settings
 from backlit.io.stages import Stages
 
 
-def find_subject(dataset: Dataset, settings: Settings, stages: Stages | None) -> Subject:
+def find_subject(
+    dataset: Dataset, settings: Settings, splat_steps: int, stages: Stages | None
+) -> Subject:
+    """Without masks, splats find it, in so many steps of one view each."""
     if dataset.masked:
         return OutlinedSubject(dataset.train)
-    return BoxedSubject.found(dataset, settings, stages)
+    return BoxedSubject.found(dataset, settings, splat_steps, stages)
 
 
 def restore_subject(dataset: Dataset, state: Mapping[str, Tensor]) -> Subject:

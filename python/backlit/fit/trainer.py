@@ -19,6 +19,7 @@ from backlit.scene.box import Box
 from backlit.torch import photometric_loss
 
 _USUAL_CAPTURE_PIXELS, _MOST_GROWTH = 100 * 800**2, 4
+_MOST_SMALL_GROWTH = 2.2
 # A step of this many fits a card of 8 GB.
 _MOST_STEP_PIXELS = 2**23
 
@@ -30,13 +31,13 @@ class Effort(NamedTuple):
     batch: int = 1
     #: Training photos of more pixels than this are reduced.
     pixels: int | None = None
-    #: Views of fewer pixels than this cost less, and get up to twice the steps.
+    #: Views of fewer pixels than this cost less, and get more steps.
     small_view: int = 0
 
     def scaled(self, views: Sequence[int]) -> Effort:
         """For training views of so many pixels each: more steps for many, fewer views if large."""
         growth = min(max(1, math.sqrt(sum(views) / _USUAL_CAPTURE_PIXELS)), _MOST_GROWTH)
-        growth = max(growth, min(self.small_view / max(views), 2))
+        growth = max(growth, min(self.small_view / max(views), _MOST_SMALL_GROWTH))
         batch = min(max(1, _MOST_STEP_PIXELS // max(views)), self.batch)
         return self._replace(steps=100 * round(self.steps * growth / 100), batch=batch)
 

@@ -35,6 +35,8 @@ class _Stage(NamedTuple):
 
 
 _STAGES = _Stage(0, 4, 2), _Stage(0.15, 7), _Stage(0.4, 12)
+# Of the splats that find a subject without masks, for each step of the fit.
+_SPLAT_STEPS = 3
 # The default fade has fallen to a half at 1 / _OVERLAP of the way from a box's centre to its face.
 _OVERLAP = 1.36
 # The lattice's spacing in pixels of the photos, and the most boxes along a side of it.
@@ -59,8 +61,8 @@ _LEAST_SHARE = 3e-3
 class VolumesTrainer(Trainer):
     """The loop differentiates as far as the templates, and `update` takes it from there."""
 
-    effort = Effort(1800)
-    cpu_effort = Effort(450, pixels=20_000)
+    effort = Effort(2200)
+    cpu_effort = Effort(380, pixels=20_000)
     needs_outline = True
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
@@ -68,7 +70,9 @@ class VolumesTrainer(Trainer):
         self._pixels = max(max(view.camera.width, view.camera.height) for view in dataset.train)
 
     def start(self, stages: Stages | None) -> None:
-        self._subject = find_subject(self._dataset, self._settings, stages)
+        self._subject = find_subject(
+            self._dataset, self._settings, _SPLAT_STEPS * self._steps, stages
+        )
         across = min(max(self._pixels // _PIXELS_PER_BOX, 4), _MAX_BOXES_ACROSS)
         solid = self._subject.solid(across * _CELLS_PER_BOX)
         lattice = _lattice(solid, across, self._settings.max_primitives or _MAX_PRIMITIVES)
