@@ -5,11 +5,14 @@ PYTHON ?= python3
 VENV ?= $(or $(VIRTUAL_ENV),.venv)
 BUILD ?= build/make
 WERROR ?= OFF
-PYTEST_FLAGS ?=
+PYTEST_FLAGS ?= -n auto --maxprocesses 8 --dist worksteal
 
 # CUDA is compiled where there is a GPU to run it, and for that GPU only.
 CUDA ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo AUTO || echo OFF)
 CUDAARCHS ?= native
+
+# The tests' processes share the cores and the GPU.
+SHARING := OMP_WAIT_POLICY=passive XLA_PYTHON_CLIENT_PREALLOCATE=false
 
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
@@ -24,7 +27,7 @@ demo: install
 test: CPP_TESTS := ON
 test: group-test install
 	$(BIN)/ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+	$(SHARING) $(BIN)/python -m pytest $(PYTEST_FLAGS)
 
 docs: group-docs
 	$(BIN)/mkdocs build
