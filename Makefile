@@ -5,7 +5,7 @@ PYTHON ?= python3
 VENV ?= $(or $(VIRTUAL_ENV),.venv)
 BUILD ?= build/make
 WERROR ?= OFF
-PYTEST_FLAGS ?= -n auto --maxprocesses 8 --dist worksteal
+PYTEST_FLAGS ?= -n auto --maxprocesses 8 --dist worksteal -m 'not slow'
 
 # CUDA is compiled where there is a GPU to run it, and for that GPU only.
 CUDA ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo AUTO || echo OFF)
@@ -38,7 +38,9 @@ lint: group-lint
 format: group-lint
 	scripts/lint --fix
 
-# Most of PyTorch is never imported, so it is not compiled to bytecode beforehand.
+# Most of PyTorch is never imported, so it is not compiled to bytecode beforehand. The rest must
+# be on first use, or every process would start seconds later.
+unexport PYTHONDONTWRITEBYTECODE
 install: group-build
 	@echo "Building backlit (CUDA: $(CUDA)). The first time takes some minutes."
 	$(PIP) install --no-compile --no-build-isolation . -C build-dir=$(BUILD) \

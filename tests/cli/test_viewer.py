@@ -25,6 +25,8 @@ from backlit.scene.framing import Framing
 from backlit.scene.viewpoints import Viewpoint
 from sample_scenes import ball, box, square, torus, write_capture
 
+pytestmark = pytest.mark.slow
+
 CPU = torch.device("cpu")
 RED, GREEN, BLUE = np.eye(3, dtype=int).tolist()
 VIEW = {"target": [0, 0, 0], "azimuth": 0, "elevation": 0, "distance": 4, "fov": 40}

@@ -128,6 +128,7 @@ fit("mesh", {str(capture)!r}, {str(tmp_path / "killed")!r}, progress=progress, *
     assert_close(tensors(tmp_path / "killed"), tensors(tmp_path / "whole"), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_two_ranks_follow_one_process_with_the_same_batch(tmp_path):
     # Views of unlike sizes are drawn singly by one process too, so its sums have the same bits.
     # Views of one size are drawn together, and round differently; one step shows that they agree.

@@ -23,6 +23,7 @@ def run_snippets(text, folder):
     subprocess.run([sys.executable, "snippets.py"], cwd=folder, check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_snippets_run_in_order(page, tmp_path):
     run_snippets(page.read_text("utf-8"), tmp_path)

@@ -62,6 +62,7 @@ def test_one_compiled_graph_serves_many_shapes(any_case, device):
     assert_one_graph_serves((7, 9), any_case, device, "aot_eager")
 
 
+@pytest.mark.slow
 def test_inductor_compiles_the_nvdiffrast_drop_in(device):
     assert_one_graph_serves((7, 9), torch_only.NVDIFFRAST, device, "inductor")
 

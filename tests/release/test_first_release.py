@@ -27,6 +27,7 @@ def example(name, folder):
     return runpy.run_path(str(folder / "example.py"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [name for name, text in FILES.items() if "```python" in text])
 def test_a_pages_snippets_run(page, tmp_path):
     run_snippets(FILES[page], tmp_path)
@@ -52,6 +53,7 @@ def test_the_cpp_example_that_ctest_runs_is_the_released_one(name):
     assert (HERE.parents[1] / path).read_text("utf-8") == FILES[path]
 
 
+@pytest.mark.slow
 def test_the_commands_run(tmp_path):
     write_scene(tmp_path / "model.glb", torus())
     lines = FILES["docs/command-line.md"].splitlines()
