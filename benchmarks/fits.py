@@ -36,7 +36,9 @@ def fitted(kind: str, source: str, steps: int | None, seed: int) -> dict[str, An
 
 def medians(kind: str, source: str, steps: int | None, seeds: int) -> dict[str, float]:
     runs = [fitted(kind, source, steps, seed) for seed in range(seeds)]
-    keys = "steps", "psnr", "ssim", "primitives", "seconds"
+    keys = [
+        k for k in ("steps", "psnr", "ssim", "coverage", "primitives", "seconds") if k in runs[0]
+    ]
     figures = {key: round(statistics.median(run[key] for run in runs), 3) for key in keys}
     print(kind, source, json.dumps(figures), flush=True)
     return figures
