@@ -7,6 +7,8 @@ from PIL import Image
 
 from backlit.demo import demo
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

@@ -111,6 +111,7 @@ def test_resuming_after_ctrl_c_ends_where_an_unbroken_fit_does(
     assert resumed["psnr"] == whole["psnr"]
 
 
+@pytest.mark.slow
 def test_resuming_after_a_kill_ends_where_an_unbroken_fit_does(tmp_path, capture):
     options = SMALL | {"steps": 40, "deterministic": True}
     code = f"""
@@ -201,6 +202,7 @@ def test_small_views_get_more_steps_up_to_a_limit():
     assert [effort.scaled([side**2] * 9).steps for side in (400, 250, 50)] == [1000, 1400, 2200]
 
 
+@pytest.mark.slow
 def test_no_fit_spends_seconds_on_importing_pytorchs_compiler(tmp_path, capture, device):
     program = """import sys
 from backlit.fit import fit

@@ -81,6 +81,7 @@ def write_files(folder):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_each_is_refused_within_256_mb(tmp_path):
     files = write_files(tmp_path)
     command = [sys.executable, "-c", READER, *files]
